@@ -1,0 +1,29 @@
+"""Object-detection mean average precision for MXNet, matched on the device."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .result import Result, merge
+
+if TYPE_CHECKING:
+    from .metric import COCOMApMetric, MApMetric, VOC07MApMetric
+
+__version__ = "0.1.0"
+__all__ = ["COCOMApMetric", "MApMetric", "Result", "VOC07MApMetric", "merge"]
+
+# These import MXNet, which a saved result must open without.
+_LAZY = {"COCOMApMetric": "metric", "MApMetric": "metric", "VOC07MApMetric": "metric"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "gluoncv":
+        return importlib.import_module(".gluoncv", __name__)
+    if name in _LAZY:
+        return getattr(importlib.import_module(f".{_LAZY[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Answers drawn from a result: thresholds, intervals, errors and the images behind them."""

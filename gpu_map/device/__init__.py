@@ -1,0 +1,1 @@
+"""Everything that happens on the device: staging, overlaps, sorting and matching."""

@@ -1,0 +1,1 @@
+"""Saved results, and the COCO and VOC file formats."""

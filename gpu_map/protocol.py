@@ -1,0 +1,204 @@
+"""The rules of an evaluation, as frozen values."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Iterable, Mapping, Union
+
+import numpy as np
+
+MAX_CLASS_ID = 65_535
+
+# Spelt as the reference tools spell them: other spellings differ in the last bit.
+VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)
+COCO_RECALL_GRID = np.linspace(0, 1, 101)
+COCO_IOU_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
+COCO_MAX_DETS = (1, 10, 100)
+COCO_AREA_RANGES = {
+    "all": (0.0, 1e10),
+    "small": (0.0, 32.0**2),
+    "medium": (32.0**2, 96.0**2),
+    "large": (96.0**2, 1e10),
+}
+
+# TIDE's line between a badly placed box and one on the background.
+BACKGROUND_IOU = 0.1
+
+
+@dataclass(frozen=True)
+class VOCRules:
+    """PASCAL VOC: one IoU threshold, no second choice, difficult boxes ignored."""
+
+    iou_threshold: float
+    convention: str
+    pixel_offset: int
+    use_difficult: bool
+    eleven_point: bool
+
+    @property
+    def protocol(self) -> str:
+        return "voc07" if self.eleven_point else "voc"
+
+    @property
+    def iou_thresholds(self) -> tuple[float, ...]:
+        return (self.iou_threshold,)
+
+    @property
+    def area_names(self) -> tuple[str, ...]:
+        return ("all",)
+
+    @property
+    def recall_grid(self) -> np.ndarray | None:
+        """The recalls at which precision is averaged; None for the area under the whole envelope."""
+        return VOC07_RECALL_GRID if self.eleven_point else None
+
+    @property
+    def strict_threshold(self) -> bool:
+        """Whether an overlap must exceed the threshold, not just reach it."""
+        return self.convention == "ssd"
+
+    @property
+    def scores_absent_classes(self) -> bool:
+        """Whether a class with detections but no ground truth has AP 0, not NaN."""
+        return self.convention == "ssd"
+
+    def __str__(self) -> str:
+        parts = [
+            "VOC07 11-point" if self.eleven_point else "VOC all-point",
+            f"convention {self.convention}",
+            f"IoU {'>' if self.strict_threshold else '>='} {self.iou_threshold:g}",
+            f"pixel offset {self.pixel_offset}",
+            f"difficult {'counted' if self.use_difficult else 'ignored'}",
+        ]
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class COCORules:
+    """COCO: greedy matching for each IoU threshold and area range, with crowds and caps."""
+
+    iou_thresholds: tuple[float, ...]
+    max_dets: tuple[int, ...]  # ascending
+    area_ranges: tuple[tuple[str, float, float], ...]  # name, low, high; "all" comes first
+
+    protocol = "coco"
+    pixel_offset = 0
+    strict_threshold = False
+    scores_absent_classes = False
+
+    @property
+    def area_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _, _ in self.area_ranges)
+
+    @property
+    def recall_grid(self) -> np.ndarray | None:
+        return COCO_RECALL_GRID
+
+    def __str__(self) -> str:
+        usual = self.iou_thresholds == COCO_IOU_THRESHOLDS
+        thresholds = "0.50:0.95" if usual else "/".join(f"{iou:g}" for iou in self.iou_thresholds)
+        return f"COCO 101-point, IoU {thresholds}, at most {self.max_dets[-1]} detections per image and class"
+
+
+Rules = Union[VOCRules, COCORules]
+
+
+def voc_rules(
+    iou_threshold: float = 0.5,
+    convention: str = "voc",
+    pixel_offset: int | None = None,
+    use_difficult: bool = False,
+    eleven_point: bool = False,
+    *,
+    threshold_name: str = "iou_threshold",
+) -> VOCRules:
+    """Check a user's options and return their rules. ``threshold_name`` is the name the user typed."""
+    if convention not in ("ssd", "voc"):
+        raise ValueError(f"convention must be 'ssd' or 'voc', got {convention!r}")
+    if pixel_offset is None:
+        pixel_offset = 1 if convention == "voc" else 0
+    if pixel_offset not in (0, 1):
+        raise ValueError(f"pixel_offset must be 0, 1 or None, got {pixel_offset!r}")
+    if use_difficult not in (True, False):
+        raise TypeError(f"use_difficult must be True or False, got {use_difficult!r}")
+    threshold = _iou_threshold(iou_threshold, threshold_name)
+    return VOCRules(threshold, convention, int(pixel_offset), bool(use_difficult), bool(eleven_point))
+
+
+def coco_rules(
+    iou_thresholds: Iterable[float] | float | None = None,
+    max_dets: Iterable[int] | int | None = None,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
+) -> COCORules:
+    """Check a user's options and return their rules. None stands for COCO's default."""
+    thresholds = COCO_IOU_THRESHOLDS if iou_thresholds is None else iou_thresholds
+    caps = COCO_MAX_DETS if max_dets is None else max_dets
+    ranges = COCO_AREA_RANGES if area_ranges is None else area_ranges
+    if not isinstance(ranges, Mapping):
+        raise TypeError(f"area_ranges must map names to (low, high), got {ranges!r}")
+    ranges = {"all": COCO_AREA_RANGES["all"], **ranges}
+    return COCORules(
+        tuple(_iou_threshold(iou, "iou_thresholds") for iou in _distinct(thresholds, "iou_thresholds")),
+        tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in _distinct(caps, "max_dets"))),
+        tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
+    )
+
+
+def checked_class_names(names: Any) -> tuple[str, ...] | None:
+    """Return the names as a tuple, or raise if they cannot label classes."""
+    if names is None:
+        return None
+    if not isinstance(names, (list, tuple)):
+        raise TypeError(f"class_names must be a list or tuple of strings, got {type(names).__name__}")
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"class_names must all be strings, got {name!r}")
+    if len(names) > MAX_CLASS_ID + 1:
+        raise ValueError(f"class_names can hold at most {MAX_CLASS_ID + 1:,} names, got {len(names):,}")
+    _refuse_repeats(names, "class_names")
+    return tuple(map(str, names))
+
+
+def whole_number(value: Any, argument: str, least: int) -> int:
+    """Return ``value`` as an int, or raise if it is no integer or lies below ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{argument} must be an integer, got {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{argument} must be at least {least}, got {value}")
+    return int(value)
+
+
+def _iou_threshold(value: Any, argument: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{argument} must be a number in (0, 1], got {value!r}")
+    if not 0 < float(value) <= 1:
+        raise ValueError(f"{argument} must lie in (0, 1], got {value}")
+    return float(value)
+
+
+def _area_range(name: Any, bounds: Any) -> tuple[str, float, float]:
+    if not isinstance(name, str):
+        raise TypeError(f"area_ranges must have strings as names, got {name!r}")
+    try:
+        low, high = map(float, bounds)
+    except (TypeError, ValueError):
+        raise TypeError(f"area_ranges[{name!r}] must be two numbers (low, high), got {bounds!r}") from None
+    if not 0 <= low <= high:
+        raise ValueError(f"area_ranges[{name!r}] must have 0 <= low <= high, got {bounds!r}")
+    return name, low, high
+
+
+def _distinct(values: Any, argument: str) -> list[Any]:
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    if not listed:
+        raise ValueError(f"{argument} must not be empty")
+    _refuse_repeats(listed, argument)
+    return listed
+
+
+def _refuse_repeats(values: Iterable[Any], argument: str) -> None:
+    repeated = [value for value, count in Counter(values).items() if count > 1]
+    if repeated:
+        raise ValueError(f"{argument} must not repeat, got {repeated[0]!r} more than once")

@@ -1,0 +1,118 @@
+"""What crosses from the device to the host.
+
+Axis letters, here and throughout: I images, D detections, G objects (ground-truth boxes), K matches,
+A area ranges, T IoU thresholds. VOC has A = T = 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Sequence, TypeVar
+
+import numpy as np
+
+from .protocol import COCORules, Rules
+
+# What a match does for its detection under one area range and threshold.
+UNMATCHED, TRUE_POSITIVE, IGNORED = 0, 1, 2
+
+
+class Detections(NamedTuple):
+    """Ordered by class, then falling score (NaN last), then image, then row."""
+
+    classes: np.ndarray  # (D,) uint16
+    scores: np.ndarray  # (D,) float32, or float64 where the input needs it
+    images: np.ndarray  # (D,) int32, positions in Records.image_ids
+    in_range: np.ndarray  # (D, A) bool: whether it is a false positive when unmatched
+    ranks: np.ndarray | None = None  # (D,) int32, place in its image and class; COCO only
+    # With diagnostics only. Column 0 is about its own class, column 1 about all others.
+    boxes: np.ndarray | None = None  # (D, 4) float64 corners; NaN where the input was not finite
+    nearest: np.ndarray | None = None  # (D, 2) int32, the object it overlaps most, or -1
+    overlaps: np.ndarray | None = None  # (D, 2) float64, its IoU with that object, or 0
+
+
+class Objects(NamedTuple):
+    """The ground truth, ordered by image, then row."""
+
+    classes: np.ndarray  # (G,) uint16
+    images: np.ndarray  # (G,) int32
+    counted: np.ndarray  # (G, A) bool: whether it counts toward recall
+    boxes: np.ndarray | None = None  # (G, 4) float64 corners; with diagnostics only
+
+
+class Matches(NamedTuple):
+    """Pairs that match under some range and threshold, ordered by detection, then object.
+
+    Under one range and threshold, at most one of a detection's rows is not UNMATCHED.
+    """
+
+    detections: np.ndarray  # (K,) int64, rows of Detections
+    objects: np.ndarray  # (K,) int64, rows of Objects
+    outcomes: np.ndarray  # (K, A, T) uint8
+
+
+Columns = TypeVar("Columns", Detections, Objects, Matches)
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The outcome of matching some images. Its arrays are read-only.
+
+    ``nearest`` leaves out crowds, ignored difficult boxes, and overlaps below both
+    ``BACKGROUND_IOU`` and the lowest IoU threshold.
+    """
+
+    image_ids: np.ndarray  # (I,) int64 or str; distinct and ascending once merged
+    detections: Detections
+    objects: Objects
+    matches: Matches
+    has_ids: bool  # False where image_ids are only the order of arrival
+    num_repeated: int = 0  # copies dropped because their id had been seen
+
+    def __post_init__(self) -> None:
+        for array in (self.image_ids, *self.detections, *self.objects, *self.matches):
+            if array is not None:
+                array.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        # Through the constructor, so that copies are read-only too.
+        return Records, tuple(vars(self).values())
+
+    @property
+    def num_images(self) -> int:
+        return len(self.image_ids)
+
+    @property
+    def has_diagnostics(self) -> bool:
+        return self.detections.nearest is not None
+
+    @classmethod
+    def empty(cls, rules: Rules, diagnostics: bool = False) -> Records:
+        """Records of no images."""
+        ranges, thresholds = len(rules.area_names), len(rules.iou_thresholds)
+        classes, images, rows = np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.int64)
+        flags = np.empty((0, ranges), bool)
+        ranks = images if isinstance(rules, COCORules) else None
+        detections = Detections(classes, np.empty(0, np.float32), images, flags, ranks)
+        objects = Objects(classes, images, flags)
+        if diagnostics:
+            boxes, nearest, overlaps = np.empty((0, 4)), np.empty((0, 2), np.int32), np.empty((0, 2))
+            detections = detections._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
+            objects = objects._replace(boxes=boxes)
+        matches = Matches(rows, rows, np.empty((0, ranges, thresholds), np.uint8))
+        return cls(rows, detections, objects, matches, has_ids=False)
+
+
+def take_rows(columns: Columns, rows: np.ndarray) -> Columns:
+    """The given rows of every column."""
+    taken: list = [None if column is None else column.take(rows, axis=0) for column in columns]
+    return type(columns)(*taken)
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    """The rows of all parts. An optional column survives only if every part has it."""
+    joined: list = [
+        None if any(column is None for column in columns) else np.concatenate(columns)
+        for columns in zip(*parts)
+    ]
+    return type(parts[0])(*joined)

@@ -1,0 +1,1 @@
+"""Figures made visible: plots, pages and logs."""

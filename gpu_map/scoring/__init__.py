@@ -1,0 +1,1 @@
+"""From records to curves and average precision, on the host."""

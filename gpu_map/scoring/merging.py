@@ -1,0 +1,218 @@
+"""Records of several parts, joined as if one process had seen all their images."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import fields, replace
+from typing import Sequence
+
+import numpy as np
+
+from ..protocol import Rules
+from ..records import Detections, Matches, Records, concatenate, take_rows
+from .scorecard import Scorecard
+
+
+def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
+    """Join results under the same rules and names. Those without ids follow each other in order."""
+    first, parts, seen = cards[0], [], 0
+    for card in cards:
+        difference = rules_difference(first.rules, card.rules) or names_difference(first, card)
+        if difference:
+            raise ValueError(f"cannot merge results that differ in {difference}")
+        records = card.records
+        parts.append(records if records.has_ids else replace(records, image_ids=records.image_ids + seen))
+        seen += records.num_images
+    return Scorecard(first.rules, first.class_names, merge_records(parts))
+
+
+def rules_difference(a: Rules, b: Rules) -> str | None:
+    """The options in which two sets of rules differ, in words; None if they are equal."""
+    if a.protocol != b.protocol:
+        return f"protocol: {a.protocol!r} and {b.protocol!r}"
+    options = [(field.name, getattr(a, field.name), getattr(b, field.name)) for field in fields(a)]
+    return "; ".join(f"{name}: {x!r} and {y!r}" for name, x, y in options if x != y) or None
+
+
+def names_difference(a: Scorecard, b: Scorecard) -> str | None:
+    """The first difference between two results' class names, in words; None if they are equal."""
+    ours, theirs = a.class_names or (), b.class_names or ()
+    for class_id, (x, y) in enumerate(zip(ours, theirs)):
+        if x != y:
+            return f"class_names: class {class_id} is {x!r} and {y!r}"
+    return f"class_names: {len(ours)} names and {len(theirs)}" if len(ours) != len(theirs) else None
+
+
+def merge_records(parts: Sequence[Records]) -> Records:
+    """Join parts in the order of their image ids, keeping one copy of each image."""
+    filled = [part for part in parts if part.num_images]
+    if not filled:
+        return parts[0]
+    joined = _concatenate(filled)
+    if len(filled) == 1 and (joined.image_ids[1:] > joined.image_ids[:-1]).all():
+        return joined
+    return _arrange(joined, _one_copy_of_each(joined))
+
+
+def _concatenate(parts: Sequence[Records]) -> Records:
+    """All parts in a row, their references shifted to suit."""
+    kinds = {_kind_of_ids(part) for part in parts}
+    if len(kinds) > 1:
+        raise ValueError(f"cannot merge results that have {' with others that have '.join(sorted(kinds))}")
+    if len(parts) == 1:
+        return parts[0]
+    detections, objects, matches = [], [], []
+    image = detection = obj = 0
+    for part in parts:
+        nearest = part.detections.nearest
+        nearest = None if nearest is None else np.where(nearest < 0, nearest, nearest + obj)
+        detections.append(part.detections._replace(images=part.detections.images + image, nearest=nearest))
+        objects.append(part.objects._replace(images=part.objects.images + image))
+        matches.append(
+            part.matches._replace(
+                detections=part.matches.detections + detection, objects=part.matches.objects + obj
+            )
+        )
+        image += part.num_images
+        detection += len(part.detections.images)
+        obj += len(part.objects.images)
+    return Records(
+        np.concatenate([part.image_ids for part in parts]),
+        concatenate(detections),
+        concatenate(objects),
+        concatenate(matches),
+        parts[0].has_ids,
+        sum(part.num_repeated for part in parts),
+    )
+
+
+def _kind_of_ids(records: Records) -> str:
+    if not records.has_ids:
+        return "no image ids"
+    return "string image ids" if records.image_ids.dtype.kind == "U" else "integer image ids"
+
+
+def _one_copy_of_each(records: Records) -> np.ndarray:
+    """The images to keep, by ascending id. Among copies that differ, content decides."""
+    order = np.argsort(records.image_ids, kind="stable")
+    ids, starts, copies = np.unique(records.image_ids[order], return_index=True, return_counts=True)
+    kept, differing = order[starts], []
+    repeated = np.flatnonzero(copies > 1)
+    contents = _contents(records, order[np.repeat(copies > 1, copies)]) if len(repeated) else {}
+    for place in repeated:
+        candidates = order[starts[place] : starts[place] + copies[place]].tolist()
+        kept[place] = max(candidates, key=contents.__getitem__)
+        if any(contents[image] != contents[kept[place]] for image in candidates):
+            differing.append(ids[place].item())
+    if differing:
+        warnings.warn(
+            f"{len(differing)} repeated image ids have copies that differ (the first is {differing[0]!r}). "
+            "One copy of each counts, chosen by its content.",
+            stacklevel=2,
+        )
+    return kept
+
+
+def _contents(records: Records, images: np.ndarray) -> dict[int, tuple[bytes, ...]]:
+    """What the records say of each given image, in a form that does not depend on where it stands."""
+    detections, objects, matches = records.detections, records.objects, records.matches
+    contents = {}
+    for image, found, truth, matched in zip(
+        images.tolist(),
+        _rows_of(detections.images, images),
+        _rows_of(objects.images, images),
+        _rows_of(objects.images[matches.objects], images),
+    ):
+        ours, theirs, pairs = (
+            take_rows(detections, found),
+            take_rows(objects, truth),
+            take_rows(matches, matched),
+        )
+        columns = (
+            *(ours.classes, ours.scores.astype(np.float64), ours.in_range, theirs.classes, theirs.counted),
+            *(
+                np.searchsorted(found, pairs.detections),
+                np.searchsorted(truth, pairs.objects),
+                pairs.outcomes,
+            ),
+            # Last, so that the figures are the same with and without diagnostics.
+            *(ours.boxes, theirs.boxes),
+        )
+        contents[image] = tuple(column.tobytes() for column in columns if column is not None)
+    return contents
+
+
+def _rows_of(owners: np.ndarray, images: np.ndarray) -> list[np.ndarray]:
+    """For each image, the rows that it owns, ascending."""
+    rows = np.flatnonzero(np.isin(owners, images))
+    rows = rows[np.argsort(owners[rows], kind="stable")]
+    starts, stops = np.searchsorted(owners[rows], [images, images + 1])
+    return [rows[start:stop] for start, stop in zip(starts, stops)]
+
+
+def _arrange(records: Records, kept_images: np.ndarray) -> Records:
+    """Keep the given images, in the given order, and put every table in its order."""
+    new_image = _new_positions(kept_images, records.num_images).astype(np.int32)
+    in_order = len(kept_images) == records.num_images and (np.diff(kept_images) > 0).all()
+
+    objects = records.objects._replace(images=new_image[records.objects.images])
+    object_order = _without_dropped(np.argsort(objects.images, kind="stable"), objects.images)
+    new_object = _new_positions(object_order, len(objects.images))
+
+    detections = records.detections
+    order = _merge_runs(detections)
+    if not in_order:
+        detections = detections._replace(images=new_image[detections.images])
+        order = _settle_ties(_without_dropped(order, detections.images), detections)
+    if detections.nearest is not None:
+        detections = detections._replace(
+            nearest=np.append(new_object, -1).astype(np.int32)[detections.nearest]
+        )
+
+    new_detection = _new_positions(order, len(detections.images))
+    matches = Matches(
+        new_detection[records.matches.detections],
+        new_object[records.matches.objects],
+        records.matches.outcomes,
+    )
+    # Stable, so a detection's matches stay in the order of their objects.
+    match_order = _without_dropped(np.argsort(matches.detections, kind="stable"), matches.detections)
+    return Records(
+        records.image_ids[kept_images],
+        take_rows(detections, order),
+        take_rows(objects, object_order),
+        take_rows(matches, match_order),
+        records.has_ids,
+        records.num_repeated + records.num_images - len(kept_images),
+    )
+
+
+def _merge_runs(detections: Detections) -> np.ndarray:
+    """The order by class, then score. Each part came sorted, and a stable sort only merges such runs."""
+    order = np.argsort(detections.classes, kind="stable")
+    classes = detections.classes[order]
+    for rows in np.split(order, np.flatnonzero(classes[1:] != classes[:-1]) + 1):
+        rows[:] = rows[np.argsort(-detections.scores[rows], kind="stable")]
+    return order
+
+
+def _settle_ties(order: np.ndarray, detections: Detections) -> np.ndarray:
+    """Rank equal scores of a class by image. Within an image they are in row order already."""
+    classes, scores = detections.classes[order], detections.scores[order]
+    follows = np.zeros(len(order) + 1, bool)  # whether a row ties with the one before it
+    follows[1:-1] = (classes[1:] == classes[:-1]) & ((scores[1:] == scores[:-1]) | np.isnan(scores[:-1]))
+    tied = np.flatnonzero(follows[:-1] | follows[1:])
+    runs = np.cumsum(~follows[tied])
+    order[tied] = order[tied][np.lexsort((detections.images[order[tied]], runs))]
+    return order
+
+
+def _new_positions(order: np.ndarray, count: int) -> np.ndarray:
+    """Where each of ``count`` rows stands in ``order``, or -1."""
+    positions = np.full(count, -1, np.int64)
+    positions[order] = np.arange(len(order))
+    return positions
+
+
+def _without_dropped(order: np.ndarray, references: np.ndarray) -> np.ndarray:
+    return order[references[order] >= 0]
