@@ -1,0 +1,90 @@
+# Each target builds the environment that it needs in a .venv-* folder. docs/install.md has the details.
+#   PYTHON=python3.10   the interpreter (default: any 3.8 to 3.12 that is found)
+#   MXNET=cu117         the build of MXNet: cpu, cu112 or cu117 (default: what suits this machine)
+#   ARGS="..."          passed on to the demo, pytest, the benchmark or the fuzzer
+
+ifndef MXNET
+MXNET := $(shell .ci/pick-mxnet)
+endif
+ifeq ($(filter $(MXNET),cpu cu112 cu117),)
+$(error MXNET must be cpu, cu112 or cu117, got "$(MXNET)")
+endif
+
+DEMO := .venv-demo-$(MXNET)
+DEV := .venv-dev-$(MXNET)
+BENCH := .venv-bench-$(MXNET)
+NOTEBOOKS := .venv-notebooks-$(MXNET)
+HOROVOD := .venv-horovod
+PYTHONS := .venv-python3.8 .venv-python3.12
+MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
+METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py
+
+INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
+
+.PHONY: help demo test lint notebooks bench fuzz horovod matrix clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
+
+demo: $(DEMO)/ready ## Train a small SSD, validate each epoch, and write its curves to output/
+	$(DEMO)/bin/python -m examples.train_gluon $(ARGS)
+
+test: $(DEV)/ready ## Run the tests
+	$(DEV)/bin/python -m pytest $(ARGS)
+
+lint: $(DEV)/ready ## Check style and types
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+
+notebooks: $(NOTEBOOKS)/ready ## Execute the notebooks and store their outputs
+	$(NOTEBOOKS)/bin/python -m examples.run_notebooks $(ARGS)
+
+bench: $(BENCH)/ready ## Time the metrics beside their peers
+	$(BENCH)/bin/python -m benchmarks $(ARGS)
+
+fuzz: $(DEV)/ready ## Compare with the references on random scenes, and feed the readers damaged files
+	$(DEV)/bin/python -m tests.fuzz $(ARGS)
+
+horovod: $(HOROVOD)/ready ## Build Horovod, and validate in shards on two workers
+	$(HOROVOD)/bin/horovodrun --gloo -np 2 -H localhost:2 --network-interface lo \
+		$(HOROVOD)/bin/python -m examples.validate_sharded --horovod --check $(ARGS)
+
+matrix: $(addsuffix /ready,$(PYTHONS) $(MXNETS)) ## Test on Python 3.8 and 3.12, and MXNet 1.6 and 2.0.0b1
+	@failed=; \
+	for venv in $(PYTHONS); do echo "== $$venv"; \
+		$$venv/bin/python -m pytest -q $(ARGS) || failed="$$failed $$venv"; done; \
+	for venv in $(MXNETS); do echo "== $$venv"; \
+		$$venv/bin/python -m pytest -q $(METRIC_TESTS) $(ARGS) || failed="$$failed $$venv"; done; \
+	[ -z "$$failed" ] || { echo "Failed in:$$failed"; exit 1; }
+
+clean: ## Remove the environments
+	rm -rf .venv-* build dist *.egg-info
+
+$(DEMO)/ready: EXTRAS = plot
+$(DEV)/ready: EXTRAS = test,dev
+$(BENCH)/ready: EXTRAS = bench
+$(NOTEBOOKS)/ready: EXTRAS = notebook
+$(addsuffix /ready,$(DEMO) $(DEV) $(BENCH) $(NOTEBOOKS)): setup.py
+	@.ci/make-venv $(@D)
+	$(INSTALL) -e ".[$(MXNET),$(EXTRAS)]"
+	@touch $@
+
+.venv-python%/ready: setup.py
+	@.ci/make-venv $(@D) $*
+	$(INSTALL) -e ".[$(MXNET),test]"
+	@touch $@
+
+.venv-mxnet%/ready: setup.py
+	@.ci/make-venv $(@D) 3.8
+	$(INSTALL) -e ".[plot,tensorboard]" "mxnet==$*" "numpy<1.24" pytest pycocotools tensorboard
+	@touch $@
+
+# Horovod compiles against the MXNet that is installed, so it is built last and without isolation.
+# That takes minutes, so a change to setup.py does not repeat it.
+$(HOROVOD)/ready:
+	@.ci/make-venv $(@D)
+	$(INSTALL) -e ".[cpu]" "setuptools<80" wheel packaging "cmake<4"
+	PATH="$(CURDIR)/$(@D)/bin:$$PATH" HOROVOD_WITH_MXNET=1 HOROVOD_WITH_GLOO=1 HOROVOD_WITHOUT_MPI=1 \
+		$(INSTALL) --no-build-isolation --no-cache-dir horovod==0.28.1
+	@touch $@

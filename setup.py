@@ -1,0 +1,56 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+SOURCE = (HERE / "gpu_map" / "__init__.py").read_text(encoding="utf-8")
+README = HERE / "README.md"
+
+# MXNet uses numpy.bool, which NumPy 1.24 removed. Python 3.12 has no NumPy that old, so there
+# gpu_map supplies the alias, and setuptools supplies the distutils that MXNet imports.
+FOR_MXNET = [
+    "numpy<1.24; python_version < '3.12'",
+    "numpy>=1.26,<2; python_version >= '3.12'",
+    "setuptools; python_version >= '3.12'",
+]
+PLOT = ["matplotlib>=3.5"]
+TENSORBOARD = ["tensorboardX>=2.6"]
+EXPLORE = [*PLOT, "plotly>=5", "pandas"]
+PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", "hotcoco; python_version >= '3.9'"]
+TEST_TOOLS = ["pytest>=7", "build", "ipykernel", "nbclient", "playwright", "tensorboard", "tidecv"]
+MPI = ["mpi4py", "mpich"]
+
+setup(
+    name="gpu-map",
+    version=re.search(r'^__version__ = "(.+)"$', SOURCE, re.MULTILINE).group(1),
+    description="Object-detection mean average precision for MXNet, matched on the device",
+    long_description=README.read_text(encoding="utf-8") if README.exists() else "",
+    long_description_content_type="text/markdown",
+    author="The gpu_map authors",
+    license="MIT",
+    keywords="mxnet gluoncv object-detection mean-average-precision coco pascal-voc",
+    classifiers=[
+        "Intended Audience :: Science/Research",
+        *(f"Programming Language :: Python :: 3.{minor}" for minor in range(8, 13)),
+        "Topic :: Scientific/Engineering :: Image Recognition",
+        "Typing :: Typed",
+    ],
+    packages=find_packages(include=["gpu_map", "gpu_map.*"]),
+    package_data={"gpu_map": ["py.typed"], "gpu_map.report": ["*.html", "*.js", "*.css"]},
+    python_requires=">=3.8",
+    # Every build of MXNet installs the same files, so requiring one would overwrite the user's.
+    install_requires=["numpy>=1.20"],
+    extras_require={
+        "cpu": ["mxnet>=1.6,<2", *FOR_MXNET],
+        "cu112": ["mxnet-cu112>=1.8,<2", *FOR_MXNET],
+        "cu117": ["mxnet-cu117>=1.9,<2", *FOR_MXNET],
+        "plot": PLOT,
+        "tensorboard": TENSORBOARD,
+        "notebook": [*EXPLORE, "jupyterlab"],
+        "bench": PEERS,
+        "test": [*EXPLORE, *TENSORBOARD, *PEERS, *TEST_TOOLS, *MPI],
+        "dev": ["ruff", "mypy"],
+    },
+    entry_points={"console_scripts": ["gpu-map = gpu_map.cli:main"]},
+)
