@@ -1,0 +1,54 @@
+"""A picture of each class's precision-recall curve: what ``roc_output_path`` writes."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Sequence
+
+import numpy as np
+
+from ..extras import require
+from ..scoring.scorecard import ClassKey
+from .lettering import add_legend, printable
+from .outputs import file_stems, writable_folder
+from .steps import envelope_steps
+from .style import BLUE, dress_curves, figure_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RocWriter:
+    """Writes ``roc_<class>.png`` files into one folder, without pyplot and whatever the backend."""
+
+    def __init__(self, folder: Any, argument: str = "roc_output_path") -> None:
+        require("matplotlib.figure", "plot", argument)
+        self.folder = writable_folder(folder, argument)
+
+    def write(self, keys: Sequence[ClassKey], key: ClassKey, recall: Any, precision: Any, ap: float) -> Path:
+        """Write the file of class ``key``. ``keys`` are all classes, so that no two share a file."""
+        picture = io.BytesIO()  # drawn in full before the last epoch's file is touched
+        roc_figure(key, recall, precision, ap).savefig(picture, format="png", dpi=100)
+        path = self.folder / f"roc_{file_stems(tuple(keys))[key]}.png"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(picture.getvalue())
+        return path
+
+
+def roc_figure(key: ClassKey, recall: Any, precision: Any, ap: float) -> Figure:
+    """The curve as given, over the shaded envelope that AP integrates."""
+    from matplotlib.figure import Figure
+
+    recall, precision = np.asarray(recall, np.float64), np.asarray(precision, np.float64)
+    if recall.ndim != 1 or recall.shape != precision.shape:
+        raise ValueError(
+            f"recall and precision must be 1-D and equally long, got shapes {recall.shape} and {precision.shape}"
+        )
+    figure = Figure(figsize=(6.4, 4.8))
+    ax = figure.add_axes((0.1, 0.11, 0.86, 0.81))  # fixed: a layout engine would draw everything twice
+    dress_curves(ax, printable(key))
+    ax.fill_between(*envelope_steps(recall, precision), step="pre", color=BLUE, alpha=0.12, linewidth=0)
+    lines = ax.plot(recall, precision, color=BLUE, linewidth=1.6, marker="o" if len(recall) == 1 else "")
+    add_legend(ax, lines, [f"AP = {figure_text(float(ap))}"], loc="lower left", fontsize=11)
+    return figure

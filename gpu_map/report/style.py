@@ -1,0 +1,62 @@
+"""The look that all plots share, set on each Axes so that matplotlib's global settings stay the user's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..extras import require
+from .lettering import as_typed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#2563c9", "#e8850c", "#16935b", "#d63a3a", "#8655c7", "#8a919e"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, "#12a5b8", "#d957a4", "#8c5a3c", "#9aa312", "#3d4657")
+GRID = "#8a919e33"  # translucent, to suit light and dark styles alike
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A pyplot figure, so that ``plt.show()`` and notebooks find it."""
+    pyplot = require("matplotlib.pyplot", "plot", "Plotting")
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def axes_for(ax: Any, width: float, height: float) -> Axes:
+    """The user's Axes, or one on a new figure of this size in inches."""
+    if ax is None:
+        return new_figure(width, height).add_subplot()
+    if not isinstance(ax, require("matplotlib.axes", "plot", "Plotting").Axes):
+        raise TypeError(f"ax must be one matplotlib Axes or None, got {type(ax).__name__}")
+    return ax
+
+
+def dress(ax: Axes, title: str, xlabel: str = "", ylabel: str = "", grid: Any = "both") -> None:
+    """Give the Axes its words, a light frame, and grid lines along ``grid``: "x", "y", "both" or None."""
+    ax.set_title(title, fontsize=11, **as_typed(title))
+    ax.set_xlabel(xlabel, **as_typed(xlabel))
+    ax.set_ylabel(ylabel, **as_typed(ylabel))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelsize=9)
+    ax.set_axisbelow(True)
+    ax.grid(False)
+    if grid:
+        ax.grid(True, axis=grid, color=GRID, linewidth=0.8)
+
+
+def dress_curves(ax: Axes, title: str) -> None:
+    """Dress the Axes for precision against recall."""
+    dress(ax, title, "Recall", "Precision")
+    ax.set(xlim=(0, 1.005), ylim=(0, 1.02))
+
+
+def say_empty(ax: Axes, message: str) -> None:
+    ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=GREY)
+
+
+def figure_text(value: float) -> str:
+    """An AP or the like, as plots show it."""
+    return "n/a" if np.isnan(value) else f"{value:.3f}"
