@@ -1,0 +1,90 @@
+"""Training and validation loops for the small SSD, and its cached checkpoints."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any, Iterator
+
+import numpy as np
+
+from gpu_map.device.runtime import mx
+from gpu_map.progress import progress
+
+from .shapes import Shapes, training_set
+from .ssd import SSD, detect, new_network, targets
+
+EPOCHS = 12
+BATCH_SIZE = 32
+LEARNING_RATE = 0.006
+OUTPUT = Path(__file__).resolve().parents[1] / "output"
+
+
+def train(net: SSD, ctx: Any, epochs: int = EPOCHS) -> Iterator[tuple[int, float]]:
+    """Train on the shapes. After each epoch, yield its number (from 1) and its mean loss."""
+    data, random = training_set(), np.random.default_rng(0)
+    steps = len(data) // BATCH_SIZE
+    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs * steps))
+    for epoch in range(1, epochs + 1):
+        total = 0.0
+        for ids in progress(list(random.permutation(len(data)).reshape(steps, -1)), f"epoch {epoch}"):
+            images, labels = mx.nd.array(data.images[ids], ctx), mx.nd.array(data.labels[ids], ctx)
+            with mx.autograd.record():
+                loss = _loss(*net(images), labels)
+            loss.backward()
+            trainer.step(1)
+            total += loss.asscalar()
+        yield epoch, total / steps
+
+
+def optimizer_for(steps: int) -> Any:
+    schedule = mx.lr_scheduler.CosineScheduler(steps, LEARNING_RATE, warmup_steps=20)
+    return mx.optimizer.Adam(LEARNING_RATE, lr_scheduler=schedule)
+
+
+def validate(net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarray | None = None) -> None:
+    """Feed the metric those images, by default all. The detections stay on the device."""
+    for ids, images, labels in data.batches(image_ids):
+        preds = detect(net, mx.nd.array(images, ctx))
+        metric.update([mx.nd.array(labels, ctx)], [preds], image_ids=ids)
+
+
+def trained_network(ctx: Any, epoch: int = EPOCHS) -> SSD:
+    """The demo's detector after that epoch. It is trained first, unless `make demo` has left it."""
+    if not 1 <= epoch <= EPOCHS:
+        raise ValueError(f"epoch must be from 1 to {EPOCHS}, got {epoch}")
+    net = new_network(ctx)
+    if not _checkpoint(epoch, EPOCHS).exists():
+        for finished, _ in train(net, ctx):
+            save_checkpoint(net, finished)
+    net.load_parameters(str(_checkpoint(epoch, EPOCHS)), ctx)
+    return net
+
+
+def save_checkpoint(net: SSD, epoch: int, epochs: int = EPOCHS) -> None:
+    path = _checkpoint(epoch, epochs)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}.partial")  # so that Ctrl-C leaves no broken checkpoint
+    net.save_parameters(str(partial))
+    partial.replace(path)
+
+
+def positive_integer(text: str) -> int:
+    """The type of the scripts' ``--epochs``."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _checkpoint(epoch: int, epochs: int) -> Path:
+    return OUTPUT / "checkpoints" / f"ssd-epoch-{epoch}-of-{epochs}.params"
+
+
+def _loss(anchors: Any, logits: Any, offsets: Any, labels: Any) -> Any:
+    """SSD's loss: cross-entropy and smooth L1, for each anchor that has an object."""
+    with mx.autograd.pause():
+        wanted_offsets, mask, classes = targets(mx.nd, anchors, logits, labels)
+    class_loss = -mx.nd.pick(mx.nd.log_softmax(logits, axis=1), classes, axis=1) * (classes >= 0)  # (B, A)
+    box_loss = mx.nd.smooth_l1((offsets - wanted_offsets) * mask, scalar=1)  # (B, 4 A)
+    return (class_loss.sum() + box_loss.sum()) / (classes > 0).sum()
