@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Iterable
+from typing import Any, Iterable, Mapping, Union
 
 import numpy as np
 
+from .analysis import comparison, images, intervals, thresholds
+from .analysis.bootstrap import DRAWS
+from .analysis.confusion import Confusion, confusion
+from .analysis.errors import Errors, errors
+from .analysis.overview import class_table
 from .protocol import Rules
 from .scoring.matching import Curve, Matching
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard
 from .scoring.summary import coco_arrays, statistics
+from .table import ShownAsTable, Table
+
+Classes = Union[ClassKey, Iterable[ClassKey], None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(ShownAsTable):
     """An evaluation: immutable, and made of NumPy arrays alone.
 
     It comes from a metric's ``result()``, or from `evaluate`, `load` or `merge`. A class is given
@@ -74,12 +83,130 @@ class Result:
         """
         return coco_arrays(self._card)
 
+    def plot(
+        self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
+    ) -> Any:
+        """Draw precision against recall, and return the matplotlib Axes."""
+        from .report import curves
+
+        return curves.plot_curves(self._matching(iou, area), self._chosen(classes), ax)
+
+    def plot_grid(self, classes: Classes = None, *, iou: float | None = None, area: str = "all") -> Any:
+        """Draw a small curve for each class, and return the Figure."""
+        from .report import curves
+
+        return curves.plot_grid(self._matching(iou, area), self._chosen(classes))
+
+    def plot_ap(self, classes: Classes = None, ax: Any = None) -> Any:
+        """Draw each class's AP as sorted bars, and return the Axes."""
+        from .report import bars
+
+        return bars.plot_ap(self._card, self._chosen(classes), ax)
+
+    def plot_thresholds(
+        self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
+    ) -> Any:
+        """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
+        from .report import curves
+
+        return curves.plot_thresholds(self._matching(iou, area), self._chosen(classes), ax)
+
+    def explore(self, *others: Result | Mapping[str, Result]) -> Any:
+        """Interactive curves for Jupyter. Other results, or a dict of them by label, are laid over."""
+        from .report import explorer
+
+        return explorer.explore(_labelled(self, others, "explore"))
+
+    def to_html(self, path: str | os.PathLike[str], *others: Result | Mapping[str, Result]) -> None:
+        """Write one report that works offline. ``others`` are as for `explore`."""
+        from .report import page
+
+        page.write_report(path, _labelled(self, others, "to_html"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ``.npz`` file for `load`, atomically."""
+        from .files import saved
+
+        saved.save(self._card, path)
+
+    def operating_point(
+        self,
+        classes: Classes = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        *,
+        confidence: float | None = None,
+        seed: int = 0,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> thresholds.OperatingPoint:
+        """Choose one score threshold for the classes, pooled: by default, that of the best F1.
+
+        A ``precision`` target gives the most recall that meets it, and a ``recall`` target the best
+        precision. With ``confidence``, a lower bound on the population's precision must meet the
+        target, found by resampling images from ``seed``. An unreachable target is a ValueError.
+        """
+        matching, places = self._matching(iou, area), self._card.places_of(classes)
+        return thresholds.operating_point(matching, places, precision, recall, confidence, seed)
+
+    def interval(self, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS) -> intervals.Interval:
+        """Bootstrap intervals over images, for `mean_ap` and for each class's `ap`."""
+        return intervals.interval(self._card, level, seed, draws)
+
+    def errors(self, *, iou: float | None = None, area: str = "all") -> Errors:
+        """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``."""
+        return errors(self._matching(iou, area))
+
+    def confusion(self, threshold: float, *, iou: float | None = None, area: str = "all") -> Confusion:
+        """The confusion matrix, with background, at a score threshold. Needs ``diagnostics=True``."""
+        return confusion(self._matching(iou, area), threshold)
+
+    def worst_images(
+        self, threshold: float, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
+    ) -> Table:
+        """The images with the most false positives and misses. ``limit=None`` lists all that have any."""
+        return images.worst_images(self._matching(iou, area), threshold, limit)
+
+    def false_positives(
+        self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
+    ) -> Table:
+        """One class's most confident false positives; with diagnostics, their kinds and boxes too."""
+        return images.false_positives(self._matching(iou, area), self._card.place_of(name), limit)
+
+    def draw(
+        self,
+        image_id: int | str,
+        image: Any = None,
+        *,
+        threshold: float | None = None,
+        ax: Any = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Any:
+        """Draw an image's hits, false positives and misses, on ``image`` if given, and return the Axes.
+
+        ``threshold`` defaults to that of the best F1. Needs ``diagnostics=True``.
+        """
+        from .report import picture
+
+        return picture.draw(images.image_view(self._matching(iou, area), image_id, threshold), image, ax)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        # A fresh card leaves the cached figures out of the pickle.
+        return Result, (replace(self._card),)
+
     @cached_property
     def _stats(self) -> dict[str, float]:
         return {line.key: line.value for line in statistics(self._card)} or {"mAP": self.mean_ap}
 
     def _matching(self, iou: float | None, area: str) -> Matching:
         return Matching.select(self._card, iou, area)
+
+    def _chosen(self, classes: Classes) -> list[int] | None:
+        return None if classes is None else self._card.places_of(classes)
+
+    def _table(self) -> Table:
+        return class_table(self._card)
 
 
 def merge(results: Iterable[Result]) -> Result:
@@ -92,6 +219,40 @@ def merge(results: Iterable[Result]) -> Result:
     if not cards:
         raise ValueError("merge needs at least one result")
     return Result(merge_scorecards(cards))
+
+
+def compare(
+    a: Result, b: Result, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS
+) -> comparison.Comparison:
+    """The mean AP of ``b`` minus that of ``a``, with a paired bootstrap interval and a verdict.
+
+    Both must have the same rules, class names, images and ground truth. Without ids, images are
+    paired in their order of arrival.
+    """
+    return comparison.compare(_card_of(a, "compare"), _card_of(b, "compare"), level, seed, draws)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Open a file that `Result.save` wrote. It needs no MXNet."""
+    from .files import saved
+
+    return Result(saved.load(path))
+
+
+def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
+    """The cards by distinct label, the subject's first. A dict may name the subject too."""
+    entries: list[tuple[Any, Result]] = []
+    for other in others:
+        entries += other.items() if isinstance(other, Mapping) else [(None, other)]
+    named = [at for at, (label, result) in enumerate(entries) if result is subject and label is not None]
+    first = entries.pop(named[0]) if named else ("this result", subject)
+    cards: dict[str, Scorecard] = {}
+    for number, (label, result) in enumerate([first, *entries], start=1):
+        text = f"result {number}" if label is None else str(label)
+        while text in cards:
+            text += f" ({number})"
+        cards[text] = _card_of(result, caller)
+    return cards
 
 
 def _card_of(result: Result, caller: str) -> Scorecard:

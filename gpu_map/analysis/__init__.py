@@ -1,1 +1,1 @@
-"""Answers drawn from a result: thresholds, intervals, errors and the images behind them."""
+"""Answers to what people ask of a result, from its records alone."""

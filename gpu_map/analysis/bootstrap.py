@@ -1,0 +1,132 @@
+"""Resampling images by weighting their records, so that nothing is matched again.
+
+A draw picks I images with replacement; an image's weight is how often it was picked. B counts draws.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from ..progress import progress
+from ..protocol import whole_number
+from ..records import TRUE_POSITIVE, UNMATCHED
+from ..scoring.precision import average_precision, mean_of_defined
+from ..scoring.scorecard import Scorecard
+
+DRAWS = 1000
+# These bound the working arrays, whatever the size of the result.
+_DRAWS_IN_BATCH = 100
+_CELLS = 1 << 20
+
+
+def weight_batches(num_images: int, draws: int, seed: int) -> Iterator[np.ndarray]:
+    """The draws' weights, (B, I) at a time, under a progress bar. The size of a batch changes no draw."""
+    generator = np.random.default_rng(whole_number(seed, "seed", least=0))
+    size = min(max(_CELLS // max(num_images, 1), 1), _DRAWS_IN_BATCH)
+    for start in progress(range(0, draws, size), "Resampling images"):
+        weights = np.empty((min(size, draws - start), num_images), np.int64)
+        for draw in weights:
+            draw[:] = np.bincount(
+                generator.integers(max(num_images, 1), size=num_images), minlength=num_images
+            )
+        yield weights
+
+
+def in_pieces(weights: np.ndarray, width: int) -> list[np.ndarray]:
+    """The draws in pieces small enough to be spread over ``width`` rows."""
+    size = max(_CELLS // max(width, 1), 1)
+    return [weights[start : start + size] for start in range(0, len(weights), size)]
+
+
+def running_total(weights: np.ndarray, images: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """(B, K) the weight of the first ``lengths[k]`` rows, where ``images`` says whose each row is."""
+    totals = np.zeros((len(weights), len(images) + 1), np.int64)
+    np.cumsum(weights.take(images, axis=1), axis=1, out=totals[:, 1:])
+    return totals.take(lengths, axis=1)
+
+
+def resampled_ap(cards: Sequence[Scorecard], draws: int, seed: int) -> list[np.ndarray]:
+    """Each card's headline AP in the same draws, (draws, C). All cards hold the same images."""
+    draws = whole_number(draws, "draws", least=1)
+    classes = [_weighable_classes(card) for card in cards]
+    ap = [np.empty((draws, len(card.keys))) for card in cards]
+    done = 0
+    for weights in weight_batches(cards[0].records.num_images, draws, seed):
+        for card_ap, card_classes in zip(ap, classes):
+            for place, one in enumerate(card_classes):
+                pieces = in_pieces(weights, one.width)
+                card_ap[done : done + len(weights), place] = np.concatenate(list(map(one.ap, pieces)))
+        done += len(weights)
+    return ap
+
+
+def mean_by_draw(ap: np.ndarray) -> np.ndarray:
+    """(B,) each draw's mean over the classes that are defined in it."""
+    return np.array([mean_of_defined(draw) for draw in ap])
+
+
+def central_range(values: np.ndarray, level: float) -> tuple[float, float]:
+    """The range that holds the central share ``level`` of the defined values."""
+    defined = values[~np.isnan(values)]
+    if not len(defined):
+        return float("nan"), float("nan")
+    low, high = np.quantile(defined, [(1 - level) / 2, (1 + level) / 2]).tolist()
+    return low, high
+
+
+class _Hits(NamedTuple):
+    """A class's true positives at one IoU threshold."""
+
+    matches: np.ndarray  # (H,) their places among the class's matches
+    excused_images: np.ndarray  # the image of each match that saves a detection from being false
+    excused_so_far: np.ndarray  # (H,) how many of those stand at or before each hit
+
+
+class _WeighableClass:
+    """One class's rows reduced to their images, which is all that a draw's AP depends on."""
+
+    def __init__(self, card: Scorecard, place: int, object_images: np.ndarray) -> None:
+        detections, matches = card.records.detections, card.records.matches
+        rows, matched = card.detection_rows(place), card.match_rows(place)
+        at = matches.detections[matched] - rows.start  # (K,)
+        images, in_range = detections.images[rows], detections.in_range[rows, 0]  # (D,)
+        self.rules = card.rules
+        self.object_images = object_images
+        self.match_images = images[at]  # (K,)
+        self.in_range_images = images[in_range]
+        self.in_range_so_far = np.cumsum(in_range)[at]  # (K,)
+        self.width = max(len(images), len(at), len(object_images))
+        self.by_threshold = []
+        for outcomes in matches.outcomes[matched, 0].T:
+            hits, excused = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
+            self.by_threshold.append(_Hits(hits, self.match_images[excused], np.cumsum(excused)[hits]))
+
+    def ap(self, weights: np.ndarray) -> np.ndarray:
+        """(B,) AP under the weights (B, I), averaged over the IoU thresholds."""
+        objects = weights[:, self.object_images].sum(axis=1)  # (B,)
+        # Detections after the last match do not touch the AP.
+        leading = self.in_range_images[: self.in_range_so_far.max(initial=0)]
+        in_range = running_total(weights, leading, self.in_range_so_far)  # (B, K)
+        total = np.zeros(len(weights))
+        for one in self.by_threshold:
+            hits = np.cumsum(weights.take(self.match_images[one.matches], axis=1), axis=1)  # (B, H)
+            excused = running_total(weights, one.excused_images, one.excused_so_far)  # (B, H)
+            counted = hits + in_range.take(one.matches, axis=1) - excused  # (B, H)
+            total += average_precision(hits, counted, objects, self.rules.recall_grid)
+        if self.rules.scores_absent_classes and not objects.all():
+            total[(objects == 0) & (self._false_positives(weights) > 0)] = 0
+        return total / len(self.by_threshold)
+
+    def _false_positives(self, weights: np.ndarray) -> np.ndarray:
+        excused = weights[:, self.by_threshold[0].excused_images].sum(axis=1)
+        return weights[:, self.in_range_images].sum(axis=1) - excused
+
+
+def _weighable_classes(card: Scorecard) -> list[_WeighableClass]:
+    objects = card.records.objects
+    counted = np.flatnonzero(objects.counted[:, 0])
+    by_class = objects.images[counted[np.argsort(card.object_places[counted], kind="stable")]]
+    object_images = np.split(by_class, np.cumsum(card.object_counts[:, 0]))
+    return [_WeighableClass(card, place, object_images[place]) for place in range(len(card.keys))]

@@ -1,0 +1,123 @@
+"""TIDE's six kinds of error (Bolya et al., 2020), and the AP that each costs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..protocol import BACKGROUND_IOU
+from ..scoring.matching import Matching
+from ..scoring.precision import average_precision, mean_of_defined
+from ..table import ShownAsTable, Table, figure
+from .questions import best_claims, detection_places, diagnostic, passes, setting
+
+KINDS = ("classification", "localization", "both", "duplicate", "background", "missed")
+CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(KINDS))
+NO_ERROR = -1
+
+
+@dataclass(frozen=True, repr=False)
+class Errors(ShownAsTable):
+    """What each kind of error costs. The costs are measured one at a time, so they do not add up.
+
+    Attributes
+    ----------
+    mean_ap : float
+        The mean AP of this matching, before any fix.
+    by_class : Table
+        Columns class, AP, and the AP lost to each kind.
+    """
+
+    mean_ap: float
+    by_class: Table
+    _ap_lost: tuple[float, ...]
+    _counts: tuple[int, ...]
+
+    @property
+    def ap_lost(self) -> dict[str, float]:
+        """By kind, how far the mean AP would rise if those errors alone were fixed."""
+        return dict(zip(KINDS, self._ap_lost))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """By kind, how many errors there are."""
+        return dict(zip(KINDS, self._counts))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the AP lost to each kind, and return the Axes."""
+        from ..report.diagnosis import plot_errors
+
+        return plot_errors(self, ax)
+
+    def _table(self) -> Table:
+        rows = zip(KINDS, self._ap_lost, self._counts)
+        notes = [f"mAP {figure(self.mean_ap)} before any fix; by_class has the AP lost in each class"]
+        return Table(["error", "AP lost", "errors"], rows, self.by_class.title, notes)
+
+
+def error_kinds(matching: Matching) -> np.ndarray:
+    """(D,) each false positive's kind, by the first test that it meets; NO_ERROR for other detections."""
+    own, other = diagnostic(matching.card.records.detections.overlaps, "errors()").T
+    tests = {
+        NO_ERROR: ~matching.false_positives,
+        LOCALIZATION: (own >= BACKGROUND_IOU) & (own <= matching.iou),
+        CLASSIFICATION: passes(matching, other),
+        # A false positive with such an overlap can only have found its object taken.
+        DUPLICATE: passes(matching, own),
+        BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
+    }
+    return np.select(list(tests.values()), list(tests), default=BOTH)
+
+
+def errors(matching: Matching) -> Errors:
+    card, kinds = matching.card, error_kinds(matching)
+    rescuers, rescued = _rescues(matching, kinds)
+    missed = matching.counted_objects & (matching.found_by < 0)  # (G,)
+    missed[rescued] = False
+
+    fixed = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
+    for kind in range(len(KINDS)):
+        # A fix turns a rescuer into a hit on its object, and drops the other errors of the kind.
+        mended = kinds[rescuers] == kind
+        places, hits = detection_places(matching), matching.true_positives.copy()
+        places[rescuers[mended]] = card.object_places[rescued[mended]]
+        hits[rescuers[mended]] = True
+        rows = np.flatnonzero(hits | (matching.false_positives & (kinds != kind)))
+        if kind == CLASSIFICATION:
+            detections = card.records.detections
+            rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows], places[rows]))]
+        objects = matching.object_counts
+        if kind == MISSED:
+            objects = objects - np.bincount(card.object_places[missed], minlength=len(objects))
+        fixed[kind] = _class_ap(matching, places[rows], hits[rows], objects)
+
+    mean_ap = mean_of_defined(matching.ap)
+    counts = (*np.bincount(kinds[kinds != NO_ERROR], minlength=MISSED).tolist(), int(missed.sum()))
+    by_class = zip(card.keys, matching.ap.tolist(), *(fixed - matching.ap).tolist())
+    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting(matching)}")
+    return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed), counts)
+
+
+def _rescues(matching: Matching, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The detections that a better box or class would turn into hits, and their objects: one each."""
+    nearest = diagnostic(matching.card.records.detections.nearest, "errors()")
+    rows = np.flatnonzero((kinds == LOCALIZATION) | (kinds == CLASSIFICATION))
+    objects = np.where(kinds[rows] == LOCALIZATION, nearest[rows, 0], nearest[rows, 1])
+    free = matching.counted_objects[objects] & (matching.found_by[objects] < 0)
+    return best_claims(matching, rows[free], objects[free])
+
+
+def _class_ap(matching: Matching, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    """(C,) AP of counted detections that are in order of class, then rank."""
+    rules = matching.card.rules
+    starts = np.searchsorted(places, np.arange(len(objects) + 1))
+    ap = np.empty(len(objects))
+    for place in range(len(ap)):
+        counted = np.flatnonzero(hits[starts[place] : starts[place + 1]])[None] + 1  # (1, K)
+        found = np.arange(1, counted.size + 1)[None]  # (1, K)
+        ap[place] = average_precision(found, counted, objects[place : place + 1], rules.recall_grid)[0]
+    if rules.scores_absent_classes:
+        ap[(objects == 0) & (np.diff(starts) > 0)] = 0
+    return ap

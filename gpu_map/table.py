@@ -1,0 +1,179 @@
+"""Rows that read well in a terminal, in Jupyter and in pandas."""
+
+from __future__ import annotations
+
+import html
+import keyword
+import math
+import re
+import unicodedata
+from collections import namedtuple
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Iterable, Iterator, Sequence
+
+from .extras import require
+
+# Enough for COCO's classes.
+_ROWS_AT_A_GLANCE = 100
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Table(Sequence[Any]):
+    """An immutable sequence of named tuples. ``print`` shows every row; ``repr`` elides a long table.
+
+    A row's fields are the columns in lower case, with ``_`` for a space and after a keyword.
+
+    Examples
+    --------
+    >>> table = Table(["class", "best F1"], [("cat", 0.75), ("zebra", 0.5)])
+    >>> table
+    class  best F1
+    cat     0.7500
+    zebra   0.5000
+    >>> table[0]
+    Row(class_='cat', best_f1=0.75)
+    """
+
+    columns: tuple[str, ...]
+    rows: tuple[Any, ...]
+    title: str
+    notes: tuple[str, ...]
+
+    def __init__(
+        self,
+        columns: Sequence[str],
+        rows: Iterable[Iterable[Any]],
+        title: str = "",
+        notes: Iterable[str] = (),
+    ) -> None:
+        named = tuple(map(_row_type(tuple(columns))._make, rows))
+        vars(self).update(columns=tuple(columns), rows=named, title=title, notes=tuple(notes))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Table(self.columns, self.rows[index], self.title)
+        return self.rows[index]
+
+    def __str__(self) -> str:
+        return self._to_text(None)
+
+    def __repr__(self) -> str:
+        return self._to_text(_ROWS_AT_A_GLANCE)
+
+    def _repr_html_(self) -> str:
+        return self.to_html(_ROWS_AT_A_GLANCE)
+
+    def to_html(self, max_rows: int | None = None) -> str:
+        """An HTML fragment with all text escaped. Past ``max_rows``, the middle is left out."""
+        (header, *body), notes = self._cells(max_rows)
+        sides = ["right" if numeric else "left" for numeric in self._numeric_columns()]
+
+        def row(tag: str, cells: list[str]) -> str:
+            pairs = zip(sides, map(html.escape, cells))
+            return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
+
+        return "\n".join(
+            [
+                # Without the last two classes, Jupyter typesets a name such as $x$.
+                '<div class="gpu-map-table tex2jax_ignore mathjax_ignore">',
+                *([f"<p><strong>{html.escape(self.title)}</strong></p>"] if self.title else []),
+                f"<table><thead><tr>{row('th', header)}</tr></thead><tbody>",
+                *(f"<tr>{row('td', cells)}</tr>" for cells in body),
+                "</tbody></table>",
+                *([f"<p>{'<br>'.join(map(html.escape, notes))}</p>"] if notes else []),
+                "</div>",
+            ]
+        )
+
+    def to_dataframe(self) -> Any:
+        """The rows as a pandas DataFrame, unrounded."""
+        pandas = require("pandas", "notebook", "to_dataframe()")
+        return pandas.DataFrame(list(map(tuple, self.rows)), columns=list(self.columns))
+
+    def _to_text(self, max_rows: int | None) -> str:
+        grid, notes = self._cells(max_rows)
+        widths = [max(map(_width, column)) for column in zip(*grid)]
+        numeric = self._numeric_columns()
+        lines = ["  ".join(map(_padded, cells, widths, numeric)).rstrip() for cells in grid]
+        blocks = [[_printable(self.title)], lines, map(_printable, notes)]
+        return "\n\n".join(filter(None, map("\n".join, blocks)))
+
+    def _cells(self, max_rows: int | None) -> tuple[list[list[str]], tuple[str, ...]]:
+        """The header and the rows as text, and the notes to go under them."""
+        rows, notes = self.rows, self.notes
+        if max_rows is not None and len(rows) > max_rows:
+            tail = max_rows // 2
+            notes = (f"{len(rows) - max_rows:,} of {len(rows):,} rows are not shown.", *notes)
+            rows = (*rows[: max_rows - tail], ["..."] * len(self.columns), *rows[len(rows) - tail :])
+        return [list(map(_cell, row)) for row in (self.columns, *rows)], notes
+
+    def _numeric_columns(self) -> list[bool]:
+        return [all(isinstance(row[at], Real) for row in self.rows) for at in range(len(self.columns))]
+
+
+class ShownAsTable:
+    """Gives a value the text, HTML and DataFrame of its table."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return str(self._table())
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+    def to_dataframe(self) -> Any:
+        """The table as a pandas DataFrame, unrounded."""
+        return self._table().to_dataframe()
+
+
+def figure(value: float) -> str:
+    """A number as tables show it."""
+    if math.isnan(value):
+        return "n/a"
+    return f"{value:.4f}" if abs(value) < 1e6 else f"{value:.4g}"
+
+
+@lru_cache(maxsize=64)
+def _row_type(columns: tuple[str, ...]) -> Any:
+    words = [re.sub(r"\W+", "_", column.lower()).strip("_") for column in columns]
+    fields = [f"{word}_" if keyword.iskeyword(word) else word for word in words]
+    row_type: Any = namedtuple("Row", fields, rename=True)  # type: ignore[misc]
+    # A class made at run time cannot be pickled by name.
+    row_type.__reduce__ = lambda row: (_row, (columns, tuple(row)))
+    return row_type
+
+
+def _row(columns: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _row_type(columns)._make(values)
+
+
+def _cell(value: Any) -> str:
+    return figure(value) if isinstance(value, float) else _printable(str(value))
+
+
+def _printable(text: str) -> str:
+    """Spell out control characters, which would otherwise steer a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _width(text: str) -> int:
+    """Columns on a terminal: two for a wide character, none for a combining one."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def _padded(text: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - _width(text))
+    return padding + text if to_the_right else text + padding
