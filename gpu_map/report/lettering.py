@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.legend import Legend
 
@@ -36,7 +35,7 @@ def as_typed(*texts: str) -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": [*families, *sorted(filter(None, fallbacks))]}
 
 
-def add_legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[str], **options: Any) -> Legend:
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **options: Any) -> Legend:
     """A legend that keeps every label. Left alone, matplotlib drops those that start with an underscore."""
     legend = ax.legend(handles, ["-"] * len(handles), **{"frameon": False, "fontsize": 9, **options})
     for text, label in zip(legend.get_texts(), labels):

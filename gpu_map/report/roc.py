@@ -13,7 +13,7 @@ from ..scoring.scorecard import ClassKey
 from .lettering import add_legend, printable
 from .outputs import file_stems, writable_folder
 from .steps import envelope_steps
-from .style import BLUE, dress_curves, figure_text
+from .style import BLUE, dress_curves, figure_text, shade
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,13 +42,12 @@ def roc_figure(key: ClassKey, recall: Any, precision: Any, ap: float) -> Figure:
 
     recall, precision = np.asarray(recall, np.float64), np.asarray(precision, np.float64)
     if recall.ndim != 1 or recall.shape != precision.shape:
-        raise ValueError(
-            f"recall and precision must be 1-D and equally long, got shapes {recall.shape} and {precision.shape}"
-        )
+        shapes = f"{recall.shape} and {precision.shape}"
+        raise ValueError(f"recall and precision must be 1-D and equally long, got shapes {shapes}")
     figure = Figure(figsize=(6.4, 4.8))
     ax = figure.add_axes((0.1, 0.11, 0.86, 0.81))  # fixed: a layout engine would draw everything twice
     dress_curves(ax, printable(key))
-    ax.fill_between(*envelope_steps(recall, precision), step="pre", color=BLUE, alpha=0.12, linewidth=0)
+    shade(ax, *envelope_steps(recall, precision))
     lines = ax.plot(recall, precision, color=BLUE, linewidth=1.6, marker="o" if len(recall) == 1 else "")
     add_legend(ax, lines, [f"AP = {figure_text(float(ap))}"], loc="lower left", fontsize=11)
     return figure

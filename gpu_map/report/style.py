@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +19,23 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, "#12a5b8", "#d957a4", "#8c5a3c", "#
 GRID = "#8a919e33"  # translucent, to suit light and dark styles alike
 
 
-def new_figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float, layout: str = "constrained") -> Figure:
     """A pyplot figure, so that ``plt.show()`` and notebooks find it."""
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    return pyplot.figure(figsize=(width, height), layout=layout)
+
+
+def shown_once(figure: Figure) -> Figure:
+    """Jupyter shows a cell's value and then every open figure, so close this one when it is shown."""
+    vars(figure)["_repr_mimebundle_"] = partial(_close_if_inline, figure)
+    return figure
+
+
+def _close_if_inline(figure: Figure, **_: Any) -> None:
+    from matplotlib import pyplot
+
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure)
 
 
 def axes_for(ax: Any, width: float, height: float) -> Axes:
@@ -51,6 +65,11 @@ def dress_curves(ax: Axes, title: str) -> None:
     """Dress the Axes for precision against recall."""
     dress(ax, title, "Recall", "Precision")
     ax.set(xlim=(0, 1.005), ylim=(0, 1.02))
+
+
+def shade(ax: Axes, recall: np.ndarray, precision: np.ndarray) -> None:
+    """Tint the area under an envelope's steps."""
+    ax.fill_between(recall, precision, step="pre", color=BLUE, alpha=0.12, linewidth=0)
 
 
 def say_empty(ax: Axes, message: str) -> None:
