@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .result import Result, merge
+from .evaluation import evaluate
+from .result import Result, compare, load, merge
 
 if TYPE_CHECKING:
     from .metric import COCOMApMetric, MApMetric, VOC07MApMetric
 
 __version__ = "0.1.0"
-__all__ = ["COCOMApMetric", "MApMetric", "Result", "VOC07MApMetric", "merge"]
+__all__ = ["COCOMApMetric", "MApMetric", "Result", "VOC07MApMetric", "compare", "evaluate", "load", "merge"]
 
 # These import MXNet, which a saved result must open without.
 _LAZY = {"COCOMApMetric": "metric", "MApMetric": "metric", "VOC07MApMetric": "metric"}

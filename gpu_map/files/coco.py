@@ -39,7 +39,7 @@ def parse(
 ) -> Dataset:
     """A ground-truth dict and a list of results, as one dataset."""
     known = parse_truth(truth, sources[0])
-    chosen = chosen_images(image_set, known.image_ids)
+    chosen = chosen_images(image_set, Index(known.image_ids))
     image_ids = np.array(known.image_ids, None if known.image_ids else np.int64)
     detections = parse_results(results, known, sources[1])
     return narrowed(Dataset(known.class_names, image_ids, known.objects, detections), chosen)
@@ -48,7 +48,7 @@ def parse(
 def parse_truth(truth: Any, source: str = "truth") -> Truth:
     """Read a dict with ``images``, ``categories`` and ``annotations``, such as pycocotools' ``dataset``."""
     if isinstance(truth, list):
-        raise ValueError(f"{source}: is a list, as results are. Are the arguments swapped? {ARGUMENT_ORDER}")
+        raise ValueError(f"{source}: is a list, as results are. {ARGUMENT_ORDER}")
     for key in ("images", "categories", "annotations"):
         if not isinstance(truth, dict) or key not in truth:
             raise ValueError(f"{source}: is not COCO ground truth: it has no {key!r}")
@@ -76,9 +76,7 @@ def parse_truth(truth: Any, source: str = "truth") -> Truth:
 def parse_results(results: Any, truth: Truth, source: str = "detections") -> Rows:
     """Read a list of dicts with ``image_id``, ``category_id``, ``bbox`` and ``score``."""
     if isinstance(results, dict) and "annotations" in results:
-        raise ValueError(
-            f"{source}: has 'annotations', as ground truth does, and results are a plain list. {ARGUMENT_ORDER}"
-        )
+        raise ValueError(f"{source}: looks like ground truth, and results are a plain list. {ARGUMENT_ORDER}")
     entries = _Entries(results, source, "")
     positions = entries.positions("image_id", truth.image_ids, "images")
     classes = entries.positions("category_id", truth.category_ids, "categories")
@@ -95,7 +93,9 @@ def _classes(categories: _Entries) -> tuple[list[int | str], tuple[str, ...]]:
             categories.fail(row, "id", f"{shown(id_)} is both {shown(names[id_])} and {shown(name)}")
         if len(names) > MAX_CLASS_ID + 1:
             categories.fail(row, "id", f"too many categories: the limit is {MAX_CLASS_ID + 1:,}")
-    ids, uses = sorted(names), Counter(names.values())
+    # Among ids in quotes, "2" still comes before "18".
+    ids = sorted(names, key=lambda id_: (len(id_) if isinstance(id_, str) else 0, id_))
+    uses = Counter(names.values())
     distinct = tuple(names[id_] if uses[names[id_]] == 1 else f"{names[id_]} (id {id_})" for id_ in ids)
     if len(set(distinct)) < len(ids):
         raise ValueError(f"{categories.source}: categories: the names repeat, even with their ids added")

@@ -6,7 +6,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-ARGUMENT_ORDER = "The ground truth comes first, then the detections."
+ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
 
 
 class Rows(NamedTuple):
@@ -50,7 +50,8 @@ class Batches(Sequence):
         self._tables = [
             _ByImage(rows, len(dataset.image_ids)) for rows in (dataset.objects, dataset.detections)
         ]
-        self._runs = _runs(*(table.bytes_by_image for table in self._tables), max_bytes)
+        label_bytes, pred_bytes = (table.bytes_by_image for table in self._tables)
+        self._runs = _runs(label_bytes, pred_bytes, max_bytes)
 
     def __len__(self) -> int:
         return len(self._runs)

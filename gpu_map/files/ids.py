@@ -26,21 +26,26 @@ _CLASS_FLAG = re.compile(r"\s(-1|0|1)$")
 class Index:
     """Finds an id's position, also where it is spelt another way that fits no other id.
 
-    >>> index = Index(["000042", "cat"])
+    ``file_names`` says that the ids are the names of pictures, without folder and extension.
+
+    >>> index = Index(["000042", "cat"], file_names=True)
     >>> index.find("000042"), index.find(42), index.find("images/Cat.jpg"), index.find("dog")
     (0, 0, 1, None)
     """
 
-    def __init__(self, ids: Sequence[int | str]) -> None:
-        self._ids = ids
+    def __init__(self, ids: Sequence[int | str], file_names: bool = False) -> None:
+        self._ids, self._file_names = ids, file_names
         self._exact: dict[Any, int | None] = {id_: position for position, id_ in enumerate(ids)}
+
+    def __len__(self) -> int:
+        return len(self._ids)
 
     def find(self, id_: Any) -> int | None:
         if isinstance(id_, bool) or not isinstance(id_, (str, int, Real)):
             return None
         if id_ not in self._exact:
             spelling = _plain(id_)
-            if spelling not in self._by_spelling and _PICTURE.search(spelling):
+            if self._file_names and spelling not in self._by_spelling and _PICTURE.search(spelling):
                 spelling = _plain(_PICTURE.sub("", re.split(r"[/\\]", spelling)[-1]))
             self._exact[id_] = self._by_spelling.get(spelling)
         return self._exact[id_]
@@ -60,10 +65,10 @@ def _plain(id_: Any) -> str:
     return (whole[1].lstrip("0") or "0") if whole else text
 
 
-def chosen_images(image_set: ImageSet | None, image_ids: Sequence[int | str]) -> np.ndarray:
+def chosen_images(image_set: ImageSet | None, index: Index) -> np.ndarray:
     """The (I,) mask of the images in a file with an id on each line, or in a list. None chooses all."""
     if image_set is None:
-        return np.ones(len(image_ids), bool)
+        return np.ones(len(index), bool)
     if isinstance(image_set, (str, os.PathLike)):
         source = os.fspath(image_set)
         entries: list[tuple[str, Any]] = [(f"line {n}", line) for n, line in read_lines(Path(image_set))]
@@ -71,7 +76,7 @@ def chosen_images(image_set: ImageSet | None, image_ids: Sequence[int | str]) ->
         source, entries = "image_set", [(f"item {n}", id_) for n, id_ in enumerate(image_set)]
     else:
         raise TypeError(f"image_set must be a path or a list of image ids, got {type(image_set).__name__}")
-    index, chosen = Index(image_ids), np.zeros(len(image_ids), bool)
+    chosen = np.zeros(len(index), bool)
     for place, entry in entries:
         position = index.find(entry)
         if position is None and isinstance(entry, str):

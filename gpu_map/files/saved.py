@@ -66,7 +66,7 @@ def rules_as_json(rules: Rules) -> dict[str, Any]:
 
 def _rules_from_json(options: dict[str, Any]) -> Rules:
     if options["protocol"] == "coco":
-        ranges = {
+        ranges: dict[str, Any] = {
             name: tuple(math.inf if end is None else end for end in ends)
             for name, ends in options["area_ranges"].items()
         }

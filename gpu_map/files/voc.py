@@ -29,12 +29,13 @@ def read(
     """An image's id is its annotation's file name. Classes are sorted by name, unless they are given."""
     annotations, results_files = _annotation_files(truth), _results_files(results)
     image_ids, paths = list(annotations), list(annotations.values())
-    chosen = chosen_images(image_set, image_ids)
+    images = Index(image_ids, file_names=True)
+    chosen = chosen_images(image_set, images)
     objects = _read_annotations(paths, chosen, skip_others=class_names is not None)
     if class_names is None:
         class_names = _names_in(objects, truth)
     object_rows = _object_rows(objects, paths, class_names)
-    detections, missing = _detection_rows(results_files, Index(image_ids), class_names)
+    detections, missing = _detection_rows(results_files, images, class_names)
     if missing:
         warnings.warn(
             f"{results} has no results file for {shown(missing)}; those classes have no detections.",
@@ -59,7 +60,7 @@ def _annotation_files(folder: Path) -> dict[str, Path]:
             raise ValueError(f"{path}: is the same image as {files[path.stem].name}; keep one of them")
     if not files:
         swapped = any(_RESULTS_NAME.fullmatch(path.stem) for path in _files_in(folder, ".txt"))
-        hint = f", but results. Are the arguments swapped? {ARGUMENT_ORDER}" if swapped else ""
+        hint = f", but results. {ARGUMENT_ORDER}" if swapped else ""
         raise ValueError(f"{folder}: holds no .xml annotations{hint}")
     return files
 
@@ -71,7 +72,7 @@ def _results_files(folder: Path) -> list[tuple[str, Path]]:
     if not files:
         hint = f", but annotations. {ARGUMENT_ORDER}" if _files_in(folder, ".xml") else ""
         raise ValueError(f"{folder}: holds no {_RESULTS_EXAMPLE} files{hint}")
-    return files
+    return sorted(files, key=lambda file: file[0].casefold())
 
 
 def _read_annotations(paths: Sequence[Path], chosen: np.ndarray, skip_others: bool) -> list[list[Object]]:
@@ -129,7 +130,7 @@ def _detection_rows(
             continue
         if class_id is None:
             raise ValueError(
-                f"{path}: class {shown(name)} is not in the ground truth, which has {shown(list(class_names))}. "
+                f"{path}: class {shown(name)} is not among the ground truth's {shown(class_names)}. "
                 "If it is a class without objects, list the classes (class_names, --classes)."
             )
         if file_of.setdefault(class_id, path) != path:

@@ -1,0 +1,100 @@
+"""Small generated sets of files, and ways to compare results."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(__file__).parent / "data"
+ROOT = Path(__file__).parents[2]
+
+
+def coco_sample(seed, num_images=12):
+    """Ground truth and results with gaps in the ids, crowds, tied scores and sides that round badly."""
+    rng = np.random.RandomState(seed)
+    image_ids = (rng.permutation(num_images) * 7 + 3).tolist()
+    categories = [{"id": 18, "name": "dog"}, {"id": 1, "name": "person"}, {"id": 90, "name": "tv/monitor"}]
+    annotations, results = [], []
+    for image_id in image_ids:
+        for _ in range(rng.randint(6)):
+            box = np.append(rng.randint(0, 300, 2) / 10, rng.choice([8.1, 32, 32, 60.7, 96, 120.3], 2))
+            shared = {"image_id": image_id, "category_id": int(rng.choice([1, 18, 90]))}
+            extra = {"area": box[2] * box[3] * rng.choice([1, 0.6]), "iscrowd": int(rng.rand() < 0.15)}
+            annotations.append({"id": len(annotations) + 1, **shared, "bbox": box.tolist(), **extra})
+            for _ in range(rng.randint(4)):
+                found = box * [1, 1, rng.choice([1, 1, 0.5, 0.75]), 1] + [
+                    rng.choice([0, 0, 2.3, 40.1]),
+                    0,
+                    0,
+                    0,
+                ]
+                results.append({**shared, "bbox": found.tolist(), "score": rng.randint(1, 9) / 8})
+        results.append({"image_id": image_id, "category_id": 1, "bbox": [9.9, 0.1, 32, 32], "score": 0.25})
+    rng.shuffle(results)
+    images = [{"id": image_id} for image_id in image_ids]
+    return {"info": {}, "images": images, "categories": categories, "annotations": annotations}, results
+
+
+def write_coco(folder, truth, results):
+    paths = folder / "truth.json", folder / "results.json"
+    for path, document in zip(paths, (truth, results)):
+        path.write_text(json.dumps(document, indent=1))
+    return paths
+
+
+def annotation(*objects):
+    """XML for objects given as (name, xmin, ymin, xmax, ymax, difficult)."""
+    template = (
+        "\t<object>\n\t\t<name>{}</name>\n\t\t<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax>"
+        "<ymax>{}</ymax></bndbox>\n\t\t<difficult>{}</difficult>\n\t</object>\n"
+    )
+    body = "".join(template.format(*row) for row in objects)
+    return f"<annotation>\n\t<owner><name>someone</name></owner>\n{body}</annotation>\n"
+
+
+# By hand. dog: a hit, a false positive, a hit, and one on a difficult box. cat: a hit, a miss.
+VOC_AP = {"cat": 1 / 2, "dog": (1 + 2 / 3) / 2}
+VOC_FILES = {
+    "Annotations/000001.xml": annotation(("dog", 10, 10, 49, 49, 0), ("cat", 60, 60, 99, 99, 0)),
+    "Annotations/000002.xml": annotation(("dog", 10, 10, 19, 19, 0), ("dog", 50, 50, 89, 89, 1)),
+    "Annotations/000003.xml": annotation(),
+    "Annotations/000004.xml": annotation(("cat", 5, 5, 30, 30, 0)),
+    "results/comp4_det_test_cat.txt": "000001 0.6 60 60 99 99\n",
+    "results/comp4_det_test_dog.txt": (
+        "000002 0.7 10 10 19 14\n"  # IoU is 0.5 only where 1 is added
+        "000001 0.9 10.5 10 49 49\n"
+        "000002 0.95 50 50 89 89\n"
+        "000003 0.8 1 1 20 20\n"
+    ),
+    "test.txt": "000001\n000002\n000003\n000004\n",
+}
+
+
+def write_voc(folder, files=VOC_FILES):
+    """Write text or bytes by name. Return the annotations' folder, the results' and the image set."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / "Annotations", folder / "results", folder / "test.txt"
+
+
+def assert_identical(a, b):
+    """Two results have the same rules, names and records, bit for bit."""
+    assert (a.rules, a.class_names) == (b.rules, b.class_names)
+    ours, theirs = a._card.records, b._card.records
+    assert (ours.has_ids, ours.image_ids.tolist()) == (theirs.has_ids, theirs.image_ids.tolist())
+    for table in ("detections", "objects", "matches"):
+        for x, y in zip(getattr(ours, table), getattr(theirs, table)):
+            np.testing.assert_array_equal(x, y)
+    for figures in ("ap", "stats"):
+        x, y = (np.array(list(getattr(result, figures).values())) for result in (a, b))
+        assert x.tobytes() == y.tobytes()
+
+
+def run_python(*arguments, **options):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.run([sys.executable, *map(str, arguments)], env=environment, text=True, **options)
