@@ -150,10 +150,9 @@ def figure(value: float) -> str:
 def _row_type(columns: tuple[str, ...]) -> Any:
     words = [re.sub(r"\W+", "_", column.lower()).strip("_") for column in columns]
     fields = [f"{word}_" if keyword.iskeyword(word) else word for word in words]
-    row_type: Any = namedtuple("Row", fields, rename=True)  # type: ignore[misc]
     # A class made at run time cannot be pickled by name.
-    row_type.__reduce__ = lambda row: (_row, (columns, tuple(row)))
-    return row_type
+    methods = {"__slots__": (), "__reduce__": lambda row: (_row, (columns, tuple(row)))}
+    return type("Row", (namedtuple("Row", fields, rename=True),), methods)
 
 
 def _row(columns: tuple[str, ...], values: tuple[Any, ...]) -> Any:

@@ -36,7 +36,7 @@ def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
     if column is None:
         raise ValueError(
             f"{question} needs the boxes and their overlaps, which this result does not hold. "
-            "Evaluate with diagnostics=True (--diagnostics on the command line), in every part that is merged."
+            "Evaluate with diagnostics=True (or --diagnostics), in every part that is merged."
         )
     return column
 
@@ -65,7 +65,7 @@ def detection_places(matching: Matching) -> np.ndarray:
 
 
 def best_claims(matching: Matching, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where detections ``rows`` claim ``objects``, the best-scored claimant of each object, and that object."""
+    """Of detections ``rows`` that claim ``objects``, each object's best-scored one, and that object."""
     order = np.argsort(-matching.card.records.detections.scores[rows], kind="stable")
     claimed, first = np.unique(objects[order], return_index=True)
     return rows[order[first]], claimed

@@ -120,7 +120,7 @@ def _for_precision(
 def _resampled_bound(
     matching: Matching, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
 ) -> np.ndarray:
-    """(S,) the precision that a share ``confidence`` of the draws reach, with each length of ``rows`` kept."""
+    """(S,) the precision that a share ``confidence`` of draws reach, for each length of ``rows`` kept."""
     records, rows = matching.card.records, rows[: lengths[-1]]
     images, is_hit = records.detections.images[rows], matching.true_positives[rows]
     hit_images, hit_lengths = images[is_hit], np.cumsum(is_hit)[lengths - 1]
