@@ -46,8 +46,9 @@ bench: $(BENCH)/ready ## Time the metrics beside their peers
 fuzz: $(DEV)/ready ## Compare with the references on random scenes, and feed the readers damaged files
 	$(DEV)/bin/python -m tests.fuzz $(ARGS)
 
-horovod: $(HOROVOD)/ready ## Build Horovod, and validate in shards on two workers
-	$(HOROVOD)/bin/horovodrun --gloo -np 2 -H localhost:2 --network-interface lo \
+horovod: $(HOROVOD)/ready ## Build Horovod, test gather under it, and validate in shards
+	$(HOROVOD)/bin/python -m pytest -q tests/test_distributed.py -k horovod
+	OMP_NUM_THREADS=1 $(HOROVOD)/bin/horovodrun --gloo -np 2 -H localhost:2 --network-interface lo \
 		$(HOROVOD)/bin/python -m examples.validate_sharded --horovod --check $(ARGS)
 
 matrix: $(addsuffix /ready,$(PYTHONS) $(MXNETS)) ## Test on Python 3.8 and 3.12, and MXNet 1.6 and 2.0.0b1
@@ -82,9 +83,13 @@ $(addsuffix /ready,$(DEMO) $(DEV) $(BENCH) $(NOTEBOOKS)): setup.py
 
 # Horovod compiles against the MXNet that is installed, so it is built last and without isolation.
 # That takes minutes, so a change to setup.py does not repeat it.
-$(HOROVOD)/ready:
+$(HOROVOD)/built:
 	@.ci/make-venv $(@D)
 	$(INSTALL) -e ".[cpu]" "setuptools<80" wheel packaging "cmake<4"
 	PATH="$(CURDIR)/$(@D)/bin:$$PATH" HOROVOD_WITH_MXNET=1 HOROVOD_WITH_GLOO=1 HOROVOD_WITHOUT_MPI=1 \
 		$(INSTALL) --no-build-isolation --no-cache-dir horovod==0.28.1
+	@touch $@
+
+$(HOROVOD)/ready: $(HOROVOD)/built setup.py
+	$(INSTALL) -e ".[cpu,bench]" pytest
 	@touch $@

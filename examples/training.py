@@ -9,11 +9,12 @@ from typing import Any, Iterator
 
 import numpy as np
 
+import gpu_map
 from gpu_map.device.runtime import mx
 from gpu_map.progress import progress
 
-from .shapes import Shapes, training_set
-from .ssd import SSD, detect, new_network, targets
+from .shapes import CLASS_NAMES, Shapes, training_set, validation_set
+from .ssd import SSD, best_context, detect, new_network, targets
 
 EPOCHS = 12
 BATCH_SIZE = 32
@@ -60,6 +61,13 @@ def trained_network(ctx: Any, epoch: int = EPOCHS) -> SSD:
             save_checkpoint(net, finished)
     net.load_parameters(str(_checkpoint(epoch, EPOCHS)), ctx)
     return net
+
+
+def demo_result(epoch: int = EPOCHS) -> gpu_map.Result:
+    """The validation result of the demo's detector after that epoch, with diagnostics."""
+    ctx, metric = best_context(), gpu_map.MApMetric(class_names=CLASS_NAMES, diagnostics=True)
+    validate(trained_network(ctx, epoch), validation_set(), metric, ctx)
+    return metric.result()
 
 
 def save_checkpoint(net: SSD, epoch: int, epochs: int = EPOCHS) -> None:
