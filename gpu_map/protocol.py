@@ -161,19 +161,24 @@ def checked_class_names(names: Any) -> tuple[str, ...] | None:
     return tuple(map(str, names))
 
 
-def whole_number(value: Any, argument: str, least: int) -> int:
+def whole_number(value: Any, argument: str, least: int | None) -> int:
     """Return ``value`` as an int, or raise if it is no integer or lies below ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{argument} must be an integer, got {value!r}")
-    if int(value) < least:
+    if least is not None and int(value) < least:
         raise ValueError(f"{argument} must be at least {least}, got {value}")
     return int(value)
 
 
-def _iou_threshold(value: Any, argument: str) -> float:
+def real_number(value: Any, argument: str) -> float:
+    """Return ``value`` as a float, or raise if it is no number."""
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{argument} must be a number in (0, 1], got {value!r}")
-    if not 0 < float(value) <= 1:
+        raise TypeError(f"{argument} must be a number, got {value!r}")
+    return float(value)
+
+
+def _iou_threshold(value: Any, argument: str) -> float:
+    if not 0 < real_number(value, argument) <= 1:
         raise ValueError(f"{argument} must lie in (0, 1], got {value}")
     return float(value)
 

@@ -52,6 +52,14 @@ def precision_at(
     return precision
 
 
+def curve_ap(recall: np.ndarray, precision: np.ndarray, recall_grid: np.ndarray | None) -> float:
+    """The AP of one curve that is given as ratios, not as counts."""
+    envelope = np.maximum.accumulate(np.append(precision, 0.0)[::-1])[::-1]
+    if recall_grid is None:
+        return float((np.diff(recall, prepend=0) * envelope[:-1]).sum())
+    return float(envelope[np.searchsorted(recall, recall_grid)].mean())
+
+
 def mean_of_defined(values: np.ndarray) -> float:
     """The mean without NaNs; NaN, and no warning, if nothing is left."""
     defined = values[~np.isnan(values)]

@@ -47,6 +47,19 @@ def statistics(card: Scorecard) -> list[Statistic]:
     return [Statistic(key, key[:2], *setting, mean_of_defined(values)) for key, *setting, values in lines]  # type: ignore
 
 
+def pycocotools_text(card: Scorecard) -> str:
+    """The summary under the default rules as pycocotools prints it, -1 for NaN, since scripts parse it."""
+    lines = []
+    for _, kind, iou, area, cap, value in statistics(card):
+        title = "Average Precision" if kind == "AP" else "Average Recall"
+        ious = "0.50:0.95" if iou is None else f"{iou:.2f}"
+        figure = -1 if np.isnan(value) else value
+        lines.append(
+            f" {title:18} ({kind}) @[ IoU={ious:9} | area={area:>6} | maxDets={cap:3} ] = {figure:.3f}"
+        )
+    return "\n".join(lines)
+
+
 def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
     """Precision (T, 101, C, A, M) and recall (T, C, A, M), for M caps."""
     rules = card.rules

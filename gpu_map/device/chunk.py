@@ -1,0 +1,129 @@
+"""One chunk, from its rows on the device to its records on the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import records
+from ..findings import Findings
+from ..protocol import COCORules, Rules
+from ..records import Records
+from . import coco, voc
+from .boxes import Boxes
+from .budget import Budget
+from .checks import Survey, faults, survey
+from .diagnostics import nearest_objects
+from .ranking import best_first
+from .runtime import NDArray, nd
+from .scene import Detections, Objects, Rows, Scene
+from .segments import segment_starts, where_true
+from .transfer import to_host
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Matches chunks under fixed rules."""
+
+    rules: Rules
+    diagnostics: bool
+    budget: Budget
+
+    @property
+    def lanes(self) -> int:
+        return len(self.rules.area_names) * len(self.rules.iou_thresholds)
+
+    def match(
+        self, preds: Rows | None, labels: Rows | None, image_ids: np.ndarray, has_ids: bool, score_dtype: str
+    ) -> tuple[Records, Findings]:
+        """None stands for no rows. A chunk with a fault gives no records."""
+        empty = Records.empty(self.rules, self.diagnostics)
+        of_preds, of_labels = survey(preds, labels)
+        fault = min([*faults(labels, of_labels, "labels"), *faults(preds, of_preds, "preds")], default=None)
+        findings = Findings(of_preds.tally, of_labels.tally, fault)
+        if fault is not None:
+            return empty, findings
+
+        scene, found, truth = None, empty.detections, empty.objects
+        if labels is not None:
+            objects = self._objects(labels)
+            truth = self._object_records(objects)
+        if preds is not None:
+            detections, ranks, order = self._detections(preds, of_preds)
+            found = self._detection_records(detections, ranks, score_dtype)
+            if labels is not None:
+                classes = max(of_preds.highest_class, of_labels.highest_class) + 1
+                scene = Scene(detections, objects, len(image_ids), classes, self.budget)
+            if self.diagnostics:
+                nearest, overlaps = nearest_objects(scene, self.rules, len(order))
+                boxes = to_host(nd.transpose(preds.corners).take(order))
+                boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
+                found = found._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
+        matches = empty.matches if scene is None else self._match_records(scene, empty.matches)
+        return Records(image_ids, found, truth, matches, has_ids), findings
+
+    def _objects(self, labels: Rows) -> Objects:
+        rules = self.rules
+        boxes = Boxes.from_corners(labels.corners, rules.pixel_offset, labels.box_areas)
+        if labels.flags is None or (not isinstance(rules, COCORules) and rules.use_difficult):
+            excused = nd.zeros_like(labels.classes)
+        else:
+            excused = labels.flags > 0
+        counted = (1 - excused).reshape((-1, 1))  # (G, 1)
+        if isinstance(rules, COCORules):
+            counted = counted * coco.within_ranges(
+                boxes.area if labels.areas is None else labels.areas, rules
+            )
+        return Objects(labels.images, labels.classes, excused, counted, boxes)
+
+    def _detections(self, preds: Rows, found: Survey) -> tuple[Detections, NDArray | None, NDArray]:
+        """The ranked detections that COCO's cap keeps, their ranks in their images, and their rows."""
+        boxes = Boxes.from_corners(preds.corners, self.rules.pixel_offset, preds.box_areas)
+        if found.tally.bad_boxes:
+            boxes = boxes.blanked(found.finite)
+        order = best_first(preds.classes, preds.scores)
+        detections = Detections(preds.images, preds.classes, preds.scores, boxes).take(order)
+        if not isinstance(self.rules, COCORules):
+            return detections, None, order
+        ranks = coco.ranks_in_image(detections)
+        kept = where_true(ranks < min(self.rules.max_dets[-1], len(order)))
+        if len(kept) == len(order):
+            return detections, ranks, order
+        return detections.take(kept), ranks.take(kept), order.take(kept)
+
+    def _object_records(self, objects: Objects) -> records.Objects:
+        return records.Objects(
+            to_host(objects.classes, "int32").astype(np.uint16),
+            to_host(objects.images, "int32"),
+            to_host(objects.counted, "uint8").view(bool),
+            to_host(nd.transpose(objects.boxes.columns[:4])) if self.diagnostics else None,
+        )
+
+    def _detection_records(
+        self, detections: Detections, ranks: NDArray | None, score_dtype: str
+    ) -> records.Detections:
+        scores, images = to_host(detections.scores, score_dtype), to_host(detections.images, "int32")
+        # Classes are sorted, so they cross as runs.
+        starts = segment_starts(detections.classes)
+        lengths = np.diff(to_host(starts, "int32"), append=len(scores))
+        classes = np.repeat(to_host(detections.classes.take(starts), "int32").astype(np.uint16), lengths)
+        if not isinstance(self.rules, COCORules):
+            return records.Detections(classes, scores, images, np.ones((len(scores), 1), bool))
+        in_range = to_host(coco.within_ranges(detections.boxes.area, self.rules), "uint8").view(bool)
+        rank_dtype = "uint8" if self.rules.max_dets[-1] <= 256 else "int32"
+        return records.Detections(
+            classes, scores, images, in_range, to_host(ranks, rank_dtype).astype(np.int32)
+        )
+
+    def _match_records(self, scene: Scene, empty: records.Matches) -> records.Matches:
+        rules = self.rules
+        slabs = coco.match(scene, rules) if isinstance(rules, COCORules) else voc.match(scene, rules)
+        parts = [
+            records.Matches(
+                to_host(detections, "int32"), to_host(objects, "int32"), to_host(outcomes, "uint8")
+            )
+            for detections, objects, outcomes in slabs
+        ]
+        matches = records.concatenate([empty, *parts])
+        return records.take_rows(matches, np.lexsort((matches.objects, matches.detections)))

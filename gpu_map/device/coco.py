@@ -1,0 +1,159 @@
+"""COCO matching: the greedy result for every range and threshold, with no loop over detections.
+
+A lane is one area range with one IoU threshold. Lanes are matched independently, side by side.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple
+
+from ..protocol import MAX_CLASS_ID, COCORules
+from ..records import IGNORED
+from .edges import Edges, find_edges
+from .ranking import best_first
+from .runtime import NDArray, nd
+from .scene import Detections, Matches, Objects, Scene
+from .segments import Groups, order_of, positions, scatter, segment_starts, slabs, stable_order, where_true
+from .transfer import constant
+
+_HIGHEST_THRESHOLD = 1 - 1e-10
+
+
+def within_ranges(areas: NDArray, rules: COCORules) -> NDArray:
+    """(n, A) flags; both ends of a range are inside it."""
+    _, lows, highs = zip(*rules.area_ranges)
+    low, high = (constant(ends, areas.context).reshape((1, -1)) for ends in (lows, highs))
+    areas = areas.reshape((-1, 1))
+    return (areas >= low) * (areas <= high)
+
+
+def ranks_in_image(detections: Detections) -> NDArray:
+    """(D,) how many ranked detections of the same image and class come before each."""
+    groups = Groups(detections.images * (MAX_CLASS_ID + 1) + detections.classes)
+    return groups.place - groups.first
+
+
+def match(scene: Scene, rules: COCORules) -> Iterator[Matches]:
+    """The edges that win in some lane. Slabs go in rank order, each seeing what the earlier ones took."""
+    objects = scene.objects
+    thresholds = tuple(min(iou, _HIGHEST_THRESHOLD) for iou in rules.iou_thresholds)
+    lanes = len(thresholds) * len(rules.area_ranges)
+    taken = earlier = None
+    for edges in _slabs_by_preference(scene, rules, min(thresholds), lanes):
+        if earlier is not None:
+            taken = _with_taken(taken, earlier, objects)
+        passes = edges.ious.reshape((-1, 1)) >= constant(thresholds, edges.ious.context).reshape((1, -1))
+        wins = _wins(edges, passes, objects, taken)  # (E, A, T)
+        winners = where_true(nd.max(wins, axis=(1, 2)))
+        earlier = None
+        if len(winners):
+            won = edges.objects.take(winners)
+            outcome = IGNORED - objects.counted.take(won)  # (K, A) TRUE_POSITIVE where it counts
+            outcomes = wins.take(winners) * outcome.expand_dims(2)
+            earlier = Matches(edges.detections.take(winners), won, outcomes)
+            yield earlier
+
+
+def _slabs_by_preference(scene: Scene, rules: COCORules, least_iou: float, lanes: int) -> Iterator[Edges]:
+    """Edges by detection, then falling IoU, the last object first among equals."""
+    for found in find_edges(scene, rules, least_iou):
+        edges = found.reversed()
+        edges = edges.take(best_first(edges.detections, edges.ious))
+        for _, rows in slabs(segment_starts(edges.detections), len(edges.ious), scene.budget.edges(lanes)):
+            yield edges.part(rows)
+
+
+def _wins(edges: Edges, passes: NDArray, objects: Objects, taken: NDArray | None) -> NDArray:
+    """(E, A, T) flags of the edges that match, given which pass each threshold, (E, T)."""
+    count, ranges = len(passes), objects.counted.shape[1]
+    # A crowd is never used up, so each edge to one gets a box of its own.
+    own_box = positions(count, passes.context) + len(objects.classes)
+    boxes = Groups(nd.where(objects.excused.take(edges.objects), own_box, edges.objects))
+    suitors = Groups(edges.detections)
+
+    # Where no suitor of a box has another choice, the best-ranked one wins, whatever the range.
+    torn = passes * (suitors.sum(passes) > 1)  # (E, T)
+    contested = passes * (boxes.sum(torn) > 0)  # (E, T)
+    wins = (passes - contested) * (boxes.sum_before(passes) == 0)  # (E, T)
+    wins = wins.expand_dims(1).broadcast_to((count, ranges, passes.shape[1]))  # (E, A, T)
+    free = None if taken is None else taken.take(edges.objects) == 0  # (E, A, T)
+    if free is not None:
+        wins = wins * free
+
+    bids = _bids(contested, suitors.first, boxes.first, objects.counted.take(edges.objects), free)
+    if bids is None:
+        return wins
+    accepted = _hold_rounds(bids, wins.size)
+    return wins + scatter(nd.ones_like(accepted), accepted, wins.size).reshape(wins.shape)
+
+
+class _Bids(NamedTuple):
+    """Contested edges, once for each lane, ordered by suitor and then by the suitor's preference.
+
+    Suitors and boxes are numbered apart in each lane, below E * A * T. A lower suitor ranks better.
+    """
+
+    suitors: NDArray
+    boxes: NDArray
+    places: NDArray  # flat positions in (E, A, T)
+
+    def take(self, at: NDArray) -> _Bids:
+        return _Bids(*(column.take(at) for column in self))
+
+
+def _bids(
+    contested: NDArray, suitors: NDArray, boxes: NDArray, counted: NDArray, free: NDArray | None
+) -> _Bids | None:
+    """Lay out the (E, T) contested edges in every range in which their box is still free."""
+    (count, thresholds), ranges = contested.shape, counted.shape[1]
+    chosen = where_true(contested.reshape((-1,)))  # (n,)
+    if not len(chosen):
+        return None
+    edge = nd.floor(chosen / thresholds)  # (n,)
+    column = edge.reshape((-1, 1))
+    first_lanes = positions(ranges, edge.context).reshape((1, -1)) * thresholds  # (1, A)
+    lane = first_lanes + (chosen.reshape((-1, 1)) - column * thresholds)  # (n, A)
+    suitor = lane * count + suitors.take(column)  # (n, A)
+    box = lane * count + boxes.take(column)  # (n, A)
+    # A suitor prefers any box that counts to one that is ignored, and then follows the edges' order.
+    preference = (suitor * 2 - counted.take(edge)) * count + column  # (n, A)
+
+    bids = _Bids(*(part.reshape((-1,)) for part in (suitor, box, column * (ranges * thresholds) + lane)))
+    preference = preference.reshape((-1,))
+    if free is None:
+        return bids.take(order_of(preference))
+    open_ = where_true(free.reshape((-1,)).take(bids.places))
+    return bids.take(open_.take(order_of(preference.take(open_)))) if len(open_) else None
+
+
+def _hold_rounds(bids: _Bids, size: int) -> NDArray:
+    """The places of the bids that greedy matching accepts.
+
+    Each suitor proposes to its preferred box, and each box strikes out every suitor ranked below its
+    best proposer. All boxes rank suitors alike, so once no proposal is struck, the result is greedy's.
+    """
+    while True:
+        proposals = bids.take(segment_starts(bids.suitors))
+        by_box = stable_order(proposals.boxes)
+        best = by_box.take(segment_starts(proposals.boxes.take(by_box)))
+        if len(best) == len(by_box):
+            return proposals.places
+        # Counting down from `size` leaves 0, which strikes nobody, for a box without a proposal.
+        standing = scatter(size - proposals.suitors.take(best), proposals.boxes.take(best), size)
+        bids = bids.take(where_true(size - bids.suitors >= standing.take(bids.boxes)))
+
+
+def _with_taken(taken: NDArray | None, matches: Matches, objects: Objects) -> NDArray | None:
+    """(G, A, T) flags of the objects that are used up, after these matches too."""
+    _, ranges, thresholds = matches.outcomes.shape
+    lanes, count = ranges * thresholds, len(objects.classes)
+    uses = matches.outcomes.reshape((-1, lanes)) * (1 - objects.excused.take(matches.objects)).reshape(
+        (-1, 1)
+    )
+    used = where_true(uses.reshape((-1,)) > 0)
+    if not len(used):
+        return taken
+    row = nd.floor(used / lanes)
+    at = used + (matches.objects.take(row) - row) * lanes
+    now = scatter(nd.ones_like(at), at, count * lanes).reshape((count, ranges, thresholds))
+    return now if taken is None else taken + now

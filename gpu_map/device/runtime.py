@@ -1,0 +1,49 @@
+"""The one import of MXNet, and what differs between its releases."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import contextmanager
+from typing import Iterator
+
+import numpy as np
+
+
+def _remedy(error: BaseException) -> str:
+    if sys.version_info >= (3, 13):
+        return "MXNet needs NumPy 1, and so Python 3.12 or older: make an environment with python3.11 -m venv"
+    numpy = '"numpy<2" setuptools' if sys.version_info >= (3, 12) else '"numpy<1.24"'
+    if int(np.__version__.split(".")[0]) >= 2:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == "mxnet"
+        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {'mxnet ' * missing}{numpy}"
+    if isinstance(error, OSError):
+        return (
+            "A CUDA build needs CUDA 11, cuDNN 8 and NCCL 2 on the library path. For the CPU build, "
+            f"uninstall it and run: pip install --force-reinstall mxnet {numpy}"
+        )
+    return f"Run: pip install mxnet {numpy}  (for a GPU, mxnet-cu112 or mxnet-cu117 in place of mxnet)"
+
+
+# MXNet reads this alias, which NumPy 1.24 to 1.26 lack.
+vars(np).setdefault("bool", bool)
+
+try:
+    import mxnet as mx
+    from mxnet import nd
+except Exception as error:
+    raise ImportError(f"gpu_map could not import MXNet ({error}). {_remedy(error)}") from error
+
+NDArray = nd.NDArray
+Context = mx.context.Context
+MXNetError = mx.base.MXNetError
+# MXNet 2 moved the metrics into Gluon.
+metrics = mx.metric if hasattr(mx, "metric") else mx.gluon.metric
+
+__all__ = ["Context", "MXNetError", "NDArray", "matching_scope", "metrics", "mx", "nd"]
+
+
+@contextmanager
+def matching_scope() -> Iterator[None]:
+    """No autograd, and NumPy's shapes, under which a selection may be empty."""
+    with mx.autograd.pause(), mx.np_shape(True):
+        yield
