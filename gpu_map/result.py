@@ -14,7 +14,9 @@ from .analysis.bootstrap import DRAWS
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
 from .analysis.overview import class_table
+from .files import saved
 from .protocol import Rules
+from .report import bars, curves, explorer, page, picture
 from .scoring.matching import Curve, Matching
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard
@@ -87,46 +89,32 @@ class Result(ShownAsTable):
         self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
     ) -> Any:
         """Draw precision against recall, and return the matplotlib Axes."""
-        from .report import curves
-
         return curves.plot_curves(self._matching(iou, area), self._chosen(classes), ax)
 
     def plot_grid(self, classes: Classes = None, *, iou: float | None = None, area: str = "all") -> Any:
         """Draw a small curve for each class, and return the Figure."""
-        from .report import curves
-
         return curves.plot_grid(self._matching(iou, area), self._chosen(classes))
 
     def plot_ap(self, classes: Classes = None, ax: Any = None) -> Any:
         """Draw each class's AP as sorted bars, and return the Axes."""
-        from .report import bars
-
         return bars.plot_ap(self._card, self._chosen(classes), ax)
 
     def plot_thresholds(
         self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
     ) -> Any:
         """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
-        from .report import curves
-
         return curves.plot_thresholds(self._matching(iou, area), self._chosen(classes), ax)
 
     def explore(self, *others: Result | Mapping[str, Result]) -> Any:
         """Interactive curves for Jupyter. Other results, or a dict of them by label, are laid over."""
-        from .report import explorer
-
         return explorer.explore(_labelled(self, others, "explore"))
 
     def to_html(self, path: str | os.PathLike[str], *others: Result | Mapping[str, Result]) -> None:
         """Write one report that works offline. ``others`` are as for `explore`."""
-        from .report import page
-
         page.write_report(path, _labelled(self, others, "to_html"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ``.npz`` file for `load`, atomically."""
-        from .files import saved
-
         saved.save(self._card, path)
 
     def operating_point(
@@ -187,8 +175,6 @@ class Result(ShownAsTable):
 
         ``threshold`` defaults to that of the best F1. Needs ``diagnostics=True``.
         """
-        from .report import picture
-
         return picture.draw(images.image_view(self._matching(iou, area), image_id, threshold), image, ax)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -234,8 +220,6 @@ def compare(
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Open a file that `Result.save` wrote. It needs no MXNet."""
-    from .files import saved
-
     return Result(saved.load(path))
 
 

@@ -75,8 +75,10 @@ def operating_point(
     """The best F1, the most recall at a precision, or the best precision at a recall."""
     if precision is not None and recall is not None:
         raise ValueError(f"give one target, precision or recall; got both ({precision!r} and {recall!r})")
-    if confidence is not None and precision is None:
-        raise ValueError("confidence bounds the precision, so it needs a target such as precision=0.9")
+    if confidence is not None:
+        confidence = checked_fraction(confidence, "confidence", allow_one=False)
+        if precision is None:
+            raise ValueError("confidence bounds the precision, so it needs a target such as precision=0.9")
     pooled = sweep(matching, places)
     if not pooled.objects:
         raise ValueError("no threshold can be chosen: these classes have no ground truth that counts")
@@ -103,18 +105,25 @@ def _for_precision(
 ) -> OperatingPoint:
     # Lowering the threshold is worth it only where that finds another object.
     steps = np.flatnonzero(np.diff(pooled.hits, prepend=-1))
-    assured, wanted = pooled.precision[steps], f"precision {target}"
-    if confidence is not None:
-        confidence = checked_fraction(confidence, "confidence", allow_one=False)
-        resampled = _resampled_bound(matching, pooled.rows, pooled.counted[steps], confidence, seed)
-        # Resampling alone takes three hits out of three for certain precision.
-        binomial = _wilson_bound(assured, pooled.counted[steps], confidence)
-        assured = np.minimum(assured, np.minimum(resampled, binomial))
-        wanted += f" with confidence {confidence}"
-    enough = steps[assured >= target]
-    if not len(enough):
-        raise ValueError(_unreachable(wanted, assured, pooled.thresholds[steps]))
-    return pooled.point(enough[-1])
+    hopeful = steps[pooled.precision[steps] >= target]
+    enough = hopeful[_assured_precision(matching, pooled, hopeful, confidence, seed) >= target]
+    if len(enough):
+        return pooled.point(enough[-1])
+    wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
+    attainable = _assured_precision(matching, pooled, steps, confidence, seed)
+    raise ValueError(_unreachable(wanted, attainable, pooled.thresholds[steps]))
+
+
+def _assured_precision(
+    matching: Matching, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
+) -> np.ndarray:
+    """The precision at some steps of the sweep; with ``confidence``, a lower bound on the population's."""
+    precision, counted = pooled.precision[steps], pooled.counted[steps]
+    if confidence is None or not len(steps):
+        return precision
+    resampled = _resampled_bound(matching, pooled.rows, counted, confidence, seed)
+    # Resampling alone takes three hits out of three for certain precision.
+    return np.min([precision, resampled, _wilson_bound(precision, counted, confidence)], axis=0)
 
 
 def _resampled_bound(
