@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a class name's letters
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # MXNet's, which users cannot act on
             warnings.showwarning = lambda message, *where, **more: _say("warning", message)
             _check_outputs(args)
             args.run(args)

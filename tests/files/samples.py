@@ -1,5 +1,6 @@
 """Small generated sets of files, and ways to compare results."""
 
+import copy
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parents[2]
@@ -98,3 +100,17 @@ def run_python(*arguments, **options):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.run([sys.executable, *map(str, arguments)], env=environment, text=True, **options)
+
+
+def pycocotools_stats(truth, results):
+    """The twelve figures, with NaN for -1."""
+    coco = pytest.importorskip("pycocotools.coco").COCO()
+    coco.dataset = copy.deepcopy(truth)
+    coco.createIndex()
+    run = pytest.importorskip("pycocotools.cocoeval").COCOeval(
+        coco, coco.loadRes(copy.deepcopy(results)), "bbox"
+    )
+    run.evaluate()
+    run.accumulate()
+    run.summarize()
+    return np.where(run.stats < 0, np.nan, run.stats)
