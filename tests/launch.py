@@ -1,0 +1,65 @@
+"""Starting the examples and their workers as a user does, in processes of their own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+WORKERS = 3
+
+# One thread each, since OpenMP threads that outnumber the cores spin; and MPI on loopback only.
+VARIABLES = {
+    "OMP_NUM_THREADS": "1",
+    "PYTHONPATH": str(ROOT),
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo",
+}
+
+
+def run(*command, cwd=ROOT, timeout=600):
+    """Return the command's stdout. Fail if it fails or hangs, and leave none of its children behind."""
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env={**os.environ, **VARIABLES},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            out, err = process.communicate(timeout=timeout)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            os.killpg(process.pid, signal.SIGTERM)
+            raise
+    assert process.returncode == 0, out + err
+    return out
+
+
+def python_on_workers(launcher):
+    """The start of a command that runs Python on each worker; skips where the launcher is missing."""
+    program = Path(sys.executable).with_name("mpiexec" if launcher == "mpi" else "horovodrun")
+    if not program.exists():
+        pytest.skip(f"needs {program.name}: run make {'test' if launcher == 'mpi' else 'horovod'}")
+    if launcher == "mpi":
+        loopback = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
+        return [program, *loopback, "-n", str(WORKERS), sys.executable, "-m", "mpi4py"]
+    loopback = ["--gloo", "-H", f"localhost:{WORKERS}", "--network-interface", "lo"]
+    return [program, *loopback, "-np", str(WORKERS), sys.executable]
+
+
+def after_demo(tmp_path_factory):
+    """A copy of examples/ and notebooks/ in which the demo has run, once for the whole test session."""
+    pytest.importorskip("matplotlib")
+    folder = tmp_path_factory.getbasetemp() / "demo"
+    if not (folder / "demo.log").exists():
+        for name in ("examples", "notebooks"):
+            shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
+        (folder / "demo.log").write_text(run(sys.executable, "-m", "examples.train_gluon", cwd=folder))
+    return folder
