@@ -61,7 +61,7 @@ def plot_curves(matching: Matching, places: Sequence[int] | None = None, ax: Axe
         handles.insert(len(named) // 2, _draw_crowd(ax, matching, others))
         labels.insert(len(named) // 2, f"{len(others):,} others")
 
-    dress_curves(ax, _title(matching, ranked))
+    dress_curves(ax, _subject(matching, ranked) if len(ranked) == 1 else _title(matching, ranked))
     if not ranked:
         say_empty(ax, "No classes to show")
     elif len(handles) > (4 if own_figure else 6):
@@ -113,10 +113,8 @@ def plot_grid(matching: Matching, places: Sequence[int] | None = None) -> Figure
 def plot_thresholds(matching: Matching, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
     """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
     ax = axes_for(ax, 7, 4.5)
-    keys = matching.card.keys
-    places = list(range(len(keys)) if places is None else places)
-    subject = printable(keys[places[0]], 40) if len(places) == 1 else f"{len(places):,} classes pooled"
-    dress(ax, subject + _setting(matching), "Score threshold")
+    places = list(range(len(matching.card.keys)) if places is None else places)
+    dress(ax, _subject(matching, places), "Score threshold")
     ax.set_ylim(0, 1.02)
     swept = sweep(matching, places)
     finite = np.flatnonzero(np.isfinite(swept.thresholds))
@@ -140,7 +138,8 @@ def plot_thresholds(matching: Matching, places: Sequence[int] | None = None, ax:
     label = f"Best F1 {f1:.3f} at {threshold:.3g}"
     lines += ax.plot(threshold, f1, "o", color=GREEN, markeredgecolor="white", markersize=8, label=label)
     ax.margins(x=0.01)
-    add_legend(ax, lines, [str(line.get_label()) for line in lines], loc="best")
+    backing = {"frameon": True, "framealpha": 0.9, "edgecolor": "none"}
+    add_legend(ax, lines, [str(line.get_label()) for line in lines], loc="best", **backing)
     return ax
 
 
@@ -203,10 +202,15 @@ def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray
 
 
 def _title(matching: Matching, places: Sequence[int]) -> str:
+    mean = figure_text(mean_of_defined(matching.ap[list(places)]))
+    subject = "AP" if len(places) == 1 else f"{len(places):,} classes, mean AP"
+    return f"{subject} {mean}{_setting(matching)}"
+
+
+def _subject(matching: Matching, places: Sequence[int]) -> str:
     if len(places) == 1:
         return printable(matching.card.keys[places[0]], 40) + _setting(matching)
-    mean = figure_text(mean_of_defined(matching.ap[list(places)]))
-    return f"{len(places):,} classes, mean AP {mean}{_setting(matching)}"
+    return f"{len(places):,} classes pooled{_setting(matching)}"
 
 
 def _setting(matching: Matching) -> str:

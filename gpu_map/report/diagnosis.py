@@ -66,7 +66,7 @@ def plot_confusion(confusion: Confusion, classes: Any = None, ax: Axes | None = 
     bar.ax.tick_params(labelsize=8)
     bar.ax.spines[:].set_visible(False)
     dress(ax, title, "Detected as", "Truth", grid=None)
-    ax.spines[:].set(visible=True, color=GREY)
+    ax.spines[:].set_visible(True)
     for rule in (ax.axhline, ax.axvline):
         rule(len(places) - 1.5, color=GREY, linewidth=0.8)
 

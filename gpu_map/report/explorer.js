@@ -196,7 +196,8 @@
     const rows = [...chosen.keys()];
     const curves = withinBudget(rows.flatMap((row) => results.map((one) => curveOf(one, row))).filter(Boolean));
     const empty = curves.every((curve) => !curve.points.length);
-    const message = !chosen.size ? "Choose a class" : empty ? "No detections to show" : "";
+    const unchosen = classRows.length > 0 && !chosen.size;
+    const message = unchosen ? "Choose a class" : empty ? "No detections to show" : "";
     byId("caption").textContent = caption();
     const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
     const options = { responsive: true, displaylogo: false, modeBarButtons: buttons, showTips: false };

@@ -29,10 +29,10 @@ def as_typed(*texts: str) -> dict[str, Any]:
     """Text properties under which these are not read as mathematics, in fonts that have their letters."""
     from matplotlib import rcParams
 
-    families = tuple(rcParams["font.family"])
-    unusual = {letter for text in texts for letter in text if not letter.isascii()}
-    fallbacks = {_fallback_family(letter, families) for letter in unusual}
-    return {"parse_math": False, "usetex": False, "fontfamily": [*families, *sorted(filter(None, fallbacks))]}
+    families = list(rcParams["font.family"])
+    unusual = {ord(letter) for text in texts for letter in text if not letter.isascii()}
+    fallbacks = _fallback_families(unusual, families) if unusual else []
+    return {"parse_math": False, "usetex": False, "fontfamily": families + fallbacks}
 
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **options: Any) -> Legend:
@@ -43,28 +43,29 @@ def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **option
     return legend
 
 
-@lru_cache(maxsize=None)
-def _fallback_family(letter: str, families: tuple[str, ...]) -> str | None:
-    """An installed family that has the letter; None if the usual font has it, or none does."""
+def _fallback_families(letters: set[int], families: list[str]) -> list[str]:
+    """Installed families that have the letters which the usual font lacks, sans-serif ones first."""
     from matplotlib import font_manager
 
-    if _has_letter(font_manager.findfont(font_manager.FontProperties(family=list(families))), letter):
-        return None
-    upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
-    for font in sorted(upright, key=lambda font: ("Sans" not in font.name, font.name)):
-        # Last Resort claims every letter, and draws a box for each.
-        if not font.name.replace(" ", "").lstrip(".").startswith("LastResort") and _has_letter(
-            font.fname, letter
-        ):
-            return font.name
-    return None
+    lacking = letters - _letters_of(font_manager.findfont(font_manager.FontProperties(family=families)))
+    # Last Resort claims every letter, and draws a box for each.
+    fonts = [
+        font for font in font_manager.fontManager.ttflist if "LastResort" not in font.name.replace(" ", "")
+    ]
+    fallbacks = []
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
+        if lacking and font.style == "normal" and lacking & _letters_of(font.fname):
+            lacking -= _letters_of(font.fname)
+            fallbacks.append(font.name)
+    return fallbacks
 
 
-def _has_letter(font_file: str, letter: str) -> bool:
+@lru_cache(maxsize=None)
+def _letters_of(font_file: str) -> frozenset[int]:
     from matplotlib import font_manager
 
     try:
         font = font_manager.get_font(font_file)
     except (OSError, RuntimeError):  # removed or damaged since matplotlib listed it
-        return False
-    return font.scalable and font.get_char_index(ord(letter)) != 0
+        return frozenset()
+    return frozenset(font.get_charmap() if font.scalable else ())

@@ -48,7 +48,7 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None) -> Axes:
 
     kept = "any score" if view.threshold == -np.inf else f"score ≥ {view.threshold:.3g}"
     dress(ax, f"Image {printable(view.image_id, 48)}, {kept}", grid=None)
-    ax.spines[:].set(visible=pixels is None, color=GREY)
+    ax.spines[:].set_visible(pixels is None)
     if pixels is not None:
         ax.imshow(pixels, extent=(left, right, bottom, top), cmap="gray", vmin=0, vmax=1)
         ax.set(xticks=[], yticks=[])
@@ -112,7 +112,9 @@ def _pixels(image: Any) -> np.ndarray:
             return _pixels(opened)
     if isinstance(image, pillow.Image):
         image = image.convert("RGB")
-    pixels = np.asarray(image.asnumpy() if hasattr(image, "asnumpy") else image)
+    if type(image).__module__.startswith("mxnet."):
+        raise TypeError("image must be on the host, and this is an MXNet array: call its asnumpy method")
+    pixels = np.asarray(image)
     if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4) and pixels.shape[0] in (1, 3, 4):
         pixels = pixels.transpose(1, 2, 0)  # channels first, as networks take them
     fits = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4))

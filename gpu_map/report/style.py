@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#2563c9", "#e8850c", "#16935b", "#d63a3a", "#8655c7", "#8a919e"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, "#12a5b8", "#d957a4", "#8c5a3c", "#9aa312", "#3d4657")
-GRID = "#8a919e33"  # translucent, to suit light and dark styles alike
 
 
 def new_figure(width: float, height: float, layout: str = "constrained") -> Figure:
@@ -53,12 +52,12 @@ def dress(ax: Axes, title: str, xlabel: str = "", ylabel: str = "", grid: Any = 
     ax.set_xlabel(xlabel, **as_typed(xlabel))
     ax.set_ylabel(ylabel, **as_typed(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.spines[:].set_color(GREY)
     ax.tick_params(color=GREY, labelsize=9)
     ax.set_axisbelow(True)
     ax.grid(False)
     if grid:
-        ax.grid(True, axis=grid, color=GRID, linewidth=0.8)
+        ax.grid(True, axis=grid, color=GREY, alpha=0.2, linewidth=0.8)
 
 
 def dress_curves(ax: Axes, title: str) -> None:

@@ -48,9 +48,10 @@ def thinned_curves(card: Scorecard, budget: int) -> Iterator[tuple[Matching, Poi
     shares[opening.area_index, opening.iou_index] = max(shares.size / 4, 1)
     for (area, iou), share in np.ndenumerate(shares / shares.sum()):
         matching = Matching(card, area, iou)
-        objects = matching.object_counts
-        parts = _points(matching, pooled, objects.sum(keepdims=True)), _points(matching, by_class, objects)
-        yield matching, _thin(Points(*map(np.concatenate, zip(*parts))), int(budget * share))
+        objects, allowed = matching.object_counts, int(budget * share)
+        whole = _thin(_points(matching, pooled, objects.sum(keepdims=True)), allowed // 10)
+        classes = _thin(_points(matching, by_class, objects), allowed - len(whole.hits))
+        yield matching, Points(*map(np.concatenate, zip(whole, classes)))
 
 
 def _ranking(scores: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> _Ranking:
