@@ -35,10 +35,12 @@ def read(
     if class_names is None:
         class_names = _names_in(objects, truth)
     object_rows = _object_rows(objects, paths, class_names)
-    detections, missing = _detection_rows(results_files, images, class_names)
+    detections = _detection_rows(results_files, images, class_names)
+    detected = set(np.unique(detections.values[:, 0]).tolist())
+    missing = [name for class_id, name in enumerate(class_names) if class_id not in detected]
     if missing:
         warnings.warn(
-            f"{results} has no results file for {shown(missing)}; those classes have no detections.",
+            f"{results} has no detections of {shown(missing)}: the results file is missing or empty.",
             stacklevel=3,
         )
     return narrowed(Dataset(class_names, np.array(image_ids), object_rows, detections), chosen)
@@ -116,10 +118,7 @@ def _object_rows(objects: list[list[Object]], paths: Sequence[Path], class_names
     return Rows(np.array(images, np.int64), np.column_stack([values, areas, areas]))
 
 
-def _detection_rows(
-    files: list[tuple[str, Path]], images: Index, class_names: tuple[str, ...]
-) -> tuple[Rows, list[str]]:
-    """The rows of all files, and the classes that have no file."""
+def _detection_rows(files: list[tuple[str, Path]], images: Index, class_names: tuple[str, ...]) -> Rows:
     classes = Index(class_names)
     file_of: dict[int, Path] = {}
     parts = [Rows(np.empty(0, np.int64), np.empty((0, 7)))]
@@ -137,8 +136,7 @@ def _detection_rows(
             raise ValueError(f"{path}: is for the same class as {file_of[class_id].name}; keep one of them")
         ids = np.full(len(values), class_id)
         parts.append(Rows(positions, np.column_stack([ids, values, _areas(values[:, 1:])])))
-    missing = [name for class_id, name in enumerate(class_names) if class_id not in file_of]
-    return Rows(*map(np.concatenate, zip(*parts))), missing
+    return Rows(*map(np.concatenate, zip(*parts)))
 
 
 def _read_results(path: Path, images: Index) -> Rows:

@@ -14,6 +14,7 @@ from gpu_map.protocol import coco_rules, voc_rules
 from gpu_map.records import Records
 from gpu_map.scoring.scorecard import Scorecard
 
+from ..scenes import random_scene
 from .samples import DATA, VOC_AP, assert_identical, coco_sample, pycocotools_stats, run_python
 
 # Written by release 0.1.0, from VOC_FILES and coco_sample(1, 8). Never write them again.
@@ -291,3 +292,19 @@ def test_bytes_that_are_no_text_or_no_flag_are_refused(tmp_path):
         arrays = arrays_of(VOC)
         arrays[name].view(np.uint8)[-1] = 255
         assert message in refusal(tmp_path / "a.npz", arrays)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("diagnostics", [False, True])
+@pytest.mark.parametrize("kind", ["MApMetric", "COCOMApMetric"])
+def test_a_diverged_networks_result_without_ids_comes_back(tmp_path, kind, diagnostics):
+    pytest.importorskip("mxnet")
+    metric = getattr(gpu_map, kind)(diagnostics=diagnostics)
+    for seed in range(4):
+        labels, preds = random_scene(seed)
+        preds = preds.astype(np.float32)
+        preds[:, ::3, 1], preds[:, 1::5, 1], preds[:, ::4, 4] = np.nan, -np.inf, np.inf
+        metric.update(labels, preds)
+        metric.get()
+    metric.result().save(tmp_path / "a.npz")
+    assert_identical(gpu_map.load(tmp_path / "a.npz"), metric.result())

@@ -146,9 +146,11 @@ def test_an_oversized_annotation_is_refused_unread(tmp_path):
         voc.read(*paths)
 
 
-def test_a_class_without_a_results_file_has_no_detections(tmp_path):
-    with pytest.warns(UserWarning, match=r"no results file for \['cat'\]"):
-        dataset = read(tmp_path, {name: text for name, text in VOC_FILES.items() if "_cat" not in name})
+@pytest.mark.parametrize("cats", [{}, {"results/comp4_det_test_cat.txt": ""}])
+def test_a_class_with_no_results_file_or_an_empty_one_is_pointed_out(tmp_path, cats):
+    others = {name: text for name, text in VOC_FILES.items() if "_cat" not in name}
+    with pytest.warns(UserWarning, match=r"no detections of \['cat'\]"):
+        dataset = read(tmp_path, {**others, **cats})
     assert dataset.class_names == ("cat", "dog")
     assert set(dataset.detections.values[:, 0]) == {1}
 
