@@ -92,8 +92,7 @@ def evaluate(
     if is_voc:
         dataset = voc.read(Path(truth), Path(detections), image_set, names)  # type: ignore[arg-type]
     else:
-        sources = _source(truth, "truth"), _source(detections, "detections")
-        dataset = coco.parse(_parsed(truth), _parsed(detections), sources, image_set)
+        dataset = _read_coco(truth, detections, image_set)
     if image_set is None:
         _warn_of_bare_images(dataset)
 
@@ -168,8 +167,13 @@ def _source(value: Any, otherwise: str) -> str:
     return os.fspath(value) if _is_path(value) else otherwise
 
 
-def _parsed(value: Any) -> Any:
-    return read_json(Path(value)) if _is_path(value) else value
+def _read_coco(truth: Any, detections: Any, image_set: ImageSet | None) -> Dataset:
+    sources = _source(truth, "truth"), _source(detections, "detections")
+    truth, detections = (
+        read_json(Path(value)) if _is_path(value) else value
+        for value in progress((truth, detections), "Reading JSON")
+    )
+    return coco.parse(truth, detections, sources, image_set)
 
 
 def _warn_of_bare_images(dataset: Dataset) -> None:
