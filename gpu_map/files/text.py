@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import gc
 import json
 import os
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -69,13 +71,26 @@ def read_json(path: Path) -> Any:
     if _nests_too_deeply(text):
         raise ValueError(f"{path}: nested too deeply: the limit is {MAX_DEPTH} levels")
     try:
-        return json.loads(text)
+        with _collector_paused():
+            return json.loads(text)
     except json.JSONDecodeError as error:
         place, rest = f"line {error.lineno}, column {error.colno}", text[error.pos : error.pos + 20]
         found = f"found {rest!r}" if rest else "the file ends here"
         raise ValueError(f"{path}: {place}: not valid JSON ({error.msg}; {found})") from None
     except ValueError as error:  # an integer of thousands of digits
         raise ValueError(f"{path}: not valid JSON ({error})") from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """JSON has no cycles, and looking for them takes longer than parsing a large file."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def _nests_too_deeply(text: str) -> bool:

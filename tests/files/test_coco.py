@@ -1,4 +1,5 @@
 import copy
+import gc
 import gzip
 import json
 
@@ -157,6 +158,7 @@ def test_bad_json_names_its_place_and_cause(tmp_path, content, message):
     (tmp_path / "a.json").write_bytes(content)
     with pytest.raises(ValueError, match=f"a.json: {message}"):
         text.read_json(tmp_path / "a.json")
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("block", [1, 2, 3, 1000])
