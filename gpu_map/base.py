@@ -20,7 +20,7 @@ from .scoring.scorecard import Scorecard
 _FALSE_POSITIVE = 2
 
 
-class DetectionMetric(metrics.EvalMetric):  # type: ignore[name-defined]
+class DetectionMetric(metrics.EvalMetric):
     """An `EvalMetric` whose state is an `Evaluator`. ``config`` is what `get_config` hands back."""
 
     def __init__(

@@ -83,7 +83,8 @@ class VOCMApMetric(VOCMetric):
         preds, labels = (pred_labels, pred_bboxes, pred_scores), (gt_labels, gt_bboxes, gt_difficults)
         self._evaluator.add(column_batches(preds, labels, self._evaluator.ctx), image_ids)
 
-    def _values(self, window: bool) -> list[float]:
+    def _values(self, window: bool) -> list[Any]:
+        """NumPy floats, as GluonCV gives."""
         return [np.float64(value) for value in super()._values(window)]
 
 

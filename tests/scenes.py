@@ -1,8 +1,12 @@
 """Small seeded inputs that are hard on a matcher, and ways to feed them to a metric."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from gpu_map.device.runtime import nd
+
+from .reference import coco_json
 
 NAMES = ["a", "b", "c"]
 
@@ -59,3 +63,23 @@ def assert_same_records(a, b):
         (b.image_ids, *b.detections, *b.objects, *b.matches),
     ):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def columns(preds=None, labels=None):
+    """Padded rows as the separate arrays of GluonCV's `update`, in its order."""
+    found = [] if preds is None else [preds[..., 2:6], preds[..., 0:1], preds[..., 1:2]]
+    truth = [] if labels is None else [labels[..., 1:5], labels[..., 0:1], labels[..., 5:6]]
+    return [np.ascontiguousarray(part) for part in found + truth]
+
+
+class SmallDataset:
+    """The attributes of GluonCV's COCODetection that the metric reads, for padded labels."""
+
+    classes = NAMES
+    contiguous_id_to_json = {0: 0, 1: 1, 2: 2}
+
+    def __init__(self, labels):
+        content, _ = coco_json(labels, np.empty((len(labels), 0, 6)), len(NAMES))
+        for image in content["images"]:
+            image.update(width=400, height=500)
+        self.coco = SimpleNamespace(dataset=content)

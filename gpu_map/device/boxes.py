@@ -24,7 +24,10 @@ class Boxes:
         if area is None:
             sides = _sides(corners[0:2], corners[2:4], pixel_offset)
             area = sides[0] * sides[1]
-        return cls(nd.concat(corners, area.reshape((1, -1)), dim=0))
+        columns = nd.empty((5, len(area)), ctx=area.context, dtype="float64")
+        corners.copyto(columns[0:4])  # Several times faster than concat.
+        area.copyto(columns[4])
+        return cls(columns)
 
     def take(self, at: NDArray) -> Boxes:
         return Boxes(nd.transpose(self._rows.take(at)))

@@ -18,7 +18,7 @@ from .diagnostics import nearest_objects
 from .ranking import best_first
 from .runtime import NDArray, nd
 from .scene import Detections, Objects, Rows, Scene
-from .segments import segment_starts, where_true
+from .segments import segment_starts
 from .transfer import to_host
 
 
@@ -50,14 +50,14 @@ class Matcher:
             objects = self._objects(labels)
             truth = self._object_records(objects)
         if preds is not None:
-            detections, ranks, order = self._detections(preds, of_preds)
-            found = self._detection_records(detections, ranks, score_dtype)
+            detections = self._detections(preds, of_preds)
+            found = self._detection_records(detections, preds.scores, score_dtype)
             if labels is not None:
                 classes = max(of_preds.highest_class, of_labels.highest_class) + 1
                 scene = Scene(detections, objects, len(image_ids), classes, self.budget)
             if self.diagnostics:
-                nearest, overlaps = nearest_objects(scene, self.rules, len(order))
-                boxes = to_host(nd.transpose(preds.corners).take(order))
+                nearest, overlaps = nearest_objects(scene, self.rules, len(found.scores))
+                boxes = to_host(nd.transpose(preds.corners).take(detections.rows))
                 boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
                 found = found._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
         matches = empty.matches if scene is None else self._match_records(scene, empty.matches)
@@ -77,20 +77,14 @@ class Matcher:
             )
         return Objects(labels.images, labels.classes, excused, counted, boxes)
 
-    def _detections(self, preds: Rows, found: Survey) -> tuple[Detections, NDArray | None, NDArray]:
-        """The ranked detections that COCO's cap keeps, their ranks in their images, and their rows."""
+    def _detections(self, preds: Rows, found: Survey) -> Detections:
         boxes = Boxes.from_corners(preds.corners, self.rules.pixel_offset, preds.box_areas)
         if found.tally.bad_boxes:
             boxes = boxes.blanked(found.finite)
         order = best_first(preds.classes, preds.scores)
-        detections = Detections(preds.images, preds.classes, preds.scores, boxes).take(order)
-        if not isinstance(self.rules, COCORules):
-            return detections, None, order
-        ranks = coco.ranks_in_image(detections)
-        kept = where_true(ranks < min(self.rules.max_dets[-1], len(order)))
-        if len(kept) == len(order):
-            return detections, ranks, order
-        return detections.take(kept), ranks.take(kept), order.take(kept)
+        if isinstance(self.rules, COCORules):
+            order = coco.within_cap(preds.images, preds.classes, order, self.rules.max_dets[-1])
+        return Detections(preds.images.take(order), preds.classes.take(order), order, boxes)
 
     def _object_records(self, objects: Objects) -> records.Objects:
         return records.Objects(
@@ -100,21 +94,17 @@ class Matcher:
             to_host(nd.transpose(objects.boxes.columns[:4])) if self.diagnostics else None,
         )
 
-    def _detection_records(
-        self, detections: Detections, ranks: NDArray | None, score_dtype: str
-    ) -> records.Detections:
-        scores, images = to_host(detections.scores, score_dtype), to_host(detections.images, "int32")
+    def _detection_records(self, detections: Detections, scores: NDArray, dtype: str) -> records.Detections:
+        scores, images = to_host(scores.take(detections.rows), dtype), to_host(detections.images, "int32")
         # Classes are sorted, so they cross as runs.
         starts = segment_starts(detections.classes)
         lengths = np.diff(to_host(starts, "int32"), append=len(scores))
         classes = np.repeat(to_host(detections.classes.take(starts), "int32").astype(np.uint16), lengths)
         if not isinstance(self.rules, COCORules):
             return records.Detections(classes, scores, images, np.ones((len(scores), 1), bool))
-        in_range = to_host(coco.within_ranges(detections.boxes.area, self.rules), "uint8").view(bool)
-        rank_dtype = "uint8" if self.rules.max_dets[-1] <= 256 else "int32"
-        return records.Detections(
-            classes, scores, images, in_range, to_host(ranks, rank_dtype).astype(np.int32)
-        )
+        in_range = coco.within_ranges(detections.boxes.area.take(detections.rows), self.rules)
+        ranks = _ranks(classes, images)
+        return records.Detections(classes, scores, images, to_host(in_range, "uint8").view(bool), ranks)
 
     def _match_records(self, scene: Scene, empty: records.Matches) -> records.Matches:
         rules = self.rules
@@ -127,3 +117,13 @@ class Matcher:
         ]
         matches = records.concatenate([empty, *parts])
         return records.take_rows(matches, np.lexsort((matches.objects, matches.detections)))
+
+
+def _ranks(classes: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Number the sorted records within each image and class, which saves sending the numbers."""
+    order = np.argsort(images.astype(np.uint16), kind="stable")  # A chunk's images fit, and get a radix sort.
+    groups = images[order] << 16 | classes[order]
+    places = np.arange(len(order), dtype=np.int32)
+    ranks = np.empty_like(places)
+    ranks[order] = places - np.maximum.accumulate(places * (np.diff(groups, prepend=-1) != 0))
+    return ranks

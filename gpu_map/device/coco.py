@@ -12,8 +12,20 @@ from ..records import IGNORED
 from .edges import Edges, find_edges
 from .ranking import best_first
 from .runtime import NDArray, nd
-from .scene import Detections, Matches, Objects, Scene
-from .segments import Groups, order_of, positions, scatter, segment_starts, slabs, stable_order, where_true
+from .scene import Matches, Objects, Scene
+from .segments import (
+    Groups,
+    flags_at,
+    order_of,
+    positions,
+    running_total,
+    scatter,
+    segment_starts,
+    slabs,
+    stable_order,
+    start_of_own_segment,
+    where_true,
+)
 from .transfer import constant
 
 _HIGHEST_THRESHOLD = 1 - 1e-10
@@ -27,31 +39,27 @@ def within_ranges(areas: NDArray, rules: COCORules) -> NDArray:
     return (areas >= low) * (areas <= high)
 
 
-def ranks_in_image(detections: Detections) -> NDArray:
-    """(D,) how many ranked detections of the same image and class come before each."""
-    groups = Groups(detections.images * (MAX_CLASS_ID + 1) + detections.classes)
-    return groups.place - groups.first
+def within_cap(images: NDArray, classes: NDArray, order: NDArray, cap: int) -> NDArray:
+    """The ranked ``order`` without the detections past the cap of their image and class."""
+    # Images ascend, so this finds any that has more detections than the cap in all.
+    if len(images) <= cap or not len(where_true(images[cap:] == images[:-cap])):
+        return order
+    groups = Groups((images * (MAX_CLASS_ID + 1) + classes).take(order))
+    return order.take(where_true(groups.place - groups.first < cap))
 
 
 def match(scene: Scene, rules: COCORules) -> Iterator[Matches]:
     """The edges that win in some lane. Slabs go in rank order, each seeing what the earlier ones took."""
     objects = scene.objects
-    thresholds = tuple(min(iou, _HIGHEST_THRESHOLD) for iou in rules.iou_thresholds)
-    lanes = len(thresholds) * len(rules.area_ranges)
-    taken = earlier = None
-    for edges in _slabs_by_preference(scene, rules, min(thresholds), lanes):
-        if earlier is not None:
-            taken = _with_taken(taken, earlier, objects)
-        passes = edges.ious.reshape((-1, 1)) >= constant(thresholds, edges.ious.context).reshape((1, -1))
-        wins = _wins(edges, passes, objects, taken)  # (E, A, T)
-        winners = where_true(nd.max(wins, axis=(1, 2)))
-        earlier = None
-        if len(winners):
-            won = edges.objects.take(winners)
-            outcome = IGNORED - objects.counted.take(won)  # (K, A) TRUE_POSITIVE where it counts
-            outcomes = wins.take(winners) * outcome.expand_dims(2)
-            earlier = Matches(edges.detections.take(winners), won, outcomes)
-            yield earlier
+    ious = tuple(min(iou, _HIGHEST_THRESHOLD) for iou in rules.iou_thresholds)
+    thresholds = constant(ious, objects.images.context).reshape((1, -1))  # (1, T)
+    taken = matches = None
+    for edges in _slabs_by_preference(scene, rules, min(ious), len(ious) * len(rules.area_ranges)):
+        if matches is not None:
+            taken = _with_taken(taken, matches, objects)
+        matches = _match_slab(edges, thresholds, objects, taken)
+        if matches is not None:
+            yield matches
 
 
 def _slabs_by_preference(scene: Scene, rules: COCORules, least_iou: float, lanes: int) -> Iterator[Edges]:
@@ -63,28 +71,54 @@ def _slabs_by_preference(scene: Scene, rules: COCORules, least_iou: float, lanes
             yield edges.part(rows)
 
 
-def _wins(edges: Edges, passes: NDArray, objects: Objects, taken: NDArray | None) -> NDArray:
-    """(E, A, T) flags of the edges that match, given which pass each threshold, (E, T)."""
-    count, ranges = len(passes), objects.counted.shape[1]
+def _match_slab(edges: Edges, thresholds: NDArray, objects: Objects, taken: NDArray | None) -> Matches | None:
+    count, ctx = len(edges.ious), edges.ious.context
     # A crowd is never used up, so each edge to one gets a box of its own.
-    own_box = positions(count, passes.context) + len(objects.classes)
+    own_box = positions(count, ctx) + len(objects.classes)
     boxes = Groups(nd.where(objects.excused.take(edges.objects), own_box, edges.objects))
-    suitors = Groups(edges.detections)
+    suitors = start_of_own_segment(edges.detections)  # (E,)
+    counted = objects.counted.take(edges.objects)  # (E, A)
+    free = None if taken is None else taken.take(edges.objects) == 0  # (E, A, T)
 
     # Where no suitor of a box has another choice, the best-ranked one wins, whatever the range.
-    torn = passes * (suitors.sum(passes) > 1)  # (E, T)
-    contested = passes * (boxes.sum(torn) > 0)  # (E, T)
-    wins = (passes - contested) * (boxes.sum_before(passes) == 0)  # (E, T)
-    wins = wins.expand_dims(1).broadcast_to((count, ranges, passes.shape[1]))  # (E, A, T)
-    free = None if taken is None else taken.take(edges.objects) == 0  # (E, A, T)
+    passes = edges.ious.reshape((-1, 1)) >= thresholds  # (E, T)
+    contested = _contested_up_to(edges, suitors, boxes.first).reshape((-1, 1)) >= thresholds  # (E, T)
+    wins = ((passes - contested) > boxes.sum_before(passes)).expand_dims(1)  # (E, 1, T)
     if free is not None:
-        wins = wins * free
+        wins = wins * free  # (E, A, T)
+    has_won = nd.sum(wins, axis=(1, 2))  # (E,)
 
-    bids = _bids(contested, suitors.first, boxes.first, objects.counted.take(edges.objects), free)
-    if bids is None:
-        return wins
-    accepted = _hold_rounds(bids, wins.size)
-    return wins + scatter(nd.ones_like(accepted), accepted, wins.size).reshape(wins.shape)
+    lanes = counted.shape[1] * thresholds.shape[1]
+    bids = _bids(contested, suitors, boxes.first, counted, free)
+    if bids is not None:
+        accepted = nd.sort(_hold_rounds(bids, count * lanes))  # flat positions in (E, A, T)
+        edge = nd.floor(accepted / lanes)
+        has_won = has_won + flags_at(edge.take(segment_starts(edge)), count)
+
+    has_won = has_won > 0
+    winners = where_true(has_won)  # (K,)
+    if not len(winners):
+        return None
+    worth = (IGNORED - counted.take(winners)).expand_dims(2)  # (K, A, 1) TRUE_POSITIVE where the box counts
+    outcomes = wins.take(winners) * worth  # (K, A, T)
+    if bids is not None:
+        at = accepted + (running_total(has_won).take(edge) - 1 - edge) * lanes  # flat positions in (K, A, T)
+        values = worth.reshape((-1,)).take(nd.floor(at / thresholds.shape[1]))
+        outcomes = outcomes + scatter(values, at, outcomes.size).reshape(outcomes.shape)
+    return Matches(edges.detections.take(winners), edges.objects.take(winners), outcomes)
+
+
+def _contested_up_to(edges: Edges, suitors: NDArray, boxes: NDArray) -> NDArray:
+    """(E,) the highest threshold that an edge passes while some suitor of its box has two choices."""
+    count = len(suitors)
+    second = nd.clip(suitors + 1, 0, count - 1)  # each suitor's second-best edge, if it has one
+    torn = where_true((suitors.take(second) == suitors) * (second > suitors))
+    if not len(torn):
+        return nd.zeros_like(edges.ious)
+    choices = edges._replace(objects=boxes, ious=nd.broadcast_minimum(edges.ious, edges.ious.take(second)))
+    choices = choices.take(torn)
+    highest = choices.best_of_each(choices.objects)
+    return nd.broadcast_minimum(edges.ious, scatter(highest.ious, highest.objects, count).take(boxes))
 
 
 class _Bids(NamedTuple):
@@ -155,5 +189,5 @@ def _with_taken(taken: NDArray | None, matches: Matches, objects: Objects) -> ND
         return taken
     row = nd.floor(used / lanes)
     at = used + (matches.objects.take(row) - row) * lanes
-    now = scatter(nd.ones_like(at), at, count * lanes).reshape((count, ranges, thresholds))
+    now = flags_at(at, count * lanes).reshape((count, ranges, thresholds))
     return now if taken is None else taken + now

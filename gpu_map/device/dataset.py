@@ -133,7 +133,7 @@ class DatasetTruth:
     def _keep(
         preds: Rows, low: NDArray, size: NDArray, ids: np.ndarray, results: dict[Any, np.ndarray]
     ) -> None:
-        columns = nd.concat(preds.classes.reshape((1, -1)), preds.scores.reshape((1, -1)), low, size, dim=0)
+        columns = nd.concat(nd.stack(preds.classes, preds.scores), low, size, dim=0)
         cuts = np.searchsorted(to_host(preds.images, "int32"), np.arange(1, len(ids)))
         for id_, rows in zip(ids.tolist(), np.split(to_host(columns).T, cuts)):
             results.setdefault(id_, rows)

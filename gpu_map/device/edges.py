@@ -48,7 +48,7 @@ def find_edges(
     grid = Grid(scene, least_iou, rules.pixel_offset, by_class=not across_classes)
     threshold = constant((least_iou,), truth.images.context)
     for detections, objects in grid.pairs():
-        ours, theirs = found.boxes.take(detections), truth.boxes.take(objects)
+        ours, theirs = found.boxes.take(found.rows.take(detections)), truth.boxes.take(objects)
         if isinstance(rules, VOCRules):
             ious = voc_iou(ours, theirs, rules.pixel_offset)
         else:

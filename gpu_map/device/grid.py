@@ -54,7 +54,8 @@ class Grid:
 
         listed = owners(starts, total)  # (total,) objects, once for each cell that they reach
         step, width = positions(total, starts.context) - starts.take(listed), span[0].take(listed)
-        cell = self._cell(objects, corner).take(listed) + step + nd.floor(step / width) * (self._side - width)
+        first_cell = self._first_cell(objects) + self._offset(corner)  # (G,)
+        cell = first_cell.take(listed) + step + nd.floor(step / width) * (self._side - width)
         order = stable_order(cell)
         self._listed, cell = listed.take(order), cell.take(order)
         fences = where_true(boundaries(cell))
@@ -65,7 +66,8 @@ class Grid:
     def pairs(self) -> Iterator[tuple[NDArray, NDArray]]:
         """Detections and objects, ordered by both, in slabs that never split a detection."""
         detections = self._scene.detections
-        cell = self._cell(detections, self._column_and_row(detections.boxes.doubled_centres()))  # (D,)
+        offset = self._offset(self._column_and_row(detections.boxes.doubled_centres()))
+        cell = self._first_cell(detections) + offset.take(detections.rows)  # (D,)
         lengths = self._lengths.take(cell)
         near = where_true(lengths > 0)  # the detections with any object listed
         if not len(near):
@@ -74,15 +76,19 @@ class Grid:
         shift = self._begins.take(cell.take(near)) - starts  # from a pair's position to its place in the list
         for some, pairs in slabs(starts, total, self._scene.budget.pairs):
             owner = owners(starts[some] - pairs.start, pairs.stop - pairs.start)
-            position = nd.arange(pairs.start, pairs.stop, ctx=owner.context, dtype="float64")
-            yield near[some].take(owner), self._listed.take(position + shift[some].take(owner))
+            place = positions(len(owner), owner.context) + (shift[some] + pairs.start).take(owner)
+            yield near[some].take(owner), self._listed.take(place)
 
     def _column_and_row(self, points: NDArray) -> NDArray:
         return nd.floor(nd.clip((points - self._origin) / self._cell_size, 0, self._side - 1))  # (2, n)
 
-    def _cell(self, boxes: Detections | Objects, column_and_row: NDArray) -> NDArray:
-        grid = boxes.images * self._layers + nd.clip(boxes.classes, 0, self._layers - 1)
-        return (grid * self._side + column_and_row[1]) * self._side + column_and_row[0]
+    def _offset(self, column_and_row: NDArray) -> NDArray:
+        return column_and_row[1] * self._side + column_and_row[0]
+
+    def _first_cell(self, boxes: Detections | Objects) -> NDArray:
+        """The first cell of each box's grid."""
+        layer = boxes.classes if self.separates_classes else nd.clip(boxes.classes, 0, self._layers - 1)
+        return (boxes.images * self._layers + layer) * self._side**2
 
 
 def _starts_and_total(sizes: NDArray) -> tuple[NDArray, int]:

@@ -141,7 +141,7 @@ def _row_shape(array: Any, argument: str, least_width: int, row: str) -> tuple[i
             f"{argument} must have shape (images, rows, {least_width} or more) with rows of {row}, "
             f"got shape {shape}"
         )
-    return shape if len(shape) == 3 else (1, *shape)
+    return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
 
 
 def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Iterable[Sequence[Any]]:

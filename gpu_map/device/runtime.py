@@ -45,5 +45,12 @@ __all__ = ["Context", "MXNetError", "NDArray", "matching_scope", "metrics", "mx"
 @contextmanager
 def matching_scope() -> Iterator[None]:
     """No autograd, and NumPy's shapes, under which a selection may be empty."""
-    with mx.autograd.pause(), mx.np_shape(True):
+    # MXNet's own scopes switch before they guard, so Ctrl-C could leave the caller's mode changed.
+    recording, numpy_shapes = mx.autograd.is_recording(), mx.is_np_shape()
+    try:
+        mx.autograd.set_recording(False)
+        mx.set_np_shape(True)
         yield
+    finally:
+        mx.set_np_shape(numpy_shapes)
+        mx.autograd.set_recording(recording)

@@ -29,15 +29,12 @@ class Rows(NamedTuple):
 
 
 class Detections(NamedTuple):
-    """Once ranked, by class and then score, a lower position is a better claim."""
+    """Ranked by class and then score, so a lower position is a better claim."""
 
     images: NDArray  # (D,)
     classes: NDArray  # (D,)
-    scores: NDArray  # (D,)
-    boxes: Boxes
-
-    def take(self, at: NDArray) -> Detections:
-        return Detections(*(column.take(at) for column in self))
+    rows: NDArray  # (D,) positions among the boxes
+    boxes: Boxes  # in the order of arrival: few are ever needed in rank order
 
 
 class Objects(NamedTuple):

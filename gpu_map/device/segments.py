@@ -13,10 +13,18 @@ from .transfer import read_counts
 # A GPU gives each lane of a cumsum one thread, so long scans go in blocks.
 SCAN_BLOCK = 1024
 
+# Nearly every step counts from zero, so each context keeps one such array, of 16 MB at most.
+_MOST_KEPT_POSITIONS = 2**21
+_kept_positions: dict[Context, NDArray] = {}
+
 
 def positions(count: int, ctx: Context) -> NDArray:
-    """0, 1, ..., count - 1."""
-    return nd.arange(count, ctx=ctx, dtype="float64")
+    """0, 1, ..., count - 1. Never write to it."""
+    if count > _MOST_KEPT_POSITIONS:
+        return nd.arange(count, ctx=ctx, dtype="float64")
+    if len(_kept_positions.get(ctx, ())) < count:
+        _kept_positions[ctx] = nd.arange(1 << (count - 1).bit_length(), ctx=ctx, dtype="float64")
+    return _kept_positions[ctx][:count]
 
 
 def where_true(flags: NDArray) -> NDArray:
@@ -27,6 +35,11 @@ def where_true(flags: NDArray) -> NDArray:
 def scatter(values: NDArray, at: NDArray, size: int) -> NDArray:
     """Zeros, with ``values`` at positions that must be distinct and below ``size``."""
     return nd.scatter_nd(values, at.reshape((1, -1)), shape=(size,))
+
+
+def flags_at(at: NDArray, size: int) -> NDArray:
+    """The reverse of `where_true`."""
+    return scatter(nd.ones_like(at), at, size)
 
 
 def running_total(values: NDArray) -> NDArray:
@@ -60,6 +73,12 @@ def segment_starts(keys: NDArray) -> NDArray:
     return where_true(first_in_segment(keys))
 
 
+def start_of_own_segment(keys: NDArray) -> NDArray:
+    """For each element, where its run of equal keys begins."""
+    first = first_in_segment(keys)
+    return where_true(first).take(running_total(first) - 1)
+
+
 def order_of(keys: NDArray) -> NDArray:
     """The positions that sort ``keys``. Equal keys come in any order."""
     return nd.argsort(keys, dtype="float64")
@@ -77,7 +96,7 @@ def inverse(order: NDArray) -> NDArray:
 
 def owners(starts: NDArray, total: int) -> NDArray:
     """For each of ``total`` positions, its segment. ``starts`` rise strictly from 0."""
-    return running_total(scatter(nd.ones_like(starts), starts, total)) - 1
+    return running_total(flags_at(starts, total)) - 1
 
 
 def slabs(starts: NDArray, total: int, limit: int) -> Iterator[tuple[slice, slice]]:
@@ -97,29 +116,17 @@ class Groups:
 
     Attributes
     ----------
-    place, first, last : (n,)
-        With the groups laid end to end, where each element stands, and its group's first and last.
+    place, first : (n,)
+        With the groups laid end to end, where each element stands, and where its group begins.
     """
 
     def __init__(self, keys: NDArray) -> None:
         self._order = stable_order(keys)
         self.place = inverse(self._order)
-        edges = boundaries(keys.take(self._order))
-        fences = where_true(edges)  # (groups + 1,)
-        after = running_total(edges[:-1]).take(self.place)
-        self.first, self.last = fences.take(after - 1), fences.take(after) - 1
-
-    def sum(self, values: NDArray) -> NDArray:
-        """For each element, the sum over its group."""
-        through, before = self._totals(values)
-        return through.take(self.last) - before.take(self.first)
+        self.first = start_of_own_segment(keys.take(self._order)).take(self.place)
 
     def sum_before(self, values: NDArray) -> NDArray:
         """For each element, the sum over the earlier ones of its group."""
-        _, before = self._totals(values)
-        return before.take(self.place) - before.take(self.first)
-
-    def _totals(self, values: NDArray) -> tuple[NDArray, NDArray]:
         grouped = values.take(self._order)
-        through = running_total(grouped)
-        return through, through - grouped
+        before = running_total(grouped) - grouped
+        return before.take(self.place) - before.take(self.first)

@@ -97,7 +97,7 @@ class Selection(NamedTuple):
         return np.result_type(np.float32, *dtypes).name
 
     def _columns(self, table: NDArray) -> NDArray:
-        rows = table.take(self.rows)  # (n, width)
+        rows = table if len(table) == len(self.rows) else table.take(self.rows)  # (n, width)
         return nd.cast(rows.reshape((1, -1)) if rows.shape[1] == 1 else nd.transpose(rows), dtype="float64")
 
     def _images(self) -> NDArray:
@@ -138,7 +138,7 @@ class Stage:
         return self.preds.fits(batch.preds, images) and self.labels.fits(batch.labels, images)
 
     def keep_pace(self) -> None:
-        """Now and then, wait for the earlier batches. Called before a batch is added, so never for that one."""
+        """Now and then, wait for the earlier batches. Call it before adding one, which it then skips."""
         if self._unawaited >= BATCHES_BETWEEN_WAITS:
             for buffer in (*self.preds.buffers, *self.labels.buffers):
                 buffer.wait_to_read()

@@ -69,7 +69,8 @@ def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
     precision = np.empty((*recall.shape, len(COCO_RECALL_GRID)))  # (C, A, T, M, R)
     for place in range(len(card.keys)):
         for m, cap in enumerate(rules.max_dets):
-            precision[place, :, :, m].flat = precision_at(*card.running_counts(place, cap), COCO_RECALL_GRID)
+            curves = precision_at(*card.running_counts(place, cap), COCO_RECALL_GRID)  # (A * T, R)
+            precision[place, :, :, m] = curves.reshape(*recall.shape[1:3], -1)
     return precision.transpose(2, 4, 0, 1, 3), recall.transpose(2, 0, 1, 3)
 
 
