@@ -57,7 +57,8 @@ def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
     ax.tick_params(axis="y", labelsize=font_size)
     ax.axvline(0, color=GREY, linewidth=1)
     colours = [GREEN if low[place] > 0 else RED if high[place] < 0 else GREY for place in shown]
-    ax.hlines(heights, low[shown], high[shown], colors=colours, linewidth=1.8)
+    if np.isfinite(low[shown]).any():  # older matplotlib warns where there is no line at all
+        ax.hlines(heights, low[shown], high[shown], colors=colours, linewidth=1.8)
     ax.scatter(delta[shown], heights, c=colours, s=24, zorder=3)
     if np.isfinite([comparison.low, comparison.high]).all():
         band = ax.axvspan(comparison.low, comparison.high, color=BLUE, alpha=0.14, linewidth=0)

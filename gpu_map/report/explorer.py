@@ -49,11 +49,12 @@ def explorer_markup(cards: Mapping[str, Scorecard]) -> str:
     plotly = require("plotly.offline", "notebook", "The explorer").get_plotlyjs()
     # With no "<" in it, no name can end the script element that holds the data.
     data = json.dumps(explorer_data(cards), separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
-    return Template(asset("explorer.html")).substitute(data=data, plotly=plotly, script=asset("explorer.js"))
+    scripts = {"plotly": plotly, "chart": asset("chart.js"), "controls": asset("controls.js")}
+    return Template(asset("explorer.html")).substitute(scripts, data=data)
 
 
 def explorer_data(cards: Mapping[str, Scorecard]) -> dict[str, Any]:
-    """What explorer.js reads. Its rows are all classes pooled, then every class of any result."""
+    """What chart.js reads. Its rows are all classes pooled, then every class of any result."""
     keys = list(dict.fromkeys(key for card in cards.values() for key in card.keys))
     subject = next(iter(cards.values()))
     return {
