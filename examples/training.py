@@ -32,7 +32,7 @@ def train(net: SSD, ctx: Any, epochs: int = EPOCHS) -> Iterator[tuple[int, float
         for ids in progress(list(random.permutation(len(data)).reshape(steps, -1)), f"epoch {epoch}"):
             images, labels = mx.nd.array(data.images[ids], ctx), mx.nd.array(data.labels[ids], ctx)
             with mx.autograd.record():
-                loss = _loss(*net(images), labels)
+                loss = _loss(labels, *net(images))
             loss.backward()
             trainer.step(1)
             total += loss.asscalar()
@@ -89,7 +89,7 @@ def _checkpoint(epoch: int, epochs: int) -> Path:
     return OUTPUT / "checkpoints" / f"ssd-epoch-{epoch}-of-{epochs}.params"
 
 
-def _loss(anchors: Any, logits: Any, offsets: Any, labels: Any) -> Any:
+def _loss(labels: Any, anchors: Any, logits: Any, offsets: Any) -> Any:
     """SSD's loss: cross-entropy and smooth L1, for each anchor that has an object."""
     with mx.autograd.pause():
         wanted_offsets, mask, classes = targets(mx.nd, anchors, logits, labels)

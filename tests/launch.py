@@ -35,7 +35,10 @@ def run(*command, cwd=ROOT, timeout=600):
     ) as process:
         try:
             out, err = process.communicate(timeout=timeout)
-        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGTERM)
+            pytest.fail(f"Still running after {timeout} s:\n" + "".join(process.communicate()))
+        except KeyboardInterrupt:
             os.killpg(process.pid, signal.SIGTERM)
             raise
     assert process.returncode == 0, out + err

@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module", params=["mpi", "horovod"])
 def ranks(request, folder):
     """What each scenario gave, for each rank."""
-    run(*python_on_workers(request.param), "-m", "tests.worker", request.param, folder, timeout=240)
+    run(*python_on_workers(request.param), "-m", "tests.worker", request.param, folder, timeout=150)
     return [pickle.loads((folder / f"rank-{rank}.pickle").read_bytes()) for rank in range(WORKERS)]
 
 
@@ -97,6 +97,21 @@ def test_gluoncv_coco_metric_works_on_shards(ranks, folder, scenario):
     assert expected.num_images == NUM_IMAGES
     for outcomes in ranks:
         assert_same(outcomes[scenario], expected)
+
+
+def test_healthy_idle_and_failed_workers_all_send_one_type():
+    """Horovod names the collective after the object's type, so workers that differ in it wait for ever."""
+    sent = []
+
+    def allgather(part):
+        sent.append(type(part))
+        return [part]
+
+    fed(gpu_map.MApMetric(), EVERY_IMAGE).gather(allgather)
+    gpu_map.MApMetric().gather(allgather)
+    with pytest.raises(ValueError, match="finite"):
+        fed(gpu_map.MApMetric(), EVERY_IMAGE, spoil=True).gather(allgather)
+    assert sent == [sent[0]] * 3
 
 
 @pytest.mark.parametrize("num_images, size", [(20, 3), (6, 3), (2, 5), (7, 1)])
