@@ -1,0 +1,171 @@
+"""Our metrics and their peers, behind one interface. Preparing the input is never timed."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+from dataclasses import dataclass, field
+from typing import Any, Callable, Sequence
+
+import numpy as np
+
+import gpu_map
+
+from .data import Data
+from .memory import in_fresh_process, process_peak
+from .timing import Setup, Timing, time_once
+
+
+def feed(metric: Any, calls: Sequence[Sequence[Any]]) -> Any:
+    """From the first ``update`` to the end of ``get``. Returns the metric."""
+    for arguments in calls:
+        metric.update(*arguments)
+    metric.get()
+    return metric
+
+
+def fresh(make_metric: Callable[[], Any], calls: Sequence[Sequence[Any]]) -> Setup:
+    def setup() -> Callable[[], Any]:
+        metric = make_metric()
+        return lambda: feed(metric, calls)
+
+    return setup
+
+
+@dataclass(frozen=True)
+class VOCContender:
+    """A module's ``VOC07MApMetric``, with GluonCV's interface."""
+
+    name: str
+    module: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def prepare(self, data: Data, ctx: Any) -> Setup:
+        metric, names = importlib.import_module(self.module).VOC07MApMetric, data.class_names
+        return fresh(lambda: metric(class_names=names, **self.options), data.column_calls(ctx))
+
+    def figures(self, metric: Any) -> np.ndarray:
+        """Each class's AP, and the mean."""
+        return np.array(metric.get()[1])
+
+
+@dataclass(frozen=True)
+class OurCOCO:
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    with_stats: bool = False
+
+    def prepare(self, data: Data, ctx: Any) -> Setup:
+        names, calls = data.class_names, data.row_calls(ctx)
+
+        def setup() -> Callable[[], Any]:
+            metric = gpu_map.COCOMApMetric(names, **self.options)
+
+            def run() -> Any:
+                feed(metric, calls)
+                return metric, metric.result().stats if self.with_stats else None
+
+            return run
+
+        return setup
+
+    def figures(self, outcome: Any) -> np.ndarray:
+        """The whole precision and recall arrays, then the twelve figures."""
+        result = outcome[0].result()
+        parts = [*(array.ravel() for array in result.coco_arrays()), list(result.stats.values())]
+        return np.nan_to_num(np.concatenate(parts), nan=-1)
+
+
+@dataclass(frozen=True)
+class COCOPeer:
+    """A library with pycocotools' interface, timed from an array of results to the end of ``accumulate``."""
+
+    name: str
+    truth_class: str
+    evaluation_class: str
+
+    def prepare(self, data: Data, ctx: Any) -> Setup:
+        truth_class, evaluation_class = _imported(self.truth_class), _imported(self.evaluation_class)
+        with _quiet():
+            if self.name == "pycocotools":
+                truth = truth_class()
+                truth.dataset = _coco_truth(data)
+                truth.createIndex()
+            else:
+                truth = truth_class(_coco_truth(data))
+        images, rows = _valid_rows(data.preds)
+        results = np.c_[images, rows[:, 2:4], rows[:, 4:6] - rows[:, 2:4], rows[:, 1], rows[:, 0]]  # (D, 7)
+
+        def run() -> Any:
+            with _quiet():
+                evaluation = evaluation_class(truth, truth.loadRes(results), "bbox")
+                evaluation.evaluate()
+                evaluation.accumulate()
+            return evaluation
+
+        return lambda: run
+
+    def figures(self, evaluation: Any) -> np.ndarray:
+        with _quiet():
+            evaluation.summarize()
+        arrays = evaluation.eval["precision"], evaluation.eval["recall"], evaluation.stats
+        return np.concatenate([np.ravel(array) for array in arrays])
+
+
+OUR_VOC = VOCContender("gpu_map", "gpu_map.gluoncv")
+GLUONCV = VOCContender("GluonCV", "gluoncv.utils.metrics.voc_detection")
+OUR_COCO = OurCOCO("gpu_map")
+OUR_COCO_WITH_STATS = OurCOCO("gpu_map, and `stats`", with_stats=True)
+HOTCOCO = COCOPeer("hotcoco", "hotcoco.COCO", "hotcoco.COCOeval")
+FASTER_COCO_EVAL = COCOPeer("faster-coco-eval", "faster_coco_eval.COCO", "faster_coco_eval.COCOeval_faster")
+PYCOCOTOOLS = COCOPeer("pycocotools", "pycocotools.coco.COCO", "pycocotools.cocoeval.COCOeval")
+
+
+def run_alone(contender: Any, data: Data, ctx: Any) -> tuple[float, Timing]:
+    """One run in a process of its own: its peak memory, and its time with its figures."""
+    return in_fresh_process(_warm_and_run, contender, data, ctx)
+
+
+def _warm_and_run(contender: Any, data: Data, ctx: Any) -> tuple[float, Timing]:
+    contender.prepare(data.first(2), ctx)()()
+    run = contender.prepare(data, ctx)()
+    peak, timing = process_peak(lambda: time_once(run))
+    return peak, timing._replace(outcome=contender.figures(timing.outcome))
+
+
+def _coco_truth(data: Data) -> dict[str, Any]:
+    images, rows = _valid_rows(data.labels)
+    annotations = [
+        {
+            "id": number,
+            "image_id": image,
+            "category_id": int(class_id),
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "area": (x2 - x1) * (y2 - y1),
+            "iscrowd": int(flag > 0),
+        }
+        for number, (image, (class_id, x1, y1, x2, y2, flag)) in enumerate(
+            zip(images.tolist(), rows.tolist()), 1
+        )
+    ]
+    return {
+        "info": {},
+        "images": [{"id": image, "width": 640, "height": 480} for image in range(len(data))],
+        "categories": [{"id": int(name), "name": name} for name in data.class_names],
+        "annotations": annotations,
+    }
+
+
+def _valid_rows(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    images, rows = np.nonzero(padded[..., 0] >= 0)
+    return images, padded[images, rows].astype(np.float64)
+
+
+def _imported(name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def _quiet() -> Any:
+    return contextlib.redirect_stdout(io.StringIO())
