@@ -1,0 +1,1 @@
+"""A long differential test, and damaged files. Run with `make fuzz`."""

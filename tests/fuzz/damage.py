@@ -1,0 +1,136 @@
+"""Damaged files. Each must be scored, or refused by a ValueError of one line that names a file."""
+
+import io
+import json
+import re
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+import gpu_map
+from tests.files.samples import VOC_FILES, assert_identical, coco_sample, write_voc
+
+from .cases import pick
+
+ODD_VALUES = [None, True, -1, 0, 1.5, 65_536, 2**63, 10**400, 1e308, float("nan"), float("inf")]
+ODD_VALUES += ["", "1", "x\ny", "\ud800", "\0", [], [[]], [1, 2, 3], [1, 2, 3, "4"], [0, 0, -1, 1e200], {}]
+ODD_WORDS = [b"", b"nan", b"-inf", b"1e999", b"1e200", b"-1", b"1,5", b"9" * 5000, b"\0", b"\xff\xfe", b"&x;"]
+ODD_WORDS += [b"<", b'"', b"[" * 3000, b"\n", b"1_0", "٣".encode(), b"<object/>", b"<name/>", b"../x"]
+
+
+def coco_trial(seed):
+    rng = np.random.default_rng(seed)
+    documents = list(coco_sample(int(rng.integers(5)), num_images=3))
+    contents, victim = [json.dumps(document).encode() for document in documents], rng.integers(2)
+    if rng.random() < 0.3:
+        contents[victim] = _damaged_bytes(contents[victim], rng)
+    else:
+        contents[victim] = json.dumps(_damaged_json(documents[victim], rng)).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "truth.json"), Path(folder, "results.json")
+        for path, content in zip(paths, contents):
+            path.write_bytes(content)
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, pick(rng, [None, "voc"]))
+
+
+def voc_trial(seed):
+    rng = np.random.default_rng(seed)
+    name = pick(rng, list(VOC_FILES))
+    with tempfile.TemporaryDirectory() as folder:
+        *paths, image_set = write_voc(
+            Path(folder), {**VOC_FILES, name: _damaged_bytes(VOC_FILES[name].encode(), rng)}
+        )
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, image_set=pick(rng, [None, image_set]))
+
+
+def load_trial(seed):
+    rng = np.random.default_rng(seed)
+    result, content = _saved(pick(rng, ["voc07", "coco"]), pick(rng, [False, True]))
+    repacked = rng.random() < 0.7
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "result.npz")
+        path.write_bytes((_damaged_arrays if repacked else _damaged_bytes)(content, rng))
+        loaded = _scored_or_refused(folder, gpu_map.load, path)
+    if loaded is not None and not repacked:  # the checksums leave no room for another result
+        assert_identical(loaded, result)
+
+
+def _scored_or_refused(folder, function, *arguments, **options):
+    try:
+        result = function(*arguments, **options)
+    except ValueError as error:
+        message = str(error)
+        assert folder in message and "\n" not in message and len(message) < 1000, (
+            f"unclear: {message[:300]!r}"
+        )
+        return None
+    # What was accepted must be whole.
+    assert all(np.isnan(ap) or 0 <= ap <= 1 + 1e-12 for ap in result.ap.values()), result.ap
+    str(result), result.stats, result.worst_images(0.5), gpu_map.merge([result, result]).ap
+    for key in result.ap:
+        result.curve(key)
+    if result._card.records.has_diagnostics:
+        result.errors(), result.confusion(0.5)
+    return result
+
+
+@lru_cache(maxsize=None)
+def _saved(protocol, diagnostics):
+    result = gpu_map.evaluate(*coco_sample(0, num_images=4), protocol, diagnostics=diagnostics)
+    with tempfile.TemporaryDirectory() as folder:
+        result.save(Path(folder, "result.npz"))
+        return result, Path(folder, "result.npz").read_bytes()
+
+
+def _damaged_bytes(content, rng):
+    start, stop = sorted(rng.integers(len(content) + 1, size=2))
+    word = pick(rng, list(re.finditer(rb"[\w.]+", content)))
+    return pick(
+        rng,
+        [
+            content[:stop],
+            content[:start] + content[stop:],
+            content[:stop] + content[start:],
+            content[:start] + rng.bytes(1) + content[start + 1 :],
+            content[:start] + bytes(stop - start) + content[stop:],
+            *[content[: word.start()] + pick(rng, ODD_WORDS) + content[word.end() :]] * 4,
+        ],
+    )
+
+
+def _damaged_json(value, rng):
+    """With one value, at any depth, replaced, removed or repeated."""
+    if not isinstance(value, (dict, list)) or not value or rng.random() < 0.08:
+        return pick(rng, ODD_VALUES)
+    key, damaged = pick(rng, list(value) if isinstance(value, dict) else range(len(value))), value.copy()
+    choice = rng.random()
+    if choice < 0.1:
+        del damaged[key]
+    elif choice < 0.15 and isinstance(value, list):
+        damaged.append(value[key])
+    else:
+        damaged[key] = _damaged_json(value[key], rng)
+    return damaged
+
+
+def _damaged_arrays(content, rng):
+    """A sound archive, in which one array or the header is wrong."""
+    arrays = dict(np.load(io.BytesIO(content)))
+    name = pick(rng, [*arrays, *["header"] * 5])
+    array = arrays[name]
+    if name == "header":
+        header = _damaged_json(json.loads(array.tobytes()), rng)
+        arrays[name] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    elif rng.random() < 0.6:
+        odd = [-1, -2, 0, 1, 2, 3, 2**31 - 1, 2**62] + [np.nan, np.inf] * (array.dtype.kind == "f")
+        array.flat[rng.integers(array.size)] = np.array(pick(rng, odd)).astype(array.dtype)
+    else:
+        other_type = array.astype(pick(rng, ["int8", "float16", "U3", "object", ">f8", "uint64"]))
+        arrays[name] = pick(
+            rng, [array[1:], array[::-1], array[:0], array[None], array.T, array[0], other_type]
+        )
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)
+    return packed.getvalue()
