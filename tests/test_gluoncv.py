@@ -202,10 +202,10 @@ def network_outputs(request):
 
     mx.random.seed(0)
     net = get_model(request.param, pretrained_base=False)
-    net.initialize(mx.init.Normal(0.05))
+    net.initialize(mx.init.Normal(0.02))
     ids, scores, boxes = net(nd.random.normal(shape=(2, 3, 128, 128)))
     assert (ids.asnumpy() >= 0).sum() > 20
-    return [boxes.asnumpy(), ids.asnumpy(), scores.asnumpy()]
+    return [boxes.clip(0, 128).asnumpy(), ids.asnumpy(), scores.asnumpy()]  # clipped, as the scripts do
 
 
 @pytest.mark.filterwarnings("ignore:Recorded 2 out of")

@@ -6,12 +6,13 @@ import pickle
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gpu_map import COCOMApMetric, MApMetric, VOC07MApMetric
-from gpu_map.device.runtime import metrics, mx, nd
+from gpu_map.device.runtime import Context, metrics, mx, nd
 
 from .scenes import NAMES, assert_same_records, feed, on, random_scene
 
@@ -61,7 +62,7 @@ FORMS = {
     "mx.np": lambda ctx: (on(ctx, LABELS).as_np_ndarray(), on(ctx, PREDS).as_np_ndarray()),
     "more columns": lambda ctx: (LABELS, np.concatenate([PREDS, np.full_like(PREDS, np.nan)], axis=2)),
     "integer labels": lambda ctx: (LABELS.astype(np.int16), on(ctx, PREDS)),
-    "pinned labels": lambda ctx: (on(mx.Context("cpu_shared"), LABELS), on(ctx, PREDS)),
+    "pinned labels": lambda ctx: (on(Context("cpu_shared"), LABELS), on(ctx, PREDS)),
     "shards": lambda ctx: ([LABELS[:5], LABELS[5:]], [on(ctx, PREDS[:5]), on(mx.cpu(2), PREDS[5:])]),
     "an empty shard": lambda ctx: ([LABELS, LABELS[:0]], [on(ctx, PREDS), PREDS[:0]]),
 }
@@ -130,27 +131,26 @@ def test_under_autograd(kind, ctx, expected):
     assert (source.grad.asnumpy() == 1).all()
 
 
-@pytest.mark.parametrize("mode", ["mx.npx.set_np()", "(getattr(mx, 'amp', None) or contrib_amp()).init()"])
+AMP = "mxnet.amp" if mx.__version__ >= "2" else "mxnet.contrib.amp"
+
+
+@pytest.mark.parametrize("mode", ["mx.npx.set_np()", f"import {AMP}; {AMP}.init()"])
 def test_under_global_modes(mode, ctx):
     program = f"""
 from gpu_map import COCOMApMetric, MApMetric
 import mxnet as mx
 from tests.scenes import feed, random_scene
 
-def contrib_amp():
-    from mxnet.contrib import amp
-    return amp
-
 def figures():
     scenes = [[part.astype(dtype) for part in random_scene(0)] for dtype in ("float16", "float32", "float64")]
-    ctx = mx.Context({ctx.device_type!r}, {ctx.device_id})
+    ctx = mx.{ctx}
     return [feed(kind(), *scene, ctx, 5).get() for kind in (MApMetric, COCOMApMetric) for scene in scenes]
 
 before = figures()
 {mode}
 assert figures() == before and before[0][1] > 0
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[1])
 
 
 def test_local_and_global(kind, ctx, expected):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import contextmanager
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator
 
 import numpy as np
 
@@ -34,7 +34,10 @@ except Exception as error:
     raise ImportError(f"gpu_map could not import MXNet ({error}). {_remedy(error)}") from error
 
 NDArray = nd.NDArray
-Context = mx.context.Context
+if TYPE_CHECKING:
+    from mxnet import Context
+else:
+    Context = type(mx.cpu())  # MXNet 2 calls it Device, and keeps the old name for a function.
 MXNetError = mx.base.MXNetError
 # MXNet 2 moved the metrics into Gluon.
 metrics = mx.metric if hasattr(mx, "metric") else mx.gluon.metric

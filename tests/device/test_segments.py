@@ -43,8 +43,8 @@ def test_running_total(shape, put):
 
 
 def test_positions_and_totals_are_exact_past_2_to_the_24(put, ctx):
-    assert segments.running_total(put([2**24] + [1] * 2000))[-1].asscalar() == 2**24 + 2000
-    assert segments.positions(2**24 + 2, ctx)[-1].asscalar() == 2**24 + 1
+    assert segments.running_total(put([2**24] + [1] * 2000))[-1:].asscalar() == 2**24 + 2000
+    assert segments.positions(2**24 + 2, ctx)[-1:].asscalar() == 2**24 + 1
 
 
 def test_runs(put):
