@@ -34,13 +34,17 @@ def random_case(rng):
     class_ids = np.arange(DATASET_CLASSES) if on_dataset else _class_ids(rng, dtype)
     images, objects, detections = list(SIZES)[rng.choice(len(SIZES), p=list(SIZES.values()))]
     style = {
-        "field": pick(rng, [1, 3, 10, 200]),
+        "field": pick(rng, [1, 3, 10, 30, 200]),
         "side": pick(rng, [2, 7, 7, 60]),
         "jitter": 0 if on_dataset else pick(rng, [0, 0, 0.01, 0.5]),
         "odd": pick(rng, [0, 0, 0.2]),
     }
     width, flag_rate = pick(rng, [5, 6, 6, 7, 8]), pick(rng, [0, 0.15, 0.15, 0.9])
     scores, diverged = pick(rng, SCORES), 0 if on_dataset or dtype.kind != "f" else pick(rng, [0, 0, 0.1])
+    options, stretched = _options(rng, front, step), 0 if on_dataset else pick(rng, [0, 0.2, 0.9])
+    least_iou = min(
+        options.get("iou_thresholds", [options.get("ovp_thresh", options.get("iou_thresh", 0.5))])
+    )
 
     labels, preds = [], []
     for _ in range(rng.integers(1, images + 1)):
@@ -50,6 +54,7 @@ def random_case(rng):
         near = boxes[source] + rng.choice([-1, -0.5, 0, 0, 0, 0, 0.5, 1], (n, 4))
         near += rng.normal(size=(n, 4)) * style["jitter"]
         near[:, 2:] += (rng.random((n, 2)) < style["odd"]) * rng.choice([-9, 30, 300], (n, 2))
+        near = np.where(rng.random((n, 1)) < stretched, _stretched(rng, boxes[source], least_iou), near)
         near_ids = np.where(rng.random(n) < 0.8, ids[source], rng.choice(class_ids, n))
 
         flags = np.where(rng.random(m) < flag_rate, rng.choice([1, 1, 2], m), rng.choice([0, 0, -1], m))
@@ -67,7 +72,7 @@ def random_case(rng):
             [_with_exact_sides(rows, 1) for rows in labels],
             [_with_exact_sides(r, 2) for r in preds],
         )
-    return Case(front, _options(rng, front, step), labels, preds)
+    return Case(front, options, labels, preds)
 
 
 SCORES = [
@@ -103,6 +108,15 @@ def _boxes(rng, count, field, side, jitter, odd):
     sides = rng.integers(1, side, (count, 2))
     sides = np.where(rng.random((count, 2)) < odd, rng.choice([0, -1, 400], (count, 2)), sides)
     return np.hstack([corner, corner + sides])
+
+
+def _stretched(rng, boxes, iou):
+    """One edge moved out until the IoU is about ``iou``: as far as a matching box's centre can stray."""
+    boxes, rows, edge = boxes.astype(float), np.arange(len(boxes)), rng.integers(4, size=len(boxes))
+    opposite = boxes[rows, (edge + 2) % 4]
+    growth = rng.choice([1, 0.99], len(boxes)) / max(iou, 1e-9)
+    boxes[rows, edge] = opposite + (boxes[rows, edge] - opposite) * growth
+    return boxes
 
 
 def _as(rows, dtype):
