@@ -14,7 +14,7 @@ FOR_MXNET = [
     "numpy>=1.26,<2; python_version >= '3.12'",
     "setuptools; python_version >= '3.12'",
 ]
-PLOT = ["matplotlib>=3.5"]
+PLOT = ["matplotlib>=3.6"]
 TENSORBOARD = ["tensorboardX>=2.6"]
 EXPLORE = [*PLOT, "plotly>=5", "pandas"]
 PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", "hotcoco; python_version >= '3.9'"]

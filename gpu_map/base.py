@@ -71,17 +71,19 @@ class DetectionMetric(metrics.EvalMetric):
         """
         if not callable(allgather):
             raise TypeError(f"allgather must be a function such as comm.allgather, got {allgather!r}")
+        # Every rank sends a tuple, since Horovod pairs the calls up by the name of the type.
         failure = None
+        ours: tuple[Any, ...]
         try:
             card = self._shard()
-            ours: Any = (card.rules, card.class_names, card.records)
+            ours = (None, card.rules, card.class_names, card.records)
         except Exception as error:  # Raising now would leave the others waiting for ever.
-            failure, ours = error, f"{type(error).__name__}: {error}"
+            failure, ours = error, (f"{type(error).__name__}: {error}",)
         parts = allgather(ours)
-        for rank, part in enumerate(parts):
-            if isinstance(part, str):
-                raise ValueError(f"Rank {rank} could not score its images. {part}") from failure
-        return Result(merge_scorecards([Scorecard(*part) for part in parts]))
+        for rank, (complaint, *_) in enumerate(parts):
+            if complaint is not None:
+                raise ValueError(f"Rank {rank} could not score its images. {complaint}") from failure
+        return Result(merge_scorecards([Scorecard(*part[1:]) for part in parts]))
 
     def get_config(self) -> dict[str, Any]:
         """What ``mx.metric.create`` needs to make a metric like this one."""

@@ -147,7 +147,7 @@ def _rules(protocol: Any, is_voc: bool, voc_options: dict[str, Any], coco_option
 
 def _working_context(ctx: Any) -> Any:
     """The Context that ``ctx`` names, once it is known to exist."""
-    from .device.runtime import mx
+    from .device.runtime import Context, mx
 
     if ctx is None:
         return mx.context.current_context()
@@ -155,8 +155,8 @@ def _working_context(ctx: Any) -> Any:
         named = re.fullmatch(r"(cpu|gpu)(?::(\d{1,4})|\((\d{1,4})\))?", ctx.strip().lower())
         if not named:
             raise ValueError(f"ctx must be like 'cpu' or 'gpu:0', got {ctx!r}")
-        ctx = mx.Context(named[1], int(named[2] or named[3] or 0))
-    if not isinstance(ctx, mx.Context):
+        ctx = Context(named[1], int(named[2] or named[3] or 0))
+    if not isinstance(ctx, Context):
         raise TypeError(f"ctx must be an MXNet Context or a string such as 'gpu:0', got {ctx!r}")
     if ctx.device_type == "gpu" and ctx.device_id >= mx.context.num_gpus():
         raise ValueError(f"ctx is {ctx}, but this MXNet sees {mx.context.num_gpus()} GPUs")

@@ -50,3 +50,16 @@ def test_a_bare_import_needs_numpy_alone():
 def test_a_missing_mxnet_names_the_remedy():
     failed = run("import sys; sys.modules['mxnet'] = None; from gpu_map import MApMetric")
     assert "could not import MXNet" in failed.stderr and "pip install mxnet" in failed.stderr
+
+
+def test_scoring_leaves_logging_and_mxnet_as_they_were():
+    program = """
+import logging, numpy
+from gpu_map import MApMetric
+import mxnet
+before = logging.root.handlers[:], mxnet.is_np_shape()
+metric = MApMetric()
+metric.update(numpy.array([[0, 0, 0, 9, 9]]), numpy.array([[0, 1, 0, 0, 9, 9]]))
+print(metric.get()[1], before == (logging.root.handlers, mxnet.is_np_shape()))
+"""
+    assert run(program).stdout == "1.0 True\n"

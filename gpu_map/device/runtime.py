@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Iterator
@@ -52,8 +53,13 @@ def matching_scope() -> Iterator[None]:
     recording, numpy_shapes = mx.autograd.is_recording(), mx.is_np_shape()
     try:
         mx.autograd.set_recording(False)
-        mx.set_np_shape(True)
+        _set_numpy_shapes(True)
         yield
     finally:
-        mx.set_np_shape(numpy_shapes)
+        _set_numpy_shapes(numpy_shapes)
         mx.autograd.set_recording(recording)
+
+
+def _set_numpy_shapes(active: bool) -> None:
+    """`mx.set_np_shape` logs through the root logger, which would spoil the caller's `basicConfig`."""
+    mx.base.check_call(mx.base._LIB.MXSetIsNumpyShape(ctypes.c_int(active), ctypes.byref(ctypes.c_int())))
