@@ -301,8 +301,8 @@ def test_bad_options(kind, option, value):
 @pytest.mark.parametrize(
     ("side", "column", "value", "message"),
     [
-        (0, 2, np.inf, "labels hold a NaN or an infinity"),
-        (0, 5, np.nan, "labels hold a NaN or an infinity"),
+        (0, 2, np.inf, "labels hold a NaN, an infinity"),
+        (0, 5, np.nan, "labels hold a NaN, an infinity"),
         (0, 0, 0.25, "labels hold the fractional class id 0.25"),
         (1, 0, np.nan, "preds hold a NaN class id"),
         (1, 0, 65536, "preds hold the class id 65536, above"),

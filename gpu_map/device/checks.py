@@ -50,7 +50,7 @@ def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
         yield Fault(int(image), f"{side} hold {_describe_id(float(value))}")
     if rows.scores is None and found.tally.bad_boxes:
         (image,) = read_counts(rows.images.take(where_true(found.finite == 0)[:1]))
-        yield Fault(image, f"{side} hold a NaN or an infinity, and ground truth must be finite")
+        yield Fault(image, f"{side} hold a NaN, an infinity or a coordinate too large to square")
 
 
 def _counts(rows: Rows, finite: NDArray) -> Iterator[NDArray]:

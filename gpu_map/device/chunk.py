@@ -18,7 +18,7 @@ from .diagnostics import nearest_objects
 from .ranking import best_first
 from .runtime import NDArray, nd
 from .scene import Detections, Objects, Rows, Scene
-from .segments import segment_starts
+from .segments import inverse, positions
 from .transfer import to_host
 
 
@@ -50,14 +50,14 @@ class Matcher:
             objects = self._objects(labels)
             truth = self._object_records(objects)
         if preds is not None:
-            detections = self._detections(preds, of_preds)
-            found = self._detection_records(detections, preds.scores, score_dtype)
+            detections, rows = self._detections(preds, of_preds)
+            found = self._detection_records(preds, detections, rows, score_dtype)
             if labels is not None:
                 classes = max(of_preds.highest_class, of_labels.highest_class) + 1
                 scene = Scene(detections, objects, len(image_ids), classes, self.budget)
             if self.diagnostics:
                 nearest, overlaps = nearest_objects(scene, self.rules, len(found.scores))
-                boxes = to_host(nd.transpose(preds.corners).take(detections.rows))
+                boxes = to_host(nd.transpose(preds.corners).take(rows))
                 boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
                 found = found._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
         matches = empty.matches if scene is None else self._match_records(scene, empty.matches)
@@ -77,14 +77,19 @@ class Matcher:
             )
         return Objects(labels.images, labels.classes, excused, counted, boxes)
 
-    def _detections(self, preds: Rows, found: Survey) -> Detections:
+    def _detections(self, preds: Rows, found: Survey) -> tuple[Detections, NDArray]:
+        """The detections that take part, and their rows of ``preds`` by rank."""
         boxes = Boxes.from_corners(preds.corners, self.rules.pixel_offset, preds.box_areas)
         if found.tally.bad_boxes:
             boxes = boxes.blanked(found.finite)
-        order = best_first(preds.classes, preds.scores)
+        rows = best_first(preds.classes, preds.scores)
         if isinstance(self.rules, COCORules):
-            order = coco.within_cap(preds.images, preds.classes, order, self.rules.max_dets[-1])
-        return Detections(preds.images.take(order), preds.classes.take(order), order, boxes)
+            rows = coco.within_cap(preds, rows, self.rules.max_dets[-1])
+        if len(rows) == found.tally.rows:
+            return Detections(preds.images, preds.classes, boxes, rows, inverse(rows)), rows
+        kept = (column.take(rows) for column in (preds.images, preds.classes, boxes))
+        ranks = positions(len(rows), rows.context)
+        return Detections._make((*kept, ranks, ranks)), rows
 
     def _object_records(self, objects: Objects) -> records.Objects:
         return records.Objects(
@@ -94,17 +99,18 @@ class Matcher:
             to_host(nd.transpose(objects.boxes.columns[:4])) if self.diagnostics else None,
         )
 
-    def _detection_records(self, detections: Detections, scores: NDArray, dtype: str) -> records.Detections:
-        scores, images = to_host(scores.take(detections.rows), dtype), to_host(detections.images, "int32")
-        # Classes are sorted, so they cross as runs.
-        starts = segment_starts(detections.classes)
-        lengths = np.diff(to_host(starts, "int32"), append=len(scores))
-        classes = np.repeat(to_host(detections.classes.take(starts), "int32").astype(np.uint16), lengths)
+    def _detection_records(
+        self, preds: Rows, detections: Detections, rows: NDArray, score_dtype: str
+    ) -> records.Detections:
+        scores = to_host(nd.take(preds.scores, rows), score_dtype)
+        groups = to_host(preds.image_and_class().take(rows), "int32")
+        classes, images = groups.astype(np.uint16), groups >> 16
         if not isinstance(self.rules, COCORules):
             return records.Detections(classes, scores, images, np.ones((len(scores), 1), bool))
-        in_range = coco.within_ranges(detections.boxes.area.take(detections.rows), self.rules)
-        ranks = _ranks(classes, images)
-        return records.Detections(classes, scores, images, to_host(in_range, "uint8").view(bool), ranks)
+        in_range = coco.within_ranges(detections.boxes.area.take(detections.order), self.rules)
+        return records.Detections(
+            classes, scores, images, to_host(in_range, "uint8").view(bool), _ranks(groups)
+        )
 
     def _match_records(self, scene: Scene, empty: records.Matches) -> records.Matches:
         rules = self.rules
@@ -119,10 +125,10 @@ class Matcher:
         return records.take_rows(matches, np.lexsort((matches.objects, matches.detections)))
 
 
-def _ranks(classes: np.ndarray, images: np.ndarray) -> np.ndarray:
+def _ranks(groups: np.ndarray) -> np.ndarray:
     """Number the sorted records within each image and class, which saves sending the numbers."""
-    order = np.argsort(images.astype(np.uint16), kind="stable")  # A chunk's images fit, and get a radix sort.
-    groups = images[order] << 16 | classes[order]
+    order = np.argsort((groups >> 16).astype(np.uint16), kind="stable")  # 16 bits get a radix sort.
+    groups = groups.take(order)
     places = np.arange(len(order), dtype=np.int32)
     ranks = np.empty_like(places)
     ranks[order] = places - np.maximum.accumulate(places * (np.diff(groups, prepend=-1) != 0))

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Iterator, NamedTuple
 
-from ..protocol import MAX_CLASS_ID, COCORules
+from ..protocol import COCORules
 from ..records import IGNORED
 from .edges import Edges, find_edges
 from .ranking import best_first
 from .runtime import NDArray, nd
-from .scene import Matches, Objects, Scene
+from .scene import Matches, Objects, Rows, Scene
 from .segments import (
     Groups,
     flags_at,
@@ -39,12 +39,13 @@ def within_ranges(areas: NDArray, rules: COCORules) -> NDArray:
     return (areas >= low) * (areas <= high)
 
 
-def within_cap(images: NDArray, classes: NDArray, order: NDArray, cap: int) -> NDArray:
+def within_cap(preds: Rows, order: NDArray, cap: int) -> NDArray:
     """The ranked ``order`` without the detections past the cap of their image and class."""
+    images = preds.images
     # Images ascend, so this finds any that has more detections than the cap in all.
     if len(images) <= cap or not len(where_true(images[cap:] == images[:-cap])):
         return order
-    groups = Groups((images * (MAX_CLASS_ID + 1) + classes).take(order))
+    groups = Groups(preds.image_and_class().take(order))
     return order.take(where_true(groups.place - groups.first < cap))
 
 

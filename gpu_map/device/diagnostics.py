@@ -28,5 +28,6 @@ def nearest_objects(scene: Scene | None, rules: Rules, detections: int) -> tuple
 
 def _slots(edges: Edges, scene: Scene) -> NDArray:
     """Each edge's flat position in (D, 2)."""
-    other_class = scene.detections.classes.take(edges.detections) != scene.objects.classes.take(edges.objects)
-    return edges.detections * 2 + other_class
+    found = scene.detections
+    classes = found.classes.take(found.order.take(edges.detections))
+    return edges.detections * 2 + (classes != scene.objects.classes.take(edges.objects))

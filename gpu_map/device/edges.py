@@ -17,7 +17,7 @@ from .transfer import constant
 class Edges(NamedTuple):
     """E > 0 edges."""
 
-    detections: NDArray  # (E,)
+    detections: NDArray  # (E,) ranks
     objects: NDArray  # (E,)
     ious: NDArray  # (E,)
 
@@ -41,14 +41,14 @@ def find_edges(
 ) -> Iterator[Edges]:
     """The pairs of one image and class whose IoU reaches ``least_iou``, or exceeds it if ``strict``.
 
-    They come ordered by detection and object, in slabs that never split a detection. With
+    A detection's edges lie in one slab, by object, and slabs follow each other by rank. With
     ``across_classes``, classes may differ and excused objects are left out.
     """
     found, truth = scene.detections, scene.objects
     grid = Grid(scene, least_iou, rules.pixel_offset, by_class=not across_classes)
     threshold = constant((least_iou,), truth.images.context)
     for detections, objects in grid.pairs():
-        ours, theirs = found.boxes.take(found.rows.take(detections)), truth.boxes.take(objects)
+        ours, theirs = found.boxes.take(detections), truth.boxes.take(objects)
         if isinstance(rules, VOCRules):
             ious = voc_iou(ours, theirs, rules.pixel_offset)
         else:
@@ -60,4 +60,4 @@ def find_edges(
             passes = passes * (found.classes.take(detections) == truth.classes.take(objects))
         kept = where_true(passes)
         if len(kept):
-            yield Edges(detections, objects, ious).take(kept)
+            yield Edges(found.ranks.take(detections.take(kept)), objects.take(kept), ious.take(kept))

@@ -128,13 +128,13 @@ class Evaluator:
         self._damage = "an update was interrupted or failed part way"
         was_recording = mx.autograd.set_recording(False)
         try:
-            for ctx in {batch.ctx for batch in batches} & self._stages.keys():
-                self._stages[ctx].keep_pace()
             done = 0
             for batch in batches:
                 for piece in self._pieces(batch, min(batch.num_images, room - done)):
                     piece_ids = None if ids is None else ids[done : done + piece.num_images]
-                    self._stage_for(piece).add(piece, self.arrivals + done, piece_ids)
+                    stage = self._stage_for(piece)
+                    stage.keep_pace(call=self.arrivals)
+                    stage.add(piece, self.arrivals + done, piece_ids)
                     done += piece.num_images
             self.arrivals += done
         finally:
@@ -143,7 +143,9 @@ class Evaluator:
 
     def _pieces(self, batch: Batch, count: int) -> list[Batch]:
         """The first ``count`` images, in pieces that fit a stage."""
-        step = 1 if count <= 1 else images_in_budget(batch, self._matcher.budget)
+        if count == batch.num_images == 1:
+            return [batch]
+        step = images_in_budget(batch, self._matcher.budget)
         return [batch.images(start, min(start + step, count)) for start in range(0, count, step)]
 
     def _stage_for(self, batch: Batch) -> Stage:
@@ -157,7 +159,6 @@ class Evaluator:
                 return stage
             del stage, self._stages[batch.ctx]
         self._stages[batch.ctx] = Stage(batch, self._matcher.budget)
-        self._stages[batch.ctx].keep_pace()
         return self._stages[batch.ctx]
 
     def _settled(self) -> _Ledger:

@@ -64,17 +64,20 @@ class Grid:
         self._lengths = scatter(fences[1:] - fences[:-1], filled, size)  # (cells,)
 
     def pairs(self) -> Iterator[tuple[NDArray, NDArray]]:
-        """Detections and objects, ordered by both, in slabs that never split a detection."""
-        detections = self._scene.detections
+        """Positions of detections, each with its objects in order. Slabs follow each other by rank."""
+        detections, limit = self._scene.detections, self._scene.budget.pairs
         offset = self._offset(self._column_and_row(detections.boxes.doubled_centres()))
-        cell = self._first_cell(detections) + offset.take(detections.rows)  # (D,)
+        cell = self._first_cell(detections) + offset  # (D,)
         lengths = self._lengths.take(cell)
         near = where_true(lengths > 0)  # the detections with any object listed
         if not len(near):
             return
         starts, total = _starts_and_total(lengths.take(near))
+        if total > limit:
+            near = detections.order.take(where_true(lengths.take(detections.order) > 0))
+            starts, total = _starts_and_total(lengths.take(near))
         shift = self._begins.take(cell.take(near)) - starts  # from a pair's position to its place in the list
-        for some, pairs in slabs(starts, total, self._scene.budget.pairs):
+        for some, pairs in slabs(starts, total, limit):
             owner = owners(starts[some] - pairs.start, pairs.stop - pairs.start)
             place = positions(len(owner), owner.context) + (shift[some] + pairs.start).take(owner)
             yield near[some].take(owner), self._listed.take(place)

@@ -20,6 +20,10 @@ class Rows(NamedTuple):
     areas: NDArray | None = None  # (n,) the stored area, which decides an object's range
     box_areas: NDArray | None = None  # (n,) w * h as a file has it, which (x2 - x1) * (y2 - y1) may miss
 
+    def image_and_class(self) -> NDArray:
+        """(n,) both in one number, the class in its low 16 bits."""
+        return self.images * 2**16 + self.classes
+
     def take(self, at: NDArray) -> Rows:
         corners = nd.transpose(nd.transpose(self.corners).take(at))
         rest = self._replace(corners=None)
@@ -29,12 +33,13 @@ class Rows(NamedTuple):
 
 
 class Detections(NamedTuple):
-    """Ranked by class and then score, so a lower position is a better claim."""
+    """They stay where they came, near their image's objects in memory; only their ranks are sorted."""
 
     images: NDArray  # (D,)
     classes: NDArray  # (D,)
-    rows: NDArray  # (D,) positions among the boxes
-    boxes: Boxes  # in the order of arrival: few are ever needed in rank order
+    boxes: Boxes
+    order: NDArray  # (D,) their positions by class and then score
+    ranks: NDArray  # (D,) each one's place in that order, so a lower rank is a better claim
 
 
 class Objects(NamedTuple):
@@ -56,6 +61,6 @@ class Scene(NamedTuple):
 
 
 class Matches(NamedTuple):
-    detections: NDArray  # (K,)
+    detections: NDArray  # (K,) ranks
     objects: NDArray  # (K,)
     outcomes: NDArray  # (K, A, T)

@@ -84,6 +84,11 @@ def order_of(keys: NDArray) -> NDArray:
     return nd.argsort(keys, dtype="float64")
 
 
+def sorted_with_order(keys: NDArray) -> tuple[NDArray, NDArray]:
+    """The sorted keys, and `order_of` them."""
+    return tuple(nd.topk(keys, k=len(keys), ret_typ="both", is_ascend=True, dtype="float64"))
+
+
 def stable_order(keys: NDArray) -> NDArray:
     """The positions that sort whole numbers, equal ones staying in order."""
     return order_of(keys * len(keys) + positions(len(keys), keys.context))

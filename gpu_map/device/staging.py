@@ -29,6 +29,8 @@ class Shelf:
         self.buffers = [
             nd.empty(capacity * width, ctx=ctx, dtype=dtype) for width, dtype in zip(like.widths, like.dtypes)
         ]
+        # At batch size 1, making views is much of the work, and each chunk needs the same ones.
+        self._views: dict[tuple[int, int], list[NDArray]] = {}
         self.clear()
 
     def clear(self) -> None:
@@ -50,10 +52,14 @@ class Shelf:
             return []
         stop = start + side.rows * images
         self.offsets += range(start + side.rows, stop + 1, side.rows)
-        # The public x[a:b] takes twice as long, and at batch size 1 this is much of the work.
-        return [
-            buffer._slice(start * width, stop * width) for buffer, width in zip(self.buffers, side.widths)
-        ]
+        views = self._views.get((start, stop))
+        if views is None:
+            if len(self._views) > CHUNK_IMAGES:
+                self._views.clear()
+            # The public x[a:b] takes twice as long.
+            views = [buffer._slice(start * w, stop * w) for buffer, w in zip(self.buffers, side.widths)]
+            self._views[start, stop] = views
+        return views
 
     def select(self, first: int, stop: int) -> Selection:
         """The rows of some images that are not padding."""
@@ -121,7 +127,7 @@ class Stage:
         )
         self.arrivals: list[int] = []  # each image's position among all that the metric has seen
         self.ids: list[np.ndarray] = []
-        self._unawaited = 0
+        self._unawaited, self._last_call = 0, -1
         self._copiers: dict[int, Any] = {}
 
     def fits(self, batch: Batch) -> bool:
@@ -137,13 +143,15 @@ class Stage:
         images = images_in_budget(batch, budget)
         return self.preds.fits(batch.preds, images) and self.labels.fits(batch.labels, images)
 
-    def keep_pace(self) -> None:
-        """Now and then, wait for the earlier batches. Call it before adding one, which it then skips."""
+    def keep_pace(self, call: int) -> None:
+        """Now and then, before a call's first batch is added, wait for those of the earlier calls."""
+        if call == self._last_call:
+            return
         if self._unawaited >= BATCHES_BETWEEN_WAITS:
             for buffer in (*self.preds.buffers, *self.labels.buffers):
                 buffer.wait_to_read()
             self._unawaited = 0
-        self._unawaited += 1
+        self._unawaited, self._last_call = self._unawaited + 1, call
 
     def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None) -> None:
         """Queue the copy of a batch that fits, so that the caller may overwrite its arrays at once."""
@@ -163,7 +171,7 @@ class Stage:
     def clear(self) -> None:
         self.preds.clear()
         self.labels.clear()
-        self.arrivals, self.ids, self._unawaited = [], [], 1
+        self.arrivals, self.ids, self._unawaited = [], [], 0
 
     def _copier(self, count: int) -> Any:
         """A graph that flattens ``count`` arrays: one dispatch in place of that many."""

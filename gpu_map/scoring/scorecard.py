@@ -104,9 +104,11 @@ class Scorecard:
             kept = detections.ranks[rows] < cap  # (D,)
             in_range, outcomes = in_range & kept, outcomes * kept[at]
 
-        hits = np.cumsum(outcomes == TRUE_POSITIVE, axis=2)  # (A, T, K)
-        excused = np.cumsum((outcomes != UNMATCHED) & in_range[:, None, at], axis=2)  # (A, T, K)
-        counted = hits - excused + np.cumsum(in_range, axis=1)[:, None, at]  # (A, T, K)
+        hits = np.cumsum(outcomes == TRUE_POSITIVE, axis=2, dtype=np.int32)  # (A, T, K)
+        excused = np.cumsum(
+            (outcomes != UNMATCHED) & in_range[:, None, at], axis=2, dtype=np.int32
+        )  # (A, T, K)
+        counted = hits - excused + np.cumsum(in_range, axis=1, dtype=np.int32)[:, None, at]  # (A, T, K)
         ranges, thresholds, points = hits.shape
         curves = (ranges * thresholds, points)
         return hits.reshape(curves), counted.reshape(curves), np.repeat(self.object_counts[place], thresholds)

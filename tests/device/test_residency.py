@@ -23,7 +23,7 @@ GPU_OPS = set(
     _plus_scalar _rminus_scalar _zeros add_n argsort broadcast_add broadcast_div broadcast_equal
     broadcast_greater broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum
     broadcast_minimum broadcast_mul broadcast_not_equal broadcast_sub broadcast_to clip expand_dims floor
-    logical_not max min negative ones_like relu reverse scatter_nd slice_axis sort square sum take transpose
+    logical_not max min negative ones_like relu reverse scatter_nd slice_axis sort square sum take topk transpose
     where zeros_like
     """.split()  # noqa: SIM905
 )
@@ -44,7 +44,8 @@ def recorded_ops():
 
     def spy(handle, inputs, keys, values, *rest):
         outputs = invoke(handle, inputs, keys, values, *rest)
-        calls.append(Call(names.get(handle), list(inputs), dict(zip(keys, values)), [outputs]))
+        listed = outputs if isinstance(outputs, list) else [outputs]
+        calls.append(Call(names.get(handle), list(inputs), dict(zip(keys, values)), listed))
         return outputs
 
     register._imperative_invoke = spy
@@ -101,7 +102,7 @@ def test_ops_suit_a_gpu_and_stay_on_the_context(front, ctx):
         assert options.get("mode", "clip") == "clip"
         if name == "_np_cumsum":
             assert inputs[0].shape[options["axis"]] <= 4096
-        if name == "argsort":
+        if name in ("argsort", "sort", "topk"):
             assert not np.isnan(inputs[0].asnumpy()).any()
         if name == "_contrib_boolean_mask":  # The GPU kernel adds the flags up.
             assert np.isin(inputs[1].asnumpy(), [0, 1]).all()
