@@ -13,7 +13,8 @@ class Tally(NamedTuple):
     rows: int = 0
     bad_boxes: int = 0
     bad_scores: int = 0
-    normalised: int = 0
+    normalised: int = 0  # among a sample of the finite boxes
+    in_pixels: int = 0
 
     def plus(self, other: Tally) -> Tally:
         return Tally(*(ours + theirs for ours, theirs in zip(self, other)))
@@ -21,7 +22,7 @@ class Tally(NamedTuple):
     @property
     def units(self) -> str | None:
         """What nearly all boxes look like; None if they disagree or there are none."""
-        boxes = self.rows - self.bad_boxes
+        boxes = self.normalised + self.in_pixels
         if self.normalised > 0.9 * boxes:
             return "normalised"
         return "in pixels" if self.normalised < 0.1 * boxes else None

@@ -13,7 +13,7 @@ DEFAULT_MEMORY_MB = 256
 CHUNK_IMAGES = 1024
 
 # Bytes of temporaries at their peak, for one item of each kind.
-STAGED_ROW_BYTES = 32  # finding the rows that are not padding, on top of the row itself
+STAGED_ROW_BYTES = 20  # finding the rows that are not padding, on top of the row itself
 _BOX_BYTES = 300
 _PAIR_BYTES = 200
 _LANE_BYTES = 100

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Iterator, NamedTuple
 
 from ..findings import Fault, Tally
@@ -11,33 +12,24 @@ from .scene import Rows
 from .segments import where_true
 from .transfer import read_counts, to_host
 
-# Normalised boxes stray a little past 1.
+# Normalised boxes stray a little past 1. A sample of them is enough to tell.
 _NORMALISED_REACH = 1.5
+_SAMPLE_ROWS = 4096
 
 
 class Survey(NamedTuple):
     """What one side of a chunk holds."""
 
-    tally: Tally
-    highest_class: int  # above MAX_CLASS_ID if any id is unusable
-    finite: NDArray | None  # (n,) flags of the rows with finite boxes; None for no rows
+    tally: Tally = Tally()
+    highest_class: int = 0  # above MAX_CLASS_ID if any id is unusable
+    finite: NDArray | None = None  # (n,) flags of the finite boxes, unless all is finite
 
 
 def survey(*sides: Rows | None) -> list[Survey]:
-    """Survey several sides with one wait."""
-    finite = [None if rows is None else _finite_boxes(rows) for rows in sides]
-    pending = [count for rows, flags in zip(sides, finite) if rows for count in _counts(rows, flags)]
+    """Survey several sides with one wait. Only where something is not finite does counting it take more."""
+    pending = [count for rows in sides if rows is not None for count in _glance(rows)]
     counts = iter(read_counts(*pending) if pending else ())
-    surveys = []
-    for rows, flags in zip(sides, finite):
-        if rows is None:
-            surveys.append(Survey(Tally(), 0, None))
-            continue
-        highest, boxes, normalised = next(counts), next(counts), next(counts)
-        total = len(rows.classes)
-        scores = total if rows.scores is None else next(counts)
-        surveys.append(Survey(Tally(total, total - boxes, total - scores, normalised), highest, flags))
-    return surveys
+    return [Survey() if rows is None else _survey(rows, *islice(counts, 4)) for rows in sides]
 
 
 def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
@@ -53,13 +45,28 @@ def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
         yield Fault(image, f"{side} hold a NaN, an infinity or a coordinate too large to square")
 
 
-def _counts(rows: Rows, finite: NDArray) -> Iterator[NDArray]:
+def _glance(rows: Rows) -> list[NDArray]:
+    """The highest class, whether all is finite, and how many sampled boxes are normalised and not."""
     usable = _usable_ids(rows.classes)
-    yield nd.max(nd.where(usable, rows.classes, usable + (MAX_CLASS_ID + 1)))
-    yield nd.sum(finite)
-    yield nd.sum(nd.broadcast_maximum(rows.corners[2], rows.corners[3]) <= _NORMALISED_REACH)
-    if rows.scores is not None:
-        yield nd.sum(_is_finite(rows.scores))
+    highest = nd.max(nd.where(usable, rows.classes, usable + (MAX_CLASS_ID + 1)))
+    if rows.scores is None:
+        finite = nd.min(_finite_boxes(rows))
+    else:
+        finite = nd.cast(nd.all_finite(rows.corners) * nd.all_finite(rows.scores), dtype="float64")
+    sample = slice(0, min(_SAMPLE_ROWS, len(rows.classes)))
+    reach = nd.broadcast_maximum(rows.corners[2][sample], rows.corners[3][sample])
+    reach = reach + (reach - reach)  # An infinity becomes NaN, and counts as neither.
+    return [highest, finite, nd.sum(reach <= _NORMALISED_REACH), nd.sum(reach > _NORMALISED_REACH)]
+
+
+def _survey(rows: Rows, highest_class: int, all_finite: int, normalised: int, in_pixels: int) -> Survey:
+    total = len(rows.classes)
+    if all_finite:
+        return Survey(Tally(total, 0, 0, normalised, in_pixels), highest_class)
+    finite = _finite_boxes(rows)
+    scores = rows.images if rows.scores is None else rows.scores
+    boxes, scored = read_counts(nd.sum(finite), nd.sum(_is_finite(scores)))
+    return Survey(Tally(total, total - boxes, total - scored, normalised, in_pixels), highest_class, finite)
 
 
 def _usable_ids(classes: NDArray) -> NDArray:
@@ -67,10 +74,11 @@ def _usable_ids(classes: NDArray) -> NDArray:
 
 
 def _finite_boxes(rows: Rows) -> NDArray:
-    """Squares also catch coordinates so large that an area would overflow."""
-    squares = nd.square(rows.corners)  # (4, n)
+    if rows.scores is not None:
+        return nd.min(_is_finite(rows.corners), axis=0)
+    # The ground truth sizes the grid, so its squares must not overflow either.
     others = [column for column in (rows.flags, rows.areas, rows.box_areas) if column is not None]
-    return _is_finite(nd.add_n(squares[0], squares[1], squares[2], squares[3], *others))
+    return _is_finite(nd.add_n(nd.sum(nd.square(rows.corners), axis=0), *others))
 
 
 def _is_finite(values: NDArray) -> NDArray:

@@ -45,17 +45,23 @@ metrics = mx.metric if hasattr(mx, "metric") else mx.gluon.metric
 
 __all__ = ["Context", "MXNetError", "NDArray", "matching_scope", "metrics", "mx", "nd"]
 
+# Ops go to the engine a few at a time: each hand-over wakes a thread, and on a GPU ends in a
+# synchronise. Longer runs would leave the device idle while Python gathers them.
+_OPS_IN_BULK = 4
+
 
 @contextmanager
 def matching_scope() -> Iterator[None]:
     """No autograd, and NumPy's shapes, under which a selection may be empty."""
     # MXNet's own scopes switch before they guard, so Ctrl-C could leave the caller's mode changed.
     recording, numpy_shapes = mx.autograd.is_recording(), mx.is_np_shape()
+    bulk = mx.engine.set_bulk_size(_OPS_IN_BULK)
     try:
         mx.autograd.set_recording(False)
         _set_numpy_shapes(True)
         yield
     finally:
+        mx.engine.set_bulk_size(bulk)
         _set_numpy_shapes(numpy_shapes)
         mx.autograd.set_recording(recording)
 
