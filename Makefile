@@ -17,7 +17,7 @@ NOTEBOOKS := .venv-notebooks-$(MXNET)
 HOROVOD := .venv-horovod
 PYTHONS := .venv-python3.8 .venv-python3.12
 MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
-METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py
+METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py tests/test_exactness.py
 
 # Only the modules that get imported are compiled, at their first use, so Python must be free to cache them.
 unexport PYTHONDONTWRITEBYTECODE

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Sequence
 from zipfile import BadZipFile
 
-from gpu_map.device.runtime import mx
+from gpu_map.device.runtime import Context, mx
 
 from . import features, load, speed
 from .data import Data, Options
@@ -85,7 +85,7 @@ def _context(text: str) -> Any:
     named = re.fullmatch(r"(cpu|gpu)(?::(\d+))?", text)
     if not named:
         raise argparse.ArgumentTypeError(f"expected cpu or such as gpu:0, got {text!r}")
-    ctx = mx.Context(named[1], int(named[2] or 0))
+    ctx = Context(named[1], int(named[2] or 0))
     if named[1] == "gpu" and ctx.device_id >= mx.context.num_gpus():
         raise argparse.ArgumentTypeError(f"got {text}, but this MXNet sees {mx.context.num_gpus()} GPUs")
     return ctx

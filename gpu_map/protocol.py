@@ -10,6 +10,8 @@ from typing import Any, Iterable, Mapping, Union
 import numpy as np
 
 MAX_CLASS_ID = 65_535
+# For the ground truth, whose areas must fit in float64.
+MAX_COORDINATE = 1e150
 
 # Spelt as the reference tools spell them: other spellings differ in the last bit.
 VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)

@@ -302,6 +302,7 @@ def test_bad_options(kind, option, value):
     ("side", "column", "value", "message"),
     [
         (0, 2, np.inf, "labels hold a NaN, an infinity"),
+        (0, 3, 1e200, "labels hold .* a coordinate beyond 1e.150"),
         (0, 5, np.nan, "labels hold a NaN, an infinity"),
         (0, 0, 0.25, "labels hold the fractional class id 0.25"),
         (1, 0, np.nan, "preds hold a NaN class id"),
@@ -310,7 +311,7 @@ def test_bad_options(kind, option, value):
     ],
 )
 def test_bad_values_name_the_first_image_until_reset(side, column, value, message, kind, ctx, expected):
-    arrays = [LABELS.copy(), PREDS.copy()]
+    arrays = [LABELS.astype(np.float64), PREDS.copy()]
     arrays[side][[7, 9], 0, 0] = 1
     arrays[side][[7, 9], 0, column] = value
     metric = feed(kind(), *arrays, [ctx, mx.cpu(2)], 2)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol import real_number
+from ..protocol import Rules, real_number
 
 DEFAULT_MEMORY_MB = 256
 
-# Enough images for each op to outweigh its dispatch.
-CHUNK_IMAGES = 1024
+# Enough images for each op to outweigh its dispatch. With several lanes, each image brings more work.
+_CHUNK_IMAGES_IN_ONE_LANE = 1792
+_CHUNK_IMAGES = 1024
 
 # Bytes of temporaries at their peak, for one item of each kind.
 STAGED_ROW_BYTES = 20  # finding the rows that are not padding, on top of the row itself
@@ -25,12 +26,17 @@ class Budget:
     """A third for the stage, a third for a chunk's boxes, a quarter for the pairs in hand."""
 
     total_bytes: int
+    lanes: int  # area ranges times IoU thresholds
 
     @classmethod
-    def from_megabytes(cls, memory_mb: Any) -> Budget:
+    def of(cls, memory_mb: Any, rules: Rules) -> Budget:
         if not 0 < real_number(memory_mb, "memory_mb") < float("inf"):
             raise ValueError(f"memory_mb must be positive and finite, got {memory_mb}")
-        return cls(int(float(memory_mb) * 2**20))
+        return cls(int(float(memory_mb) * 2**20), len(rules.area_names) * len(rules.iou_thresholds))
+
+    @property
+    def chunk_images(self) -> int:
+        return _CHUNK_IMAGES_IN_ONE_LANE if self.lanes == 1 else _CHUNK_IMAGES
 
     @property
     def stage_bytes(self) -> int:
@@ -41,11 +47,12 @@ class Budget:
         """How many pairs of boxes, or cells of the grid, can be in hand at once."""
         return max(self.total_bytes // 4 // _PAIR_BYTES, 1)
 
-    def edges(self, lanes: int) -> int:
-        """How many edges COCO can match at once, each in ``lanes`` ranges and thresholds."""
-        return max(self.total_bytes // 4 // (_LANE_BYTES * lanes), 1)
+    @property
+    def edges(self) -> int:
+        """How many edges COCO can match at once, each in every lane."""
+        return max(self.total_bytes // 4 // (_LANE_BYTES * self.lanes), 1)
 
-    def chunks_for(self, detections: int, objects: int, lanes: int) -> int:
+    def chunks_for(self, detections: int, objects: int) -> int:
         """Into how many chunks these boxes must be split."""
-        needed = detections * _BOX_BYTES + objects * (_BOX_BYTES + lanes * _TAKEN_BYTES)
+        needed = detections * _BOX_BYTES + objects * (_BOX_BYTES + self.lanes * _TAKEN_BYTES)
         return 1 + needed // max(self.total_bytes // 3, 1)

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Iterator, NamedTuple
 
 from ..findings import Fault, Tally
-from ..protocol import MAX_CLASS_ID
+from ..protocol import MAX_CLASS_ID, MAX_COORDINATE
 from .runtime import NDArray, nd
 from .scene import Rows
 from .segments import where_true
-from .transfer import read_counts, to_host
+from .transfer import constant, read_counts, to_host
 
 # Normalised boxes stray a little past 1. A sample of them is enough to tell.
 _NORMALISED_REACH = 1.5
@@ -42,7 +42,7 @@ def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
         yield Fault(int(image), f"{side} hold {_describe_id(float(value))}")
     if rows.scores is None and found.tally.bad_boxes:
         (image,) = read_counts(rows.images.take(where_true(found.finite == 0)[:1]))
-        yield Fault(image, f"{side} hold a NaN, an infinity or a coordinate too large to square")
+        yield Fault(image, f"{side} hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}")
 
 
 def _glance(rows: Rows) -> list[NDArray]:
@@ -76,9 +76,12 @@ def _usable_ids(classes: NDArray) -> NDArray:
 def _finite_boxes(rows: Rows) -> NDArray:
     if rows.scores is not None:
         return nd.min(_is_finite(rows.corners), axis=0)
-    # The ground truth sizes the grid, so its squares must not overflow either.
-    others = [column for column in (rows.flags, rows.areas, rows.box_areas) if column is not None]
-    return _is_finite(nd.add_n(nd.sum(nd.square(rows.corners), axis=0), *others))
+    # The ground truth sizes the grid, so its arithmetic must not overflow either.
+    limit = constant((MAX_COORDINATE,), rows.corners.context).reshape((1, 1))
+    finite = nd.min(nd.abs(rows.corners) <= limit, axis=0)
+    for column in (rows.flags, rows.areas):
+        finite = finite if column is None else finite * _is_finite(column)
+    return finite
 
 
 def _is_finite(values: NDArray) -> NDArray:

@@ -30,10 +30,6 @@ class Matcher:
     diagnostics: bool
     budget: Budget
 
-    @property
-    def lanes(self) -> int:
-        return len(self.rules.area_names) * len(self.rules.iou_thresholds)
-
     def match(
         self, preds: Rows | None, labels: Rows | None, image_ids: np.ndarray, has_ids: bool, score_dtype: str
     ) -> tuple[Records, Findings]:
@@ -65,7 +61,7 @@ class Matcher:
 
     def _objects(self, labels: Rows) -> Objects:
         rules = self.rules
-        boxes = Boxes.from_corners(labels.corners, rules.pixel_offset, labels.box_areas)
+        boxes = Boxes(labels.corners, rules.pixel_offset, labels.box_areas)
         if labels.flags is None or (not isinstance(rules, COCORules) and rules.use_difficult):
             excused = nd.zeros_like(labels.classes)
         else:
@@ -79,7 +75,7 @@ class Matcher:
 
     def _detections(self, preds: Rows, found: Survey) -> tuple[Detections, NDArray]:
         """The detections that take part, and their rows of ``preds`` by rank."""
-        boxes = Boxes.from_corners(preds.corners, self.rules.pixel_offset, preds.box_areas)
+        boxes = Boxes(preds.corners, self.rules.pixel_offset, preds.box_areas)
         if found.tally.bad_boxes:
             boxes = boxes.blanked(found.finite)
         rows = best_first(preds.classes, preds.scores)
@@ -96,7 +92,7 @@ class Matcher:
             to_host(objects.classes, "int32").astype(np.uint16),
             to_host(objects.images, "int32"),
             to_host(objects.counted, "uint8").view(bool),
-            to_host(nd.transpose(objects.boxes.columns[:4])) if self.diagnostics else None,
+            to_host(objects.boxes.rows) if self.diagnostics else None,
         )
 
     def _detection_records(

@@ -55,7 +55,7 @@ def match(scene: Scene, rules: COCORules) -> Iterator[Matches]:
     ious = tuple(min(iou, _HIGHEST_THRESHOLD) for iou in rules.iou_thresholds)
     thresholds = constant(ious, objects.images.context).reshape((1, -1))  # (1, T)
     taken = matches = None
-    for edges in _slabs_by_preference(scene, rules, min(ious), len(ious) * len(rules.area_ranges)):
+    for edges in _slabs_by_preference(scene, rules, min(ious)):
         if matches is not None:
             taken = _with_taken(taken, matches, objects)
         matches = _match_slab(edges, thresholds, objects, taken)
@@ -63,12 +63,12 @@ def match(scene: Scene, rules: COCORules) -> Iterator[Matches]:
             yield matches
 
 
-def _slabs_by_preference(scene: Scene, rules: COCORules, least_iou: float, lanes: int) -> Iterator[Edges]:
+def _slabs_by_preference(scene: Scene, rules: COCORules, least_iou: float) -> Iterator[Edges]:
     """Edges by detection, then falling IoU, the last object first among equals."""
     for found in find_edges(scene, rules, least_iou):
         edges = found.reversed()
         edges = edges.take(best_first(edges.detections, edges.ious))
-        for _, rows in slabs(segment_starts(edges.detections), len(edges.ious), scene.budget.edges(lanes)):
+        for _, rows in slabs(segment_starts(edges.detections), len(edges.ious), scene.budget.edges):
             yield edges.part(rows)
 
 

@@ -45,12 +45,12 @@ def find_edges(
     ``across_classes``, classes may differ and excused objects are left out.
     """
     found, truth = scene.detections, scene.objects
-    grid = Grid(scene, least_iou, rules.pixel_offset, by_class=not across_classes)
+    grid = Grid(scene, least_iou, by_class=not across_classes)
     threshold = constant((least_iou,), truth.images.context)
     for detections, objects in grid.pairs():
         ours, theirs = found.boxes.take(detections), truth.boxes.take(objects)
         if isinstance(rules, VOCRules):
-            ious = voc_iou(ours, theirs, rules.pixel_offset)
+            ious = voc_iou(ours, theirs)
         else:
             ious = coco_iou(ours, theirs, crowds=truth.excused.take(objects))
         passes = ious > threshold if strict else ious >= threshold

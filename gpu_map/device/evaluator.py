@@ -59,7 +59,7 @@ class Evaluator:
         if ctx is not None and not isinstance(ctx, Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
         self.rules, self.class_names, self.ctx = rules, class_names, ctx
-        self._matcher = Matcher(rules, bool(diagnostics), Budget.from_megabytes(memory_mb))
+        self._matcher = Matcher(rules, bool(diagnostics), Budget.of(memory_mb, rules))
         self._limit, self._dataset = num_images, dataset
         self.reset()
 
@@ -198,7 +198,7 @@ class Evaluator:
         matcher, dataset, count = self._matcher, self._dataset, stop - first
         preds, labels = stage.preds.select(first, stop), stage.labels.select(first, stop)
         objects = len(labels.rows) if dataset is None else dataset.count(ids[first:stop])
-        chunks = min(matcher.budget.chunks_for(len(preds.rows), objects, matcher.lanes), count)
+        chunks = min(matcher.budget.chunks_for(len(preds.rows), objects), count)
         if chunks > 1:
             del preds, labels
             for i in range(chunks):

@@ -28,7 +28,7 @@ class Grid:
     class, the highest ids share one, and `separates_classes` is false.
     """
 
-    def __init__(self, scene: Scene, least_iou: float, pixel_offset: int, by_class: bool) -> None:
+    def __init__(self, scene: Scene, least_iou: float, by_class: bool) -> None:
         self._scene = scene
         objects, limit = scene.objects, scene.budget.pairs
         self._layers = max(min(scene.num_classes if by_class else 1, limit // scene.num_images), 1)
@@ -36,7 +36,7 @@ class Grid:
 
         centres = objects.boxes.doubled_centres()  # (2, G)
         factor = min(max(1, (1 - least_iou) / least_iou), 1e30) * _ROUNDING_MARGIN
-        reach = objects.boxes.sides(pixel_offset) * factor  # (2, G), doubled like the centres
+        reach = objects.boxes.sides() * factor  # (2, G), doubled like the centres
         self._origin = nd.min(centres, axis=1, keepdims=True)  # (2, 1)
         extent = nd.max(centres, axis=1, keepdims=True) - self._origin + 1e-30  # (2, 1)
 

@@ -49,6 +49,10 @@ __all__ = ["Context", "MXNetError", "NDArray", "matching_scope", "metrics", "mx"
 # synchronise. Longer runs would leave the device idle while Python gathers them.
 _OPS_IN_BULK = 4
 
+# MXNet 1 pools no CPU memory, and glibc hands freed pages back to the system until it has seen a large
+# block freed. Freeing one, never touched, spares each chunk from faulting its temporaries in again.
+np.empty(30 * 2**20, np.uint8)
+
 
 @contextmanager
 def matching_scope() -> Iterator[None]:

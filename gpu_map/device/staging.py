@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .budget import CHUNK_IMAGES, STAGED_ROW_BYTES, Budget
+from .budget import STAGED_ROW_BYTES, Budget
 from .inputs import Batch, Side, on_context
 from .runtime import Context, NDArray, mx, nd
 from .scene import Rows
@@ -18,6 +18,7 @@ BATCHES_BETWEEN_WAITS = 6
 
 # Room for each image, at least: the first batch's labels may be padded less than later ones.
 _LEAST_ROWS = 64
+_MOST_VIEWS = 4096
 
 
 class Shelf:
@@ -54,7 +55,7 @@ class Shelf:
         self.offsets += range(start + side.rows, stop + 1, side.rows)
         views = self._views.get((start, stop))
         if views is None:
-            if len(self._views) > CHUNK_IMAGES:
+            if len(self._views) > _MOST_VIEWS:
                 self._views.clear()
             # The public x[a:b] takes twice as long.
             views = [buffer._slice(start * w, stop * w) for buffer, w in zip(self.buffers, side.widths)]
@@ -120,10 +121,9 @@ class Stage:
 
     def __init__(self, like: Batch, budget: Budget) -> None:
         self.ctx = like.ctx
-        self._most_images = images_in_budget(like, budget)
+        self._chunk_images, images = budget.chunk_images, images_in_budget(like, budget)
         self.preds, self.labels = (
-            Shelf(side, max(side.rows, _LEAST_ROWS) * self._most_images, self.ctx)
-            for side in (like.preds, like.labels)
+            Shelf(side, max(side.rows, _LEAST_ROWS) * images, self.ctx) for side in (like.preds, like.labels)
         )
         self.arrivals: list[int] = []  # each image's position among all that the metric has seen
         self.ids: list[np.ndarray] = []
@@ -133,7 +133,7 @@ class Stage:
     def fits(self, batch: Batch) -> bool:
         images = batch.num_images
         return (
-            len(self.arrivals) + images <= CHUNK_IMAGES
+            len(self.arrivals) + images <= self._chunk_images
             and self.preds.fits(batch.preds, images)
             and self.labels.fits(batch.labels, images)
         )
@@ -188,4 +188,4 @@ def images_in_budget(like: Batch, budget: Budget) -> int:
         * (STAGED_ROW_BYTES + sum(w * np.dtype(dtype).itemsize for w, dtype in zip(side.widths, side.dtypes)))
         for side in (like.preds, like.labels)
     )
-    return max(min(budget.stage_bytes // image_bytes, CHUNK_IMAGES), 1)
+    return max(min(budget.stage_bytes // image_bytes, budget.chunk_images), 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple, NoReturn
 from xml.parsers import expat
 
+from ..protocol import MAX_COORDINATE
 from .text import MAX_DEPTH, decode, read_bytes, shown
 
 MAX_XML_BYTES = 64 * 2**20
@@ -126,6 +127,6 @@ def _number(element: _Element, expected: str = "a finite number, such as 48 or 4
         value = float(element.text)
     except ValueError:
         value = math.nan
-    if not math.isfinite(value):
+    if not abs(value) <= MAX_COORDINATE:
         raise _Fault(element.line, f"<{element.tag}> must be {expected}, got {shown(element.text)}")
     return value

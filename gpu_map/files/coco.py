@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
-from ..protocol import MAX_CLASS_ID
+from ..protocol import MAX_CLASS_ID, MAX_COORDINATE
 from .dataset import ARGUMENT_ORDER, Dataset, Rows
 from .ids import ImageSet, Index, chosen_images, narrowed
 from .text import shown
@@ -63,7 +63,8 @@ def parse_truth(truth: Any, source: str = "truth") -> Truth:
     positions = annotations.positions("image_id", image_ids, "images")
     classes = annotations.positions("category_id", category_ids, "categories")
     corners, box_areas = annotations.boxes()
-    annotations.require(np.isfinite(corners).all(axis=1) & np.isfinite(box_areas), "bbox", "must be finite")
+    usable = (np.abs(corners) <= MAX_COORDINATE).all(axis=1)
+    annotations.require(usable, "bbox", f"must be finite, and within {MAX_COORDINATE:g}")
     stored = [entry.get("area") for entry in annotations.entries]
     areas = annotations.numbers("area", [b if a is None else a for a, b in zip(stored, box_areas.tolist())])
     annotations.require(np.isfinite(areas), "area", "must be finite")

@@ -20,10 +20,10 @@ GPU_OPS = set(
     """
     Cast Concat Reshape _arange _contrib_boolean_mask _copyto _div_scalar _equal_scalar _full
     _greater_scalar _lesser_equal_scalar _lesser_scalar _minus_scalar _mul_scalar _np_cumsum _ones
-    _plus_scalar _rminus_scalar _zeros add_n all_finite argsort broadcast_add broadcast_div broadcast_equal
+    _plus_scalar _rminus_scalar _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal
     broadcast_greater broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum
     broadcast_minimum broadcast_mul broadcast_not_equal broadcast_sub broadcast_to clip expand_dims floor
-    logical_not max min negative ones_like relu reverse scatter_nd slice_axis sort square sum take topk transpose
+    logical_not max min negative ones_like relu reverse scatter_nd slice_axis sort sum take topk transpose
     where zeros_like
     """.split()  # noqa: SIM905
 )

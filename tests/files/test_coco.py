@@ -83,6 +83,7 @@ def test_a_variant_reads_as_the_clean_data(table, row, changes):
         ("annotations", {"bbox": []}, r"truth: annotations\[0\].bbox: must be four numbers"),
         ("annotations", {"bbox": [1, 2, 3, float("nan")]}, r"annotations\[0\].bbox: must be finite"),
         ("annotations", {"area": float("inf")}, r"annotations\[0\].area: must be finite"),
+        ("annotations", {"bbox": [1e200, 0, 5, 5]}, r"annotations\[0\].bbox: must be finite, and within"),
         ("annotations", {"iscrowd": -1}, r"annotations\[0\].iscrowd: must be 0 or 1"),
         ("annotations", {"image_id": 5}, r"annotations\[0\].image_id: 5 is not among"),
         ("images", {"id": 1.5}, r"images\[0\].id: must be an integer or a string"),

@@ -109,6 +109,7 @@ def test_a_variant_reads_as_the_clean_files(tmp_path, variant):
         (changed(XML, "annotation>", "annotations>"), r"000001.xml: line 1: not a VOC annotation"),
         (changed(XML, ">49<", ">49,5<"), r"line 5: <xmax> must be a finite number.* got '49,5'"),
         (changed(XML, ">49<", ">nan<"), r"line 5: <xmax> must be a finite number"),
+        (changed(XML, ">49<", ">1e200<"), r"line 5: <xmax> must be a finite number"),
         (changed(XML, ">0<", ">maybe<"), r"line 6: <difficult> must be 0 or 1, got 'maybe'"),
         (changed(XML, "<name>dog</name>", PART), r"line 3: <object> must have one <name>, found 0"),
         (changed(XML, "<ymin>10</ymin>", ""), r"line 5: <bndbox> must have one <ymin>, found 0"),
