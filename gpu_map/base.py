@@ -18,6 +18,8 @@ from .scoring.precision import curve_ap, mean_of_defined
 from .scoring.scorecard import Scorecard
 
 _FALSE_POSITIVE = 2
+# The metrics that these replace read such attributes on every call. Here a change would do nothing.
+_FIXED_OPTIONS = ("ovp_thresh", "iou_thresh", "use_difficult", "class_names", "tensorboard_path")
 
 
 class DetectionMetric(metrics.EvalMetric):
@@ -99,6 +101,11 @@ class DetectionMetric(metrics.EvalMetric):
     def num_inst(self) -> Any:
         """1 for each figure that is defined, and 0 for the others."""
         return self._like_get([0 if np.isnan(value) else 1 for value in self._values(window=True)])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED_OPTIONS and name in vars(self) and vars(self)[name] != value:
+            raise AttributeError(f"{name} cannot change once the metric is made; pass it to the constructor")
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_reported": {}}

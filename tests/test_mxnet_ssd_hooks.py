@@ -43,3 +43,10 @@ def test_an_override_can_call_the_original(kind, ctx):
 
     metric = feed(Percent(), *random_scene(0), ctx)
     assert metric.get()[1] == pytest.approx(100 * metric.result().mean_ap, abs=1e-10)
+
+
+def test_a_late_change_of_the_rules_is_refused_not_ignored():
+    metric = MApMetric(0.5)
+    metric.ovp_thresh = 0.5
+    with pytest.raises(AttributeError, match="ovp_thresh cannot change"):
+        metric.ovp_thresh = 0.7
