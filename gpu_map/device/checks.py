@@ -42,7 +42,8 @@ def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
         yield Fault(int(image), f"{side} hold {_describe_id(float(value))}")
     if rows.scores is None and found.tally.bad_boxes:
         (image,) = read_counts(rows.images.take(where_true(found.finite == 0)[:1]))
-        yield Fault(image, f"{side} hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}")
+        cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
+        yield Fault(image, f"{side} {cause}, and ground truth must be finite")
 
 
 def _glance(rows: Rows) -> list[NDArray]:
