@@ -20,6 +20,7 @@ from .scoring.scorecard import Scorecard
 _FALSE_POSITIVE = 2
 # The metrics that these replace read such attributes on every call. Here a change would do nothing.
 _FIXED_OPTIONS = ("ovp_thresh", "iou_thresh", "use_difficult", "class_names", "tensorboard_path")
+_DERIVED = ("sum_metric", "num_inst", "records", "counts")
 
 
 class DetectionMetric(metrics.EvalMetric):
@@ -35,6 +36,8 @@ class DetectionMetric(metrics.EvalMetric):
     ) -> None:
         self._evaluator = evaluator
         super().__init__(name, output_names=output_names, label_names=label_names)
+        if "_reported" not in vars(self):
+            raise TypeError(f"{type(self).__name__}.reset must call super().reset(), or nothing is forgotten")
         self._kwargs, self._has_global_stats = config, True
 
     def reset(self) -> None:
@@ -103,11 +106,16 @@ class DetectionMetric(metrics.EvalMetric):
         return self._like_get([0 if np.isnan(value) else 1 for value in self._values(window=True)])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED_OPTIONS and name in vars(self) and vars(self)[name] != value:
+        if name in _FIXED_OPTIONS and name in vars(self) and not np.array_equal(vars(self)[name], value):
             raise AttributeError(f"{name} cannot change once the metric is made; pass it to the constructor")
+        if name in _DERIVED:
+            raise AttributeError(
+                f"{name} follows from the metric's records; to clear it, call super().reset()"
+            )
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._evaluator.settle()  # First, since matching also adds to what a results file is made from.
         return {**vars(self), "_reported": {}}
 
     def _scorecard(self, window: bool = False) -> Scorecard:
@@ -150,6 +158,10 @@ class VOCMetric(DetectionMetric):
 
     _eleven_point = False
 
+    def __init__(self, evaluator: Evaluator, *arguments: Any) -> None:
+        self.num = None if evaluator.class_names is None else len(evaluator.class_names) + 1
+        super().__init__(evaluator, *arguments)
+
     @property
     def counts(self) -> dict[int, int]:
         """For each class id that was seen, the objects that count toward recall."""
@@ -168,6 +180,10 @@ class VOCMetric(DetectionMetric):
                 [card.records.detections.scores[rows], outcomes], 1
             )
         return records
+
+    def _update(self) -> None:
+        """Bring `sum_metric` and `num_inst` up to date, which reading them does too."""
+        self._values(window=True)
 
     def _average_precision(self, rec: np.ndarray, prec: np.ndarray) -> float:
         """One class's AP from its whole curve. Override this to change what `get` reports."""

@@ -196,6 +196,14 @@ def test_coco_refuses_what_it_cannot_place(ctx, tmp_path):
         ours.COCODetectionMetric(SmallDataset(labels), str(tmp_path / "absent" / "results"))
 
 
+def test_a_copy_writes_the_staged_images_too(tmp_path):
+    labels, preds = random_scene(0)
+    metric = ours.COCODetectionMetric(SmallDataset(labels), tmp_path / "out", use_time=False, score_thresh=0)
+    metric.update(*columns(preds))
+    copy.deepcopy(metric).get()
+    assert len(json.loads((tmp_path / "out.json").read_text())) == (preds[..., 0] >= 0).sum()
+
+
 @pytest.fixture(scope="module", params=["ssd_512_mobilenet1.0_coco", "yolo3_mobilenet0.25_coco"])
 def network_outputs(request):
     from gluoncv.model_zoo import get_model

@@ -50,3 +50,26 @@ def test_a_late_change_of_the_rules_is_refused_not_ignored():
     metric.ovp_thresh = 0.5
     with pytest.raises(AttributeError, match="ovp_thresh cannot change"):
         metric.ovp_thresh = 0.7
+
+
+def test_a_get_written_for_mxnet_ssd(ctx):
+    class MeanOnly(MApMetric):
+        def __init__(self, names):
+            super().__init__(class_names=tuple(names))
+            self.class_names = names
+
+        def get(self):
+            self._update()
+            return "mAP", self.sum_metric[self.num - 1] / self.num_inst[self.num - 1]
+
+    assert feed(MeanOnly(NAMES), LABELS, PREDS, ctx).get() == ("mAP", 0.125)
+
+
+@pytest.mark.parametrize("attribute", ["num_inst", "mine"])
+def test_a_reset_that_would_forget_nothing_is_refused(attribute):
+    class Forgetful(MApMetric):
+        def reset(self):
+            setattr(self, attribute, 0)
+
+    with pytest.raises((AttributeError, TypeError), match=r"super\(\).reset\(\)"):
+        Forgetful()

@@ -16,6 +16,9 @@ from .transfer import constant, read_counts, to_host
 _NORMALISED_REACH = 1.5
 _SAMPLE_ROWS = 4096
 
+# What an integer id on the stage holds until a batch overwrites it. A float holds NaN.
+UNWRITTEN_ID = 2**30
+
 
 class Survey(NamedTuple):
     """What one side of a chunk holds."""
@@ -43,7 +46,7 @@ def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
     if rows.scores is None and found.tally.bad_boxes:
         (image,) = read_counts(rows.images.take(where_true(found.finite == 0)[:1]))
         cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
-        yield Fault(image, f"{side} {cause}, and ground truth must be finite")
+        yield Fault(image, f"{side} {cause}, and ground truth must be finite.")
 
 
 def _glance(rows: Rows) -> list[NDArray]:
@@ -92,6 +95,8 @@ def _is_finite(values: NDArray) -> NDArray:
 def _describe_id(value: float) -> str:
     if value != value:
         return "a NaN class id. Are the columns in the right order, and did the ops that made them succeed?"
+    if value == UNWRITTEN_ID:
+        return "no values. Did the ops that made them succeed?"
     if value > MAX_CLASS_ID:
-        return f"the class id {value:.10g}, above the limit of {MAX_CLASS_ID:,}"
-    return f"the fractional class id {value:.7g}. Are the columns in the right order? The id comes first"
+        return f"the class id {value:.10g}, above the limit of {MAX_CLASS_ID:,}."
+    return f"the fractional class id {value:.7g}. Are the columns in the right order? The id comes first."

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
-from functools import reduce
-from typing import Any, Iterator, NamedTuple, Sequence
+from functools import reduce, wraps
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
@@ -30,6 +31,20 @@ class _Ledger(NamedTuple):
     findings: Findings
     # Matched but not yet merged, by each stage's first arrival: matching a stage again replaces its entry.
     pending: dict[int, list[tuple[Records, Findings]]]
+
+
+Outcome = TypeVar("Outcome")
+
+
+def _one_thread_at_a_time(method: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """A logger's thread may call ``get`` while the loop updates."""
+
+    @wraps(method)
+    def locked(self: Evaluator, *arguments: Any, **options: Any) -> Outcome:
+        with self._lock:
+            return method(self, *arguments, **options)
+
+    return locked
 
 
 class Evaluator:
@@ -61,8 +76,10 @@ class Evaluator:
         self.rules, self.class_names, self.ctx = rules, class_names, ctx
         self._matcher = Matcher(rules, bool(diagnostics), Budget.of(memory_mb, rules))
         self._limit, self._dataset = num_images, dataset
+        self._lock = threading.RLock()
         self.reset()
 
+    @_one_thread_at_a_time
     def reset(self) -> None:
         self._damage: str | None = "reset was interrupted"
         self.arrivals = 0
@@ -74,6 +91,7 @@ class Evaluator:
         self._warned: set[str] = set()
         self._damage = None
 
+    @_one_thread_at_a_time
     def add(self, batches: Sequence[Batch], image_ids: Any = None) -> None:
         """Stage the shards of one call. Bad arguments change nothing."""
         count = sum(batch.num_images for batch in batches)
@@ -97,15 +115,17 @@ class Evaluator:
             self._kind_of_ids = kind
             self._stage_all(batches, ids, room)
 
+    @_one_thread_at_a_time
     def begin_window(self) -> None:
         """Start afresh for ``scorecard(window=True)``, keeping everything for ``scorecard()``."""
-        ledger = self._settled()
+        ledger = self.settle()
         earlier = merge_records([ledger.earlier, ledger.window])
         self._ledger = _Ledger(earlier, self._empty, ledger.findings, {})
 
+    @_one_thread_at_a_time
     def scorecard(self, window: bool = False) -> Scorecard:
         """Match what is staged and score it all. With nothing new, the same object comes back."""
-        ledger = self._settled()
+        ledger = self.settle()
         if self._damage is not None:
             raise RuntimeError(f"The metric's figures would be wrong, since {self._damage}. Call reset().")
         if ledger.findings.fault is not None:
@@ -118,10 +138,30 @@ class Evaluator:
             self._cards[window] = ledger, card
         return self._cards[window][1]
 
+    @_one_thread_at_a_time
+    def settle(self) -> _Ledger:
+        """The ledger, with every stage matched and merged into it."""
+        if self._damage is not None:
+            return self._ledger
+        for stage in self._stages.values():
+            self._flush(stage)
+        ledger = self._ledger
+        if ledger.pending:
+            records, findings = zip(*(part for _, parts in sorted(ledger.pending.items()) for part in parts))
+            window = merge_records([ledger.window, *records])
+            self._ledger = _Ledger(
+                ledger.earlier, window, reduce(Findings.plus, findings, ledger.findings), {}
+            )
+        return self._ledger
+
+    @_one_thread_at_a_time
     def __getstate__(self) -> dict[str, Any]:
         """Only what is on the host, so that a copy needs no device."""
-        self._settled()
-        return {**vars(self), "_stages": {}, "_cards": {}}
+        self.settle()
+        return {**vars(self), "_stages": {}, "_cards": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def _stage_all(self, batches: Sequence[Batch], ids: np.ndarray | None, room: int) -> None:
         # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
@@ -161,21 +201,6 @@ class Evaluator:
         self._stages[batch.ctx] = Stage(batch, self._matcher.budget)
         return self._stages[batch.ctx]
 
-    def _settled(self) -> _Ledger:
-        """The ledger, with every stage matched and merged into it."""
-        if self._damage is not None:
-            return self._ledger
-        for stage in self._stages.values():
-            self._flush(stage)
-        ledger = self._ledger
-        if ledger.pending:
-            records, findings = zip(*(part for _, parts in sorted(ledger.pending.items()) for part in parts))
-            window = merge_records([ledger.window, *records])
-            self._ledger = _Ledger(
-                ledger.earlier, window, reduce(Findings.plus, findings, ledger.findings), {}
-            )
-        return self._ledger
-
     def _flush(self, stage: Stage) -> None:
         if not stage.arrivals:
             return
@@ -213,7 +238,7 @@ class Evaluator:
         if findings.fault is not None:
             image = first + findings.fault.image
             name = f"id {ids[image].item()!r}" if stage.ids else f"{ids[image]} (counting from 0 since reset)"
-            fault = Fault(stage.arrivals[image], f"In image {name}, {findings.fault.cause}.")
+            fault = Fault(stage.arrivals[image], f"In image {name}, {findings.fault.cause}")
             findings = findings._replace(fault=fault)
         yield records, findings
 
@@ -232,4 +257,4 @@ class Evaluator:
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)

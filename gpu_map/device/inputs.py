@@ -21,7 +21,7 @@ _LABEL_COLUMNS = (("classes", 0, 0), ("corners", 1, 0), ("flags", 2, 0))
 _PRED_NAMES = ("pred_labels", "pred_bboxes", "pred_scores")
 _LABEL_NAMES = ("gt_labels", "gt_bboxes", "gt_difficults")
 
-_DEVICE_DTYPES = {np.float16, np.float32, np.float64, np.int8, np.uint8, np.int32, np.int64}
+_DEVICE_DTYPES = {np.float16, np.float32, np.float64, np.int32, np.int64}
 
 
 class Side(NamedTuple):
@@ -127,11 +127,12 @@ def _checked(array: Any, argument: str) -> tuple[Any, type]:
     if dtype in _DEVICE_DTYPES:
         return array, dtype
     dtype = np.dtype(dtype)
-    if dtype.kind == "b" and argument == "gt_difficults":
-        return array.astype(np.uint8), np.uint8
-    if dtype.kind not in "fiu":
+    if dtype.kind not in ("fiub" if argument == "gt_difficults" else "fiu"):
         raise TypeError(f"{argument} must hold floats or integers, got dtype {dtype}")
-    return array, dtype.type if dtype.type in _DEVICE_DTYPES else np.float64
+    if dtype.type in _DEVICE_DTYPES:
+        return array, dtype.type
+    wider = np.float32 if dtype.itemsize <= 2 else np.float64
+    return array.astype(wider) if array.size else array, wider
 
 
 def _row_shape(array: Any, argument: str, least_width: int, row: str) -> tuple[int, int, int]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .budget import STAGED_ROW_BYTES, Budget
+from .checks import UNWRITTEN_ID
 from .inputs import Batch, Side, on_context
 from .runtime import Context, NDArray, mx, nd
 from .scene import Rows
@@ -36,9 +37,9 @@ class Shelf:
 
     def clear(self) -> None:
         self.offsets = [0]  # where each image's rows begin, and where the last end
-        if self.buffers and np.issubdtype(self.format.dtypes[0], np.floating):
-            # MXNet skips a copy whose source failed. NaN ids give that away, where old rows would not.
-            self.buffers[0][:] = np.nan
+        if self.buffers:
+            # MXNet skips a copy whose source failed. Unusable ids give that away, where old rows would not.
+            self.buffers[0][:] = np.nan if np.issubdtype(self.format.dtypes[0], np.floating) else UNWRITTEN_ID
 
     def fits(self, side: Side, images: int) -> bool:
         """Whether that many more images of this side have room."""

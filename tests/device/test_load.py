@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -53,14 +54,25 @@ def test_epochs_leave_nothing_behind(ctx):
     assert alive[0] == alive[-1]
 
 
+def test_get_from_another_thread_loses_nothing(ctx):
+    labels, preds = random_scene(0, images=120)
+    metric = MApMetric()
+    with ThreadPoolExecutor(1) as pool:
+        updating = pool.submit(feed, metric, labels, preds, ctx, 1)
+        while not updating.done():
+            metric.get()
+    assert_same_records(updating.result().result(), feed(MApMetric(), labels, preds, ctx).result())
+
+
 def failing(array):
     """An array whose op fails inside the engine."""
     return nd.take(array, nd.full(len(array), 10**6, ctx=array.context), mode="raise")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("seen_by_the_caller", [False, True])
-def test_an_engine_error_never_gives_a_figure(seen_by_the_caller, ctx):
-    labels, preds = random_scene(0)
+def test_an_engine_error_never_gives_a_figure(seen_by_the_caller, dtype, ctx):
+    labels, preds = (array.astype(dtype) for array in random_scene(0))
     metric = feed(MApMetric(), labels, preds, ctx)
     expected = metric.get()
     broken = failing(on(ctx, preds))
