@@ -6,6 +6,7 @@ import math
 import os
 import re
 import struct
+import textwrap
 import zipfile
 import zlib
 from contextlib import contextmanager
@@ -74,4 +75,7 @@ def _reporting_damage() -> Iterator[None]:
     try:
         yield
     except (*_ZIP_FAULTS, ValueError) as error:
-        raise ValueError(f"truncated or damaged: {str(error) or 'it ends too soon'}") from None
+        cause = textwrap.shorten(
+            str(error), 150, placeholder=" ..."
+        )  # zipfile may quote kilobytes of the file
+        raise ValueError(f"truncated or damaged: {cause or 'it ends too soon'}") from None

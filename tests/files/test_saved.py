@@ -180,6 +180,15 @@ def test_a_changed_byte_is_refused_or_harmless(tmp_path):
     assert refused > len(data) / 10
 
 
+def test_a_damaged_name_is_not_quoted_at_length(tmp_path):
+    content, path = bytearray(COCO.read_bytes()), tmp_path / "damaged.npz"
+    content[content.index(b"detections.classes.npy") - 3] = 0x10  # the high byte of the name's length
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="truncated or damaged") as caught:
+        gpu_map.load(path)
+    assert len(str(caught.value)) < len(str(path)) + 200
+
+
 def test_sizes_that_the_file_cannot_back_claim_no_memory(tmp_path):
     bomb, liar, huge = (tmp_path / name for name in ("bomb.npz", "liar.npz", "huge.npz"))
     np.savez_compressed(bomb, **{**arrays_of(VOC), "image_ids": np.zeros(2**22, np.int64)})
