@@ -17,6 +17,12 @@ theirs = pytest.importorskip("gluoncv.utils.metrics")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # GluonCV's means of nothing
 
 
+@pytest.fixture(autouse=True)
+def numpy_float(monkeypatch):
+    """GluonCV's COCO metric uses this alias, which NumPy 1.24 removed."""
+    monkeypatch.setitem(vars(np), "float", float)
+
+
 def untied_scene(seed=0):
     """GluonCV orders equal scores by chance, and decides in float32."""
     rng = np.random.default_rng(seed)
