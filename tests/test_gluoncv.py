@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
+from gpu_map import VOC07MApMetric
 from gpu_map import gluoncv as ours
 from gpu_map.device.runtime import metrics, mx, nd
 
@@ -100,9 +101,7 @@ def test_bad_calls(change, message):
 
 
 def test_registered_under_names_of_their_own():
-    import gpu_map
-
-    assert type(metrics.create("voc07mapmetric")) is gpu_map.VOC07MApMetric
+    assert type(metrics.create("voc07mapmetric")) is VOC07MApMetric
     dataset = SmallDataset(random_scene(0)[0])
     for metric in (ours.VOC07MApMetric(0.7, NAMES), ours.COCODetectionMetric(dataset, "", cleanup=True)):
         twin = metrics.create(**metric.get_config())
