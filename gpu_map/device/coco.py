@@ -182,9 +182,8 @@ def _with_taken(taken: NDArray | None, matches: Matches, objects: Objects) -> ND
     """(G, A, T) flags of the objects that are used up, after these matches too."""
     _, ranges, thresholds = matches.outcomes.shape
     lanes, count = ranges * thresholds, len(objects.classes)
-    uses = matches.outcomes.reshape((-1, lanes)) * (1 - objects.excused.take(matches.objects)).reshape(
-        (-1, 1)
-    )
+    exhaustible = 1 - objects.excused.take(matches.objects)  # (K,) 0 for a crowd
+    uses = matches.outcomes.reshape((-1, lanes)) * exhaustible.reshape((-1, 1))  # (K, A * T)
     used = where_true(uses.reshape((-1,)) > 0)
     if not len(used):
         return taken

@@ -19,6 +19,7 @@ BATCHES_BETWEEN_WAITS = 6
 
 # Room for each image, at least: the first batch's labels may be padded less than later ones.
 _LEAST_ROWS = 64
+# Padding that varies gives new views on every call, so their cache needs a bound.
 _MOST_VIEWS = 4096
 
 
