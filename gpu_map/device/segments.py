@@ -7,8 +7,10 @@ from __future__ import annotations
 
 from typing import Iterator
 
+import numpy as np
+
 from .runtime import Context, NDArray, nd
-from .transfer import read_counts
+from .transfer import read_counts, upload
 
 # A GPU gives each lane of a cumsum one thread, so long scans go in blocks.
 SCAN_BLOCK = 1024
@@ -22,9 +24,11 @@ def positions(count: int, ctx: Context) -> NDArray:
     """0, 1, ..., count - 1. Never write to it."""
     if count > _MOST_KEPT_POSITIONS:
         return nd.arange(count, ctx=ctx, dtype="float64")
-    if len(_kept_positions.get(ctx, ())) < count:
-        _kept_positions[ctx] = nd.arange(1 << (count - 1).bit_length(), ctx=ctx, dtype="float64")
-    return _kept_positions[ctx][:count]
+    kept = _kept_positions.get(ctx)
+    if kept is None or len(kept) < count:
+        # An upload is finished when it returns. An op could still be held by this thread, or fail.
+        kept = _kept_positions[ctx] = upload(np.arange(1 << (count - 1).bit_length(), dtype=np.float64), ctx)
+    return kept[:count]
 
 
 def where_true(flags: NDArray) -> NDArray:

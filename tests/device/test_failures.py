@@ -1,0 +1,126 @@
+"""A failure or a pause at any op gives the right figure or an error, and harms no other evaluation."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from gpu_map import COCOMApMetric, MApMetric, gluoncv
+from gpu_map.device import segments, transfer
+from gpu_map.device.runtime import MXNetError, mx, nd
+
+from ..scenes import SmallDataset, columns, on, random_scene
+
+LABELS, PREDS = random_scene(3, images=4)
+FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric]
+OP_CALLS = ("MXImperativeInvokeEx", "MXImperativeInvoke", "MXInvokeCachedOpEx", "MXInvokeCachedOp")
+STRIDE = 23
+
+pytestmark = pytest.mark.parametrize("front", FRONTS)
+
+
+def forget_shared_arrays():
+    """As in a fresh process."""
+    segments._kept_positions.clear()
+    transfer.constant.cache_clear()
+
+
+def metric_and_batch(front, ctx):
+    if front is gluoncv.COCODetectionMetric:
+        metric, arrays = front(SmallDataset(LABELS), "", cleanup=True, data_shape=(500, 400)), columns(PREDS)
+    else:
+        metric, arrays = front(), columns(PREDS, LABELS) if front is gluoncv.VOCMApMetric else (LABELS, PREDS)
+    return metric, [on(ctx, array) for array in arrays]
+
+
+def score(metric, batch):
+    metric.update(*batch)
+    return metric.result().ap
+
+
+def failed_number(ctx):
+    # The sum takes the context's scratch space, through which MXNet fails unrelated ops too.
+    return nd.random.normal(0, -1, shape=(2,), ctx=ctx).sum()
+
+
+def drain():
+    with suppress(MXNetError):
+        nd.waitall()
+
+
+@contextmanager
+def at_op(number, before, after=lambda: None):
+    """Call these round one op of the thread that makes the first. Yields a list that says if it came."""
+    library, count, came, threads = mx.base._LIB, itertools.count(), [], []
+
+    def hooked(function):
+        def call(*arguments):
+            threads.append(threading.get_ident())
+            if threads[0] != threading.get_ident() or next(count) != number:
+                return function(*arguments)
+            came.append(True)
+            before()
+            status = function(*arguments)
+            after()
+            return status
+
+        return call
+
+    originals = {name: getattr(library, name) for name in OP_CALLS if hasattr(library, name)}
+    try:
+        for name, function in originals.items():
+            setattr(library, name, hooked(function))
+        yield came
+    finally:
+        for name, function in originals.items():
+            setattr(library, name, function)
+
+
+def test_a_failed_first_batch_leaves_nothing_behind(front, ctx):
+    metric, batch = metric_and_batch(front, ctx)
+    expected = score(*metric_and_batch(front, ctx))
+    forget_shared_arrays()
+    with pytest.raises((MXNetError, ValueError)):
+        score(metric, [array + failed_number(ctx) for array in batch])
+    drain()
+    metric.reset()
+    assert score(metric, batch) == expected == score(*metric_and_batch(front, ctx))
+
+
+def test_a_failure_at_each_op(front, ctx):
+    expected, errors = score(*metric_and_batch(front, ctx)), 0
+    for number in itertools.count(0, STRIDE):
+        metric, batch = metric_and_batch(front, ctx)
+        forget_shared_arrays()
+        with at_op(number, lambda: failed_number(ctx)) as came:
+            try:
+                assert score(metric, batch) == expected
+            except (MXNetError, RuntimeError, ValueError):
+                errors += 1
+        drain()
+        metric.reset()
+        assert score(metric, batch) == expected
+        if not came:
+            break
+    assert errors > 2
+
+
+def test_a_pause_at_each_op_while_another_thread_scores(front, ctx):
+    expected, others = score(*metric_and_batch(front, ctx)), []
+
+    def score_another():
+        others.append(pool.submit(score, *metric_and_batch(front, ctx)))
+        wait(others[-1:], timeout=1)  # It may need a lock that the paused thread holds.
+
+    with ThreadPoolExecutor(1) as pool:
+        for number in itertools.count(0, STRIDE):
+            metric, batch = metric_and_batch(front, ctx)
+            forget_shared_arrays()
+            with at_op(number, score_another) as came:
+                assert score(metric, batch) == expected
+            if not came:
+                break
+            assert others[-1].result() == expected
+    assert len(others) > 3
