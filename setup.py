@@ -17,7 +17,8 @@ FOR_MXNET = [
 PLOT = ["matplotlib>=3.6"]
 TENSORBOARD = ["tensorboardX>=2.6"]
 EXPLORE = [*PLOT, "plotly>=5", "pandas"]
-PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", "hotcoco; python_version >= '3.9'"]
+RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
+PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", *RUST_PEERS]
 TEST_TOOLS = ["pytest>=7", "build", "ipykernel", "nbclient", "playwright", "tensorboard", "tidecv"]
 MPI = ["mpi4py", "mpich"]
 

@@ -13,11 +13,13 @@ from zipfile import BadZipFile
 
 from gpu_map.device.runtime import Context, mx
 
-from . import features, load, speed
+from . import features, load, loop, pool, speed
 from .data import Data, Options
 from .findings import hardware, verdicts
 
 SECTIONS = {
+    "loop": loop.added_time,
+    "thread": loop.calling_thread,
     "voc": speed.voc,
     "coco": speed.coco,
     "traffic": speed.traffic,
@@ -26,11 +28,19 @@ SECTIONS = {
     "bootstrap": features.bootstrap,
     "tenfold": load.tenfold,
     "budget": load.budget,
+    "pool": pool.pool,
+    "habits": load.habits,
     "counts": load.counts,
     "get": load.frequent_get,
     "epochs": load.epochs,
 }
-PEERS = {"voc": ["gluoncv"], "demo": ["gluoncv"], "coco": ["hotcoco", "faster-coco-eval", "pycocotools"]}
+PEERS = {
+    "loop": ["gluoncv", "ultrafast-pycocotools"],
+    "thread": ["hotcoco"],
+    "voc": ["gluoncv"],
+    "coco": ["hotcoco", "ultrafast-pycocotools", "faster-coco-eval", "pycocotools"],
+    "demo": ["gluoncv"],
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -86,31 +86,38 @@ class COCOPeer:
     evaluation_class: str
 
     def prepare(self, data: Data, ctx: Any) -> Setup:
-        truth_class, evaluation_class = _imported(self.truth_class), _imported(self.evaluation_class)
-        with _quiet():
-            if self.name == "pycocotools":
-                truth = truth_class()
-                truth.dataset = _coco_truth(data)
-                truth.createIndex()
-            else:
-                truth = truth_class(_coco_truth(data))
-        images, rows = _valid_rows(data.preds)
-        results = np.c_[images, rows[:, 2:4], rows[:, 4:6] - rows[:, 2:4], rows[:, 1], rows[:, 0]]  # (D, 7)
-
-        def run() -> Any:
-            with _quiet():
-                evaluation = evaluation_class(truth, truth.loadRes(results), "bbox")
-                evaluation.evaluate()
-                evaluation.accumulate()
-            return evaluation
-
-        return lambda: run
+        truth, results = self.load_truth(data), self.result_rows(data.preds)
+        return lambda: lambda: self.evaluate(truth, results)
 
     def figures(self, evaluation: Any) -> np.ndarray:
+        arrays = evaluation.eval["precision"], evaluation.eval["recall"], self.summary(evaluation)
+        return np.concatenate([np.ravel(array) for array in arrays])
+
+    def load_truth(self, data: Data) -> Any:
+        with _quiet():
+            if not self.name.endswith("pycocotools"):
+                return _imported(self.truth_class)(_coco_truth(data))
+            truth = _imported(self.truth_class)()
+            truth.dataset = _coco_truth(data)
+            truth.createIndex()
+            return truth
+
+    def result_rows(self, preds: np.ndarray, first_image: int = 0) -> np.ndarray:
+        """(D, 7), as ``loadRes`` takes them."""
+        images, rows = _valid_rows(preds)
+        return np.c_[images + first_image, rows[:, 2:4], rows[:, 4:6] - rows[:, 2:4], rows[:, 1], rows[:, 0]]
+
+    def evaluate(self, truth: Any, results: np.ndarray) -> Any:
+        with _quiet():
+            evaluation = _imported(self.evaluation_class)(truth, truth.loadRes(results), "bbox")
+            evaluation.evaluate()
+            evaluation.accumulate()
+        return evaluation
+
+    def summary(self, evaluation: Any) -> np.ndarray:
         with _quiet():
             evaluation.summarize()
-        arrays = evaluation.eval["precision"], evaluation.eval["recall"], evaluation.stats
-        return np.concatenate([np.ravel(array) for array in arrays])
+        return np.array(evaluation.stats)
 
 
 OUR_VOC = VOCContender("gpu_map", "gpu_map.gluoncv")
@@ -118,6 +125,7 @@ GLUONCV = VOCContender("GluonCV", "gluoncv.utils.metrics.voc_detection")
 OUR_COCO = OurCOCO("gpu_map")
 OUR_COCO_WITH_STATS = OurCOCO("gpu_map, and `stats`", with_stats=True)
 HOTCOCO = COCOPeer("hotcoco", "hotcoco.COCO", "hotcoco.COCOeval")
+ULTRAFAST = COCOPeer("ultrafast-pycocotools", "ultrafast_pycocotools.COCO", "ultrafast_pycocotools.COCOeval")
 FASTER_COCO_EVAL = COCOPeer("faster-coco-eval", "faster_coco_eval.COCO", "faster_coco_eval.COCOeval_faster")
 PYCOCOTOOLS = COCOPeer("pycocotools", "pycocotools.coco.COCO", "pycocotools.cocoeval.COCOeval")
 

@@ -62,9 +62,17 @@ class Data:
 
     def column_calls(self, ctx: Any) -> list[list[Any]]:
         """The same for GluonCV's metrics."""
+        found, truth = self.columns()
+        return self._calls(ctx, *found, *truth)
+
+    def columns(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The predictions and the labels, as the separate arrays that GluonCV takes."""
         preds, labels = self.preds, self.labels
-        found = preds[..., 2:], preds[..., :1], preds[..., 1:2]
-        return self._calls(ctx, *found, labels[..., 1:5], labels[..., :1], labels[..., 5:])
+        return [preds[..., 2:], preds[..., :1], preds[..., 1:2]], [
+            labels[..., 1:5],
+            labels[..., :1],
+            labels[..., 5:],
+        ]
 
     def _calls(self, ctx: Any, *arrays: np.ndarray) -> list[list[Any]]:
         return [

@@ -127,6 +127,31 @@ def frequent_get(options: Options) -> Section:
     return section
 
 
+def habits(options: Options) -> Section:
+    """Ways of calling under which the cost could grow out of proportion."""
+    data, ctx = options.workload("voc"), options.ctx
+    calls = data.row_calls(ctx)
+    mixed = [
+        [labels.astype("float64") if n % 2 else labels, preds] for n, (labels, preds) in enumerate(calls)
+    ]
+    setups = {
+        "plain": fresh(gpu_map.MApMetric, calls),
+        "mixed": fresh(gpu_map.MApMetric, mixed),
+        "windows": lambda: partial(_feed_in_windows, gpu_map.MApMetric(), calls),
+        "more windows": lambda: partial(_feed_in_windows, gpu_map.MApMetric(), calls * 10),
+    }
+    plain, alternating, windows, more = time_in_turn(setups, min(options.runs, 3)).values()
+    pairs = {
+        "`reset_local` every 20 batches, for ten times the batches": (windows, more, 13),
+        "labels whose dtype alternates between calls": (plain, alternating, 2),
+    }
+    section = Section("Habits of calling, on voc", ["Habit", "Without", "With", "Ratio"])
+    for habit, (without, with_, most) in pairs.items():
+        section.rows.append([habit, without, with_, f"{with_.median / without.median:.2f}"])
+        section.targets.append(at_most(f"time with {habit}", most, with_.median / without.median, "×"))
+    return section
+
+
 def epochs(options: Options) -> Section:
     total = options.scaled(200, least=4)
     settled = max(total // 10, 2)
@@ -168,6 +193,13 @@ def _feed_in_twenties(metric: Any, calls: list[list[Any]]) -> Any:
     for start in range(0, len(calls), 20):
         feed(metric, calls[start : start + 20])
     return metric
+
+
+def _feed_in_windows(metric: Any, calls: list[list[Any]]) -> Any:
+    """As ``Module.fit`` does under a ``Speedometer``."""
+    for start in range(0, len(calls), 20):
+        feed(metric, calls[start : start + 20]).reset_local()
+    return metric.get_global()
 
 
 def _sizes_after(marks: tuple[int, int], make_metric: Any, data: Data, ctx: Any) -> list[float]:

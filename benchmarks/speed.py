@@ -14,6 +14,7 @@ from .contenders import (
     OUR_COCO_WITH_STATS,
     OUR_VOC,
     PYCOCOTOOLS,
+    ULTRAFAST,
     run_alone,
 )
 from .data import Data, Options
@@ -29,10 +30,10 @@ VOC_TARGETS = {
     "rcnn-raw": {"GluonCV": 2},
     "crowded": {"GluonCV": 2},
 }
-COCO_TARGETS = {"coco": {"hotcoco": 1, "pycocotools": 50}, "crowded": {"hotcoco": 0.5}}
+COCO_TARGETS = {"coco": {"hotcoco": 1, "pycocotools": 50}, "crowded": {"hotcoco": 1}}
 
 # The most op calls for 1,000 images, and bytes to the host for each detection.
-TRAFFIC_TARGETS = {("voc", "VOC"): (400, 12), ("coco", "COCO"): (900, 20)}
+TRAFFIC_TARGETS = {("voc", "VOC"): (213, 8.5), ("coco", "COCO"): (560, 16.6)}
 
 COCO_TOLERANCE = 1e-12
 # GluonCV leaves the order of equal scores to an unstable sort, and works in the input's precision.
@@ -52,7 +53,7 @@ def coco(options: Options) -> Section:
     section = Section("COCO rules", _COLUMNS)
     for data, targets in _sets(COCO_TARGETS, options):
         slow = [PYCOCOTOOLS] if options.pycocotools and targets else []
-        contenders = [OUR_COCO, OUR_COCO_WITH_STATS, HOTCOCO, FASTER_COCO_EVAL, *slow]
+        contenders = [OUR_COCO, OUR_COCO_WITH_STATS, HOTCOCO, ULTRAFAST, FASTER_COCO_EVAL, *slow]
         _race(section, data, contenders, targets, COCO_TOLERANCE, options)
     return section
 

@@ -39,6 +39,22 @@ class VOCRules:
     use_difficult: bool
     eleven_point: bool
 
+    similarity = "boxes"
+    matcher = "voc"
+    has_crowds = False
+    least_union = 1e-12  # below it, the IoU is 0
+    area_ranges = ()
+    max_dets = ()
+    cap = None
+
+    @property
+    def ignores_flagged(self) -> bool:
+        return not self.use_difficult
+
+    @property
+    def matching_thresholds(self) -> tuple[float, ...]:
+        return self.iou_thresholds
+
     @property
     def protocol(self) -> str:
         return "voc07" if self.eleven_point else "voc"
@@ -89,6 +105,19 @@ class COCORules:
     pixel_offset = 0
     strict_threshold = False
     scores_absent_classes = False
+    similarity = "boxes"
+    matcher = "coco"
+    has_crowds = True
+    ignores_flagged = True
+    least_union = 0
+
+    @property
+    def cap(self) -> int | None:
+        return self.max_dets[-1]
+
+    @property
+    def matching_thresholds(self) -> tuple[float, ...]:
+        return tuple(min(iou, 1 - 1e-10) for iou in self.iou_thresholds)
 
     @property
     def area_names(self) -> tuple[str, ...]:

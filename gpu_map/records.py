@@ -6,12 +6,13 @@ A area ranges, T IoU thresholds. VOC has A = T = 1.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
-from .protocol import COCORules, Rules
+from .protocol import Rules
 
 # What a match does for its detection under one area range and threshold.
 UNMATCHED, TRUE_POSITIVE, IGNORED = 0, 1, 2
@@ -62,7 +63,7 @@ class Records:
     ``BACKGROUND_IOU`` and the lowest IoU threshold.
     """
 
-    image_ids: np.ndarray  # (I,) int64 or str; distinct and ascending once merged
+    image_ids: np.ndarray  # (I,) int64, or objects that are strings; distinct and ascending once merged
     detections: Detections
     objects: Objects
     matches: Matches
@@ -70,6 +71,8 @@ class Records:
     num_repeated: int = 0  # copies dropped because their id had been seen
 
     def __post_init__(self) -> None:
+        if self.image_ids.dtype.kind == "U":  # as in format 1
+            object.__setattr__(self, "image_ids", id_array(self.image_ids.tolist()))
         for array in (self.image_ids, *self.detections, *self.objects, *self.matches):
             if array is not None:
                 array.flags.writeable = False
@@ -92,7 +95,7 @@ class Records:
         ranges, thresholds = len(rules.area_names), len(rules.iou_thresholds)
         classes, images, rows = np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.int64)
         flags = np.empty((0, ranges), bool)
-        ranks = images if isinstance(rules, COCORules) else None
+        ranks = None if rules.cap is None else images
         detections = Detections(classes, np.empty(0, np.float32), images, flags, ranks)
         objects = Objects(classes, images, flags)
         if diagnostics:
@@ -103,9 +106,42 @@ class Records:
         return cls(rows, detections, objects, matches, has_ids=False)
 
 
+def id_array(ids: Sequence[int] | Sequence[str]) -> np.ndarray:
+    """Strings stay Python's: NumPy's own would all be padded to the longest."""
+    return (
+        np.array(list(map(str, ids)), object) if ids and isinstance(ids[0], str) else np.array(ids, np.int64)
+    )
+
+
+def kind_of_ids(ids: np.ndarray | None) -> str:
+    return "no" if ids is None else "string" if ids.dtype == object else "integer"
+
+
+def ranks_in_groups(classes: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """(D,) int32, the place of each of the sorted detections within its image and class."""
+    few = not len(images) or images.max() < 2**16
+    order = np.argsort(images.astype(np.uint16) if few else images, kind="stable")  # 16 bits get a radix sort
+    classes, images = classes[order], images[order]
+    places = np.arange(len(order), dtype=np.int32)
+    starts = places.copy()
+    starts[1:] *= (classes[1:] != classes[:-1]) | (images[1:] != images[:-1])
+    ranks = np.empty_like(places)
+    ranks[order] = places - np.maximum.accumulate(starts)
+    return ranks
+
+
+def rows_at(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """``array[rows]``. NumPy is several times quicker where each row is one number, so short rows become one."""
+    row_bytes = array.itemsize * math.prod(array.shape[1:])
+    if array.ndim == 1 or row_bytes not in (1, 2, 4, 8):
+        return array[rows] if array.ndim == 1 else array.take(rows, axis=0)
+    numbers = np.ascontiguousarray(array).reshape(-1).view(f"u{row_bytes}")
+    return numbers[rows].view(array.dtype).reshape(len(rows), *array.shape[1:])
+
+
 def take_rows(columns: Columns, rows: np.ndarray) -> Columns:
     """The given rows of every column."""
-    taken: list = [None if column is None else column.take(rows, axis=0) for column in columns]
+    taken: list = [None if column is None else rows_at(column, rows) for column in columns]
     return type(columns)(*taken)
 
 

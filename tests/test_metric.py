@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -379,6 +380,31 @@ def test_image_ids_as_ndarrays_for_each_shard(ctx):
     assert metric.result()._card.records.image_ids.tolist() == [4, 6, 9]
     with pytest.raises(ValueError, match="int64"):
         metric.update(LABELS[0], PREDS[0], nd.array([2**24 + 1]))
+
+
+def test_formats_may_alternate(kind, ctx, expected):
+    metric = kind()
+    for turn, (truth, found) in enumerate(zip(LABELS, PREDS)):
+        truth = np.pad(truth, [(0, 0), (0, turn % 2 * (kind is not COCOMApMetric))])
+        found = np.pad(found, [(0, 0), (0, turn % 5)])
+        metric.update(on(ctx, truth.astype(["float32", "float64", "int32"][turn % 3])), on(ctx, found))
+    assert metric.get() == expected
+
+
+def test_one_long_image_id_costs_only_its_own_length(ctx):
+    ids, labels, preds = (
+        ["x" * 10_000, *map(str, range(1999))],
+        np.zeros((2000, 1, 5)),
+        np.zeros((2000, 1, 6)),
+    )
+    metric = MApMetric(ctx=ctx)
+    tracemalloc.start()
+    try:
+        metric.update(labels + 9, preds + 9, ids)
+        assert metric.result().num_images == 2000
+        assert tracemalloc.get_traced_memory()[1] < 10_000 * 2000 / 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_gather_with_one_worker(kind, ctx, expected):

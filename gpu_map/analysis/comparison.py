@@ -127,6 +127,6 @@ def _truth_difference(a: Records, b: Records) -> str | None:
     image, class_id = groups[first].tolist()
     advice = "" if a.has_ids else ". Without image_ids, images are paired in their order of arrival"
     return (
-        f"their ground truth: in image {a.image_ids[image].item()!r}, "
+        f"their ground truth: in image {a.image_ids.item(image)!r}, "
         f"the count of class {class_id} is {ours[first]} in a and {theirs[first]} in b{advice}"
     )

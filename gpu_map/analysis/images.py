@@ -97,7 +97,7 @@ def image_view(matching: Matching, image_id: Any, threshold: float | None = None
 
     true, false, none = matching.true_positives[found], matching.false_positives[found], found[:0]
     return ImageView(
-        records.image_ids[image].item(),
+        records.image_ids.item(image),
         threshold,
         hits=boxes(found[true], none),
         false_positives=boxes(found[false], none),

@@ -6,24 +6,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..protocol import Rules, real_number
+from .sizes import size_class_within
 
 DEFAULT_MEMORY_MB = 256
 
-# Enough images for each op to outweigh its dispatch. With several lanes, each image brings more work.
-_CHUNK_IMAGES_IN_ONE_LANE = 1792
-_CHUNK_IMAGES = 1024
+# Past these, a chunk's dispatch is no longer felt.
+MOST_IMAGES = 4096
+_MOST_ROWS = 2**18
 
 # Bytes of temporaries at their peak, for one item of each kind.
-STAGED_ROW_BYTES = 20  # finding the rows that are not padding, on top of the row itself
-_BOX_BYTES = 300
-_PAIR_BYTES = 200
-_LANE_BYTES = 100
-_TAKEN_BYTES = 24
+STAGED_ROW_BYTES = 12  # finding the rows that are not padding, on top of the row itself
+_ROW_BYTES = 128
+_PAIR_BYTES = 150
+_LISTING_BYTES = 64
+_CELL_BYTES = 12
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A third for the stage, a third for a chunk's boxes, a quarter for the pairs in hand."""
+    """A quarter for each of two stages, and at most an eighth for any one step.
+
+    The rest is for results between steps, and for blocks of other sizes that a GPU's pool keeps.
+    """
 
     total_bytes: int
     lanes: int  # area ranges times IoU thresholds
@@ -35,24 +39,27 @@ class Budget:
         return cls(int(float(memory_mb) * 2**20), len(rules.area_names) * len(rules.iou_thresholds))
 
     @property
-    def chunk_images(self) -> int:
-        return _CHUNK_IMAGES_IN_ONE_LANE if self.lanes == 1 else _CHUNK_IMAGES
+    def stage_bytes(self) -> int:
+        return self.total_bytes // 4
 
     @property
-    def stage_bytes(self) -> int:
-        return self.total_bytes // 3
+    def rows(self) -> int:
+        """How many detections, and how many objects, a chunk may hold."""
+        return self._items(_ROW_BYTES, _MOST_ROWS)
 
     @property
     def pairs(self) -> int:
-        """How many pairs of boxes, or cells of the grid, can be in hand at once."""
-        return max(self.total_bytes // 4 // _PAIR_BYTES, 1)
+        """How many pairs of a detection and an object can be in hand at once."""
+        return self._items(_PAIR_BYTES + self.lanes // 4, _MOST_ROWS)
 
     @property
-    def edges(self) -> int:
-        """How many edges COCO can match at once, each in every lane."""
-        return max(self.total_bytes // 4 // (_LANE_BYTES * self.lanes), 1)
+    def listings(self) -> int:
+        """How many times, in all, a grid may list objects in its cells."""
+        return self._items(_LISTING_BYTES, 2 * _MOST_ROWS)
 
-    def chunks_for(self, detections: int, objects: int) -> int:
-        """Into how many chunks these boxes must be split."""
-        needed = detections * _BOX_BYTES + objects * (_BOX_BYTES + self.lanes * _TAKEN_BYTES)
-        return 1 + needed // max(self.total_bytes // 3, 1)
+    @property
+    def cells(self) -> int:
+        return self._items(_CELL_BYTES, 16 * _MOST_ROWS)
+
+    def _items(self, item_bytes: int, most: int) -> int:
+        return size_class_within(min(self.total_bytes // 8 // item_bytes, most))

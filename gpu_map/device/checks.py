@@ -1,102 +1,129 @@
-"""Checks of the values, on the device. Their counts share the wait that sizes the grid."""
+"""Checks of the values, on the device. Good rows cost a few counts; only bad ones are looked at twice."""
 
 from __future__ import annotations
 
-from itertools import islice
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from ..findings import Fault, Tally
-from ..protocol import MAX_CLASS_ID, MAX_COORDINATE
-from .runtime import NDArray, nd
-from .scene import Rows
-from .segments import where_true
-from .transfer import constant, read_counts, to_host
+from ..protocol import MAX_CLASS_ID, MAX_COORDINATE, Rules
+from .scene import ChunkSide, Rows
+from .segments import total, where_true
+from .similarity import similarity_for
+from .steps import Steps, read, step
+from .tensor import Tensor, where
+from .transfer import fetch
 
 # Normalised boxes stray a little past 1. A sample of them is enough to tell.
 _NORMALISED_REACH = 1.5
 _SAMPLE_ROWS = 4096
 
-# What an integer id on the stage holds until a batch overwrites it. A float holds NaN.
-UNWRITTEN_ID = 2**30
 
-
-class Survey(NamedTuple):
-    """What one side of a chunk holds."""
+class CheckedSide(NamedTuple):
+    """What the checks found in a chunk's labels or predictions."""
 
     tally: Tally = Tally()
-    highest_class: int = 0  # above MAX_CLASS_ID if any id is unusable
-    finite: NDArray | None = None  # (n,) flags of the finite boxes, unless all is finite
+    highest_class: int = 0
+    fault: Fault | None = None  # its image is a position in the chunk
+    all_finite: bool = True  # the padding too
 
 
-def survey(*sides: Rows | None) -> list[Survey]:
-    """Survey several sides with one wait. Only where something is not finite does counting it take more."""
-    pending = [count for rows in sides if rows is not None for count in _glance(rows)]
-    counts = iter(read_counts(*pending) if pending else ())
-    return [Survey() if rows is None else _survey(rows, *islice(counts, 4)) for rows in sides]
+class _Glance(NamedTuple):
+    highest_class: int
+    all_good: int
+    normalised: int
+    in_pixels: int
 
 
-def faults(rows: Rows | None, found: Survey, side: str) -> Iterator[Fault]:
-    """The first row of each kind that cannot be scored. Images are positions in the chunk."""
-    if rows is None:
-        return
-    if found.highest_class > MAX_CLASS_ID:
-        first = where_true(_usable_ids(rows.classes) == 0)[:1]
-        image, value = to_host(nd.concat(rows.images.take(first), rows.classes.take(first), dim=0))
-        yield Fault(int(image), f"{side} hold {_describe_id(float(value))}")
-    if rows.scores is None and found.tally.bad_boxes:
-        (image,) = read_counts(rows.images.take(where_true(found.finite == 0)[:1]))
-        cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
-        yield Fault(image, f"{side} {cause}, and ground truth must be finite.")
+def check(preds: ChunkSide | None, labels: ChunkSide | None, rules: Rules) -> Steps[list[CheckedSide]]:
+    sides = {"preds": preds, "labels": labels}
+    rows = tuple(None if side is None else side.rows for side in sides.values())
+    glances = (yield from _glance_at_both(rows, rules)) if any(sides.values()) else (None, None)
+    checked = []
+    for (name, side), glance in zip(sides.items(), glances):
+        if side is None or glance is None:
+            checked.append(CheckedSide())
+            continue
+        found = CheckedSide(
+            Tally(side.count, 0, 0, glance.normalised, glance.in_pixels), glance.highest_class
+        )
+        if not glance.all_good or glance.highest_class > MAX_CLASS_ID:
+            found = yield from _with_details(found, side.rows, name, rules)
+        checked.append(found)
+    return checked
 
 
-def _glance(rows: Rows) -> list[NDArray]:
-    """The highest class, whether all is finite, and how many sampled boxes are normalised and not."""
-    usable = _usable_ids(rows.classes)
-    highest = nd.max(nd.where(usable, rows.classes, usable + (MAX_CLASS_ID + 1)))
+@step
+def _glance_at_both(sides: tuple[Rows | None, ...], rules: Rules) -> tuple[_Glance | None, ...]:
+    return tuple(None if rows is None else _glance(rows, rules) for rows in sides)
+
+
+def _glance(rows: Rows, rules: Rules) -> _Glance:
+    # A cast of NaN differs between devices, but on none does it give NaN back.
+    ids = rows.classes.astype(np.int32)
+    all_good = (ids.astype(rows.classes.dtype) == rows.classes).all()
     if rows.scores is None:
-        finite = nd.min(_finite_boxes(rows))
+        all_good = all_good * _usable_shapes(rows, rules).all()
     else:
-        finite = nd.cast(nd.all_finite(rows.corners) * nd.all_finite(rows.scores), dtype="float64")
-    sample = slice(0, min(_SAMPLE_ROWS, len(rows.classes)))
-    reach = nd.broadcast_maximum(rows.corners[2][sample], rows.corners[3][sample])
-    reach = reach + (reach - reach)  # An infinity becomes NaN, and counts as neither.
-    return [highest, finite, nd.sum(reach <= _NORMALISED_REACH), nd.sum(reach > _NORMALISED_REACH)]
+        all_good = all_good * rows.shapes.all_finite() * rows.scores.all_finite()
+    corners = similarity_for(rules).boxes(rows.shapes[:_SAMPLE_ROWS])
+    reach = corners.column(2).maximum(corners.column(3))
+    counts = _is_finite(reach) * (rows.images[:_SAMPLE_ROWS] >= 0)
+    normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
+    return _Glance(read(ids.max()), read(all_good), read(total(normalised)), read(total(in_pixels)))
 
 
-def _survey(rows: Rows, highest_class: int, all_finite: int, normalised: int, in_pixels: int) -> Survey:
-    total = len(rows.classes)
-    if all_finite:
-        return Survey(Tally(total, 0, 0, normalised, in_pixels), highest_class)
-    finite = _finite_boxes(rows)
-    scores = rows.images if rows.scores is None else rows.scores
-    boxes, scored = read_counts(nd.sum(finite), nd.sum(_is_finite(scores)))
-    return Survey(Tally(total, total - boxes, total - scored, normalised, in_pixels), highest_class, finite)
+def _with_details(found: CheckedSide, rows: Rows, name: str, rules: Rules) -> Steps[CheckedSide]:
+    """The glance may have been alarmed by padding alone."""
+    bad_id, (bad_ids, id_image), (bad_shapes, shape_image), bad_scores = yield from _inspect(rows, rules)
+    faults = []
+    if bad_ids:
+        faults.append(Fault(id_image, f"{name} hold {_describe_id(float(fetch(bad_id, 1)[0]))}"))
+    if bad_shapes and rows.scores is None:
+        cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
+        faults.append(Fault(shape_image, f"{name} {cause}, and ground truth must be finite."))
+    tally = found.tally._replace(bad_boxes=bad_shapes, bad_scores=bad_scores)
+    return CheckedSide(tally, found.highest_class, min(faults, default=None), all_finite=False)
 
 
-def _usable_ids(classes: NDArray) -> NDArray:
-    return nd.floor(nd.clip(classes, 0, MAX_CLASS_ID)) == classes
+@step
+def _inspect(rows: Rows, rules: Rules) -> tuple[Tensor, tuple[int, int], tuple[int, int], int]:
+    """The first bad id, and the count and first image of each kind of bad row."""
+    real, finite = rows.images >= 0, _usable_shapes(rows, rules)
+    ids = where(abs(rows.classes) <= MAX_CLASS_ID, rows.classes, 0)
+    bad_ids, num_bad_ids = where_true(ids.astype(np.int32) != rows.classes)
+    bad_shapes, num_bad_shapes = where_true(real > finite)
+    return (
+        rows.classes.take(bad_ids[:1]),
+        (read(num_bad_ids), read(rows.images.take(bad_ids[:1]))),
+        (read(num_bad_shapes), read(rows.images.take(bad_shapes[:1]))),
+        0 if rows.scores is None else read(total(real > _is_finite(rows.scores))),
+    )
 
 
-def _finite_boxes(rows: Rows) -> NDArray:
+def finite_rows(table: Tensor) -> Tensor:
+    """(n,) flags, for (n, width)."""
+    return _is_finite(table).min(1).reshape(-1)
+
+
+def _usable_shapes(rows: Rows, rules: Rules) -> Tensor:
     if rows.scores is not None:
-        return nd.min(_is_finite(rows.corners), axis=0)
+        return finite_rows(rows.shapes)
     # The ground truth sizes the grid, so its arithmetic must not overflow either.
-    limit = constant((MAX_COORDINATE,), rows.corners.context).reshape((1, 1))
-    finite = nd.min(nd.abs(rows.corners) <= limit, axis=0)
+    finite = (abs(similarity_for(rules).boxes(rows.shapes)) <= MAX_COORDINATE).min(1).reshape(-1)
     for column in (rows.flags, rows.areas):
         finite = finite if column is None else finite * _is_finite(column)
     return finite
 
 
-def _is_finite(values: NDArray) -> NDArray:
+def _is_finite(values: Tensor) -> Tensor:
     return values - values == 0
 
 
 def _describe_id(value: float) -> str:
     if value != value:
-        return "a NaN class id. Are the columns in the right order, and did the ops that made them succeed?"
-    if value == UNWRITTEN_ID:
-        return "no values. Did the ops that made them succeed?"
+        return "a NaN class id. Are the columns in the right order?"
     if value > MAX_CLASS_ID:
         return f"the class id {value:.10g}, above the limit of {MAX_CLASS_ID:,}."
     return f"the fractional class id {value:.7g}. Are the columns in the right order? The id comes first."

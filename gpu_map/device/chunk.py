@@ -2,130 +2,130 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import records
 from ..findings import Findings
-from ..protocol import COCORules, Rules
-from ..records import Records
-from . import coco, voc
-from .boxes import Boxes
+from ..protocol import Rules
+from ..records import Detections, Matches, Objects, Records, concatenate, ranks_in_groups, rows_at, take_rows
 from .budget import Budget
-from .checks import Survey, faults, survey
+from .checks import check, finite_rows
 from .diagnostics import nearest_objects
-from .ranking import best_first
-from .runtime import NDArray, nd
-from .scene import Detections, Objects, Rows, Scene
-from .segments import inverse, positions
-from .transfer import to_host
+from .matchers import MATCHERS
+from .preparation import ground_truth, image_and_class, ranked_detections
+from .scene import ChunkSide, RankedDetections, Rows, Scene
+from .similarity import similarity_for
+from .steps import Steps, step, together
+from .tensor import Tensor
+from .transfer import fetch
+from .zones import AreaZones
 
 
 @dataclass(frozen=True)
-class Matcher:
-    """Matches chunks under fixed rules."""
+class Settings:
+    """What is the same for every chunk of an evaluation."""
 
     rules: Rules
     diagnostics: bool
     budget: Budget
 
-    def match(
-        self, preds: Rows | None, labels: Rows | None, image_ids: np.ndarray, has_ids: bool, score_dtype: str
-    ) -> tuple[Records, Findings]:
-        """None stands for no rows. A chunk with a fault gives no records."""
-        empty = Records.empty(self.rules, self.diagnostics)
-        of_preds, of_labels = survey(preds, labels)
-        fault = min([*faults(labels, of_labels, "labels"), *faults(preds, of_preds, "preds")], default=None)
-        findings = Findings(of_preds.tally, of_labels.tally, fault)
-        if fault is not None:
-            return empty, findings
 
-        scene, found, truth = None, empty.detections, empty.objects
-        if labels is not None:
-            objects = self._objects(labels)
-            truth = self._object_records(objects)
-        if preds is not None:
-            detections, rows = self._detections(preds, of_preds)
-            found = self._detection_records(preds, detections, rows, score_dtype)
-            if labels is not None:
-                classes = max(of_preds.highest_class, of_labels.highest_class) + 1
-                scene = Scene(detections, objects, len(image_ids), classes, self.budget)
-            if self.diagnostics:
-                nearest, overlaps = nearest_objects(scene, self.rules, len(found.scores))
-                boxes = to_host(nd.transpose(preds.corners).take(rows))
-                boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
-                found = found._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
-        matches = empty.matches if scene is None else self._match_records(scene, empty.matches)
-        return Records(image_ids, found, truth, matches, has_ids), findings
+def match_chunk(
+    preds: ChunkSide | None,
+    labels: ChunkSide | None,
+    image_ids: np.ndarray,
+    has_ids: bool,
+    settings: Settings,
+) -> Steps[tuple[Records, Findings]]:
+    """None stands for no rows. A chunk with a fault gives no records."""
+    rules, empty = settings.rules, Records.empty(settings.rules, settings.diagnostics)
+    of_preds, of_labels = yield from check(preds, labels, rules)
+    fault = min(filter(None, (of_labels.fault, of_preds.fault)), default=None)
+    findings = Findings(of_preds.tally, of_labels.tally, fault)
+    if fault is not None:
+        return empty, findings
+    if preds is None and labels is None:
+        return replace(empty, image_ids=image_ids, has_ids=has_ids), findings
 
-    def _objects(self, labels: Rows) -> Objects:
-        rules = self.rules
-        boxes = Boxes(labels.corners, rules.pixel_offset, labels.box_areas)
-        if labels.flags is None or (not isinstance(rules, COCORules) and rules.use_difficult):
-            excused = nd.zeros_like(labels.classes)
-        else:
-            excused = labels.flags > 0
-        counted = (1 - excused).reshape((-1, 1))  # (G, 1)
-        if isinstance(rules, COCORules):
-            counted = counted * coco.within_ranges(
-                boxes.area if labels.areas is None else labels.areas, rules
-            )
-        return Objects(labels.images, labels.classes, excused, counted, boxes)
-
-    def _detections(self, preds: Rows, found: Survey) -> tuple[Detections, NDArray]:
-        """The detections that take part, and their rows of ``preds`` by rank."""
-        boxes = Boxes(preds.corners, self.rules.pixel_offset, preds.box_areas)
-        if found.tally.bad_boxes:
-            boxes = boxes.blanked(found.finite)
-        rows = best_first(preds.classes, preds.scores)
-        if isinstance(self.rules, COCORules):
-            rows = coco.within_cap(preds, rows, self.rules.max_dets[-1])
-        if len(rows) == found.tally.rows:
-            return Detections(preds.images, preds.classes, boxes, rows, inverse(rows)), rows
-        kept = (column.take(rows) for column in (preds.images, preds.classes, boxes))
-        ranks = positions(len(rows), rows.context)
-        return Detections._make((*kept, ranks, ranks)), rows
-
-    def _object_records(self, objects: Objects) -> records.Objects:
-        return records.Objects(
-            to_host(objects.classes, "int32").astype(np.uint16),
-            to_host(objects.images, "int32"),
-            to_host(objects.counted, "uint8").view(bool),
-            to_host(objects.boxes.rows) if self.diagnostics else None,
+    ranked, count = (None, 0) if preds is None else (yield from ranked_detections(preds, of_preds, rules))
+    detections, objects, detection_columns, object_columns = yield from _prepare(
+        ranked, labels and labels.rows, of_preds.all_finite, settings
+    )
+    scene = None
+    if preds is not None and labels is not None:
+        classes, most = (
+            max(of_preds.highest_class, of_labels.highest_class) + 1,
+            min(preds.most, rules.cap or count),
         )
+        scene = Scene(detections, objects, len(image_ids), classes, most, rules, settings.budget)
 
-    def _detection_records(
-        self, preds: Rows, detections: Detections, rows: NDArray, score_dtype: str
-    ) -> records.Detections:
-        scores = to_host(nd.take(preds.scores, rows), score_dtype)
-        groups = to_host(preds.image_and_class().take(rows), "int32")
-        classes, images = groups.astype(np.uint16), groups >> 16
-        if not isinstance(self.rules, COCORules):
-            return records.Detections(classes, scores, images, np.ones((len(scores), 1), bool))
-        in_range = coco.within_ranges(detections.boxes.area.take(detections.order), self.rules)
-        return records.Detections(
-            classes, scores, images, to_host(in_range, "uint8").view(bool), _ranks(groups)
-        )
+    def tables() -> Steps[tuple[Detections, Objects]]:
+        truth = empty.objects if labels is None else _object_records(object_columns, labels.count, rules)
+        yield  # The matcher's first step is short, and its second long.
+        return empty.detections if preds is None else _detection_records(
+            detection_columns, count, rules
+        ), truth
 
-    def _match_records(self, scene: Scene, empty: records.Matches) -> records.Matches:
-        rules = self.rules
-        slabs = coco.match(scene, rules) if isinstance(rules, COCORules) else voc.match(scene, rules)
-        parts = [
-            records.Matches(
-                to_host(detections, "int32"), to_host(objects, "int32"), to_host(outcomes, "uint8")
-            )
-            for detections, objects, outcomes in slabs
-        ]
-        matches = records.concatenate([empty, *parts])
-        return records.take_rows(matches, np.lexsort((matches.objects, matches.detections)))
+    matches, (found, truth) = yield from together(_matches(scene, empty.matches), tables())
+    if settings.diagnostics:
+        nearest, overlaps = yield from nearest_objects(scene, count)
+        found = found._replace(nearest=nearest, overlaps=overlaps)
+    return Records(image_ids, found, truth, matches, has_ids), findings
 
 
-def _ranks(groups: np.ndarray) -> np.ndarray:
-    """Number the sorted records within each image and class, which saves sending the numbers."""
-    order = np.argsort((groups >> 16).astype(np.uint16), kind="stable")  # 16 bits get a radix sort.
-    groups = groups.take(order)
-    places = np.arange(len(order), dtype=np.int32)
-    ranks = np.empty_like(places)
-    ranks[order] = places - np.maximum.accumulate(places * (np.diff(groups, prepend=-1) != 0))
-    return ranks
+class _Columns(NamedTuple):
+    """What the host needs of the detections or the objects."""
+
+    groups: Tensor  # `image_and_class`
+    zones: Tensor | None
+    boxes: Tensor | None
+    scores: Tensor | None = None
+
+    def fetch(self, count: int) -> tuple[Any, ...]:
+        """Classes, images, zones, boxes and scores."""
+        groups, zones, boxes, scores = (None if column is None else fetch(column, count) for column in self)
+        corners = None if boxes is None else boxes.astype(np.float64)
+        return groups.astype(np.uint16), groups >> 16, zones, corners, scores
+
+
+@step
+def _prepare(
+    ranked: RankedDetections | None, labels: Rows | None, all_finite: bool, settings: Settings
+) -> tuple[Any, ...]:
+    """The detections and objects for the matcher, and then the columns of each for the host."""
+    rules, similarity, zones = settings.rules, similarity_for(settings.rules), AreaZones(settings.rules)
+    objects = found = truth = None
+    if labels is not None:
+        objects = ground_truth(labels, rules)
+        boxes = similarity.boxes(objects.shapes) if settings.diagnostics else None
+        truth = _Columns(image_and_class(objects), objects.zones.astype(zones.dtype), boxes)
+    if ranked is not None:
+        boxes = similarity.boxes(ranked.shapes) if settings.diagnostics else None
+        if not all_finite:
+            ranked = ranked._replace(shapes=similarity.blanked(ranked.shapes, finite_rows(ranked.shapes)))
+        sizes = zones.of(similarity.areas(ranked.shapes)).astype(zones.dtype) if rules.area_ranges else None
+        found = _Columns(image_and_class(ranked), sizes, boxes, ranked.scores)
+    return ranked, objects, found, truth
+
+
+def _object_records(columns: _Columns, count: int, rules: Rules) -> Objects:
+    classes, images, zones, boxes, _ = columns.fetch(count)
+    return Objects(classes, images, rows_at(AreaZones(rules).ranges, zones), boxes)
+
+
+def _detection_records(columns: _Columns, count: int, rules: Rules) -> Detections:
+    classes, images, zones, boxes, scores = columns.fetch(count)
+    in_range = np.ones((count, 1), bool) if zones is None else rows_at(AreaZones(rules).ranges, zones)
+    if boxes is not None:
+        boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
+    ranks = None if rules.cap is None else ranks_in_groups(classes, images)
+    return Detections(classes, scores, images, in_range, ranks, boxes)
+
+
+def _matches(scene: Scene | None, none: Matches) -> Steps[Matches]:
+    if scene is None:
+        return none
+    matches = concatenate([none, *(yield from MATCHERS[scene.rules.matcher](scene))])
+    return take_rows(matches, np.argsort(matches.detections << 32 | matches.objects, kind="stable"))

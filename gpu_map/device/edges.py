@@ -1,63 +1,138 @@
-"""Edges: the pairs of a detection and an object that overlap enough."""
+"""Edges: the pairs of a detection and an object that overlap enough. They are all that a matcher sees."""
 
 from __future__ import annotations
 
 from typing import Iterator, NamedTuple
 
-from ..protocol import Rules, VOCRules
-from .boxes import coco_iou, voc_iou
-from .grid import Grid
-from .ranking import best_first
-from .runtime import NDArray, nd
-from .scene import Scene
-from .segments import segment_starts, where_true
-from .transfer import constant
+import numpy as np
+
+from ..protocol import Rules
+from .scene import GroundTruth, RankedDetections, Scene
+from .segments import Groups, count_up_to, or_padding, running_total, spread, where_true
+from .similarity import similarity_for
+from .similarity.base import Candidates
+from .sizes import power_of_two, size_class
+from .steps import Steps, head, read, step
+from .tensor import Tensor, positions, where
+from .transfer import fetch, padded
 
 
 class Edges(NamedTuple):
-    """E > 0 edges."""
+    """Ordered by detection. Padding has detection and object -1, and overlap 0."""
 
-    detections: NDArray  # (E,) ranks
-    objects: NDArray  # (E,)
-    ious: NDArray  # (E,)
+    detections: Tensor  # (E,) ranks
+    objects: Tensor  # (E,)
+    ious: Tensor  # (E,) float64
 
-    def take(self, at: NDArray) -> Edges:
-        return Edges(*(column.take(at) for column in self))
+    def take(self, at: Tensor) -> Edges:
+        real = at >= 0
+        detections, objects = (or_padding(column.take(at), real) for column in self[:2])
+        return Edges(detections, objects, where(real, self.ious.take(at), 0))
 
-    def part(self, rows: slice) -> Edges:
-        return Edges(*(column[rows] for column in self))
-
-    def reversed(self) -> Edges:
-        return Edges(*(nd.reverse(column, axis=0) for column in self))
-
-    def best_of_each(self, groups: NDArray) -> Edges:
-        """Each group's edge with the highest IoU; the first, if several are equal."""
-        order = best_first(groups, self.ious)
-        return self.take(order.take(segment_starts(groups.take(order))))
+    def highest(self, by_detection: Groups, among: Tensor) -> Tensor:
+        """(E,) flags: each detection's edge with the highest IoU ``among`` some; the first, if equal."""
+        ious = self.ious * among
+        return by_detection.first((ious == by_detection.max(ious)).astype(np.int32) * among)
 
 
-def find_edges(
-    scene: Scene, rules: Rules, least_iou: float, *, strict: bool = False, across_classes: bool = False
-) -> Iterator[Edges]:
-    """The pairs of one image and class whose IoU reaches ``least_iou``, or exceeds it if ``strict``.
+class Slab(NamedTuple):
+    """The edges of some detections, still among the pairs that they were found in."""
 
-    A detection's edges lie in one slab, by object, and slabs follow each other by rank. With
-    ``across_classes``, classes may differ and excused objects are left out.
-    """
-    found, truth = scene.detections, scene.objects
-    grid = Grid(scene, least_iou, by_class=not across_classes)
-    threshold = constant((least_iou,), truth.images.context)
-    for detections, objects in grid.pairs():
-        ours, theirs = found.boxes.take(detections), truth.boxes.take(objects)
-        if isinstance(rules, VOCRules):
-            ious = voc_iou(ours, theirs)
-        else:
-            ious = coco_iou(ours, theirs, crowds=truth.excused.take(objects))
-        passes = ious > threshold if strict else ious >= threshold
-        if across_classes:
-            passes = passes > truth.excused.take(objects)
-        elif not grid.separates_classes:
-            passes = passes * (found.classes.take(detections) == truth.classes.take(objects))
-        kept = where_true(passes)
-        if len(kept):
-            yield Edges(found.ranks.take(detections.take(kept)), objects.take(kept), ious.take(kept))
+    pairs: Edges
+    passed: Tensor  # (E,) positions among the pairs
+    most_edges: int  # no detection has more; a power of two
+    is_last: bool
+
+    def edges(self) -> Edges:
+        """In a step."""
+        return self.pairs.take(self.passed)
+
+
+class EdgeRule(NamedTuple):
+    """Which pairs are edges."""
+
+    least_iou: float
+    strict: bool = False  # whether the IoU must exceed it
+    across_classes: bool = False  # then ignored objects are left out
+
+
+class _Pairing(NamedTuple):
+    """Detections, each with the stretch of the candidates' objects that it meets."""
+
+    detections: Tensor  # (N,)
+    starts: Tensor  # (N,)
+    lengths: Tensor  # (N,) 0 for padding
+
+
+def find_edges(scene: Scene, rule: EdgeRule) -> Steps[Iterator[Steps[Slab | None]]]:
+    """The edges, in slabs that fit the budget. These follow each other by rank, and split no detection."""
+    similarity = similarity_for(scene.rules)
+    candidates = yield from similarity.candidates(scene, rule.least_iou, rule.across_classes)
+    if candidates is None:
+        return iter(())
+    pairing, ends, count, longest = yield from _count_pairs(candidates)
+    cuts, pair_cuts = [0, len(ends)], [0, count]
+    if count > scene.budget.pairs:
+        stride = max(scene.budget.pairs - longest, longest)
+        marks = np.arange(stride, count + stride, stride)
+        found = yield from _cut(ends, padded(marks))
+        cuts, pair_cuts = ([0, *fetch(column, len(marks)).tolist()] for column in found)
+
+    def slab(start: int, stop: int, pairs: int) -> Steps[Slab | None]:
+        some = pairing
+        if stop - start < len(ends):
+            some = yield from _part(pairing, np.array([start, stop], np.int32), size_class(stop - start))
+        edges, passed, count = yield from _overlaps(
+            scene.detections, scene.objects, candidates, some, size_class(pairs), rule, scene.rules
+        )
+        return Slab(edges, head(passed, count), power_of_two(longest), stop == cuts[-1]) if count else None
+
+    return (slab(*part) for part in zip(cuts, cuts[1:], np.diff(pair_cuts).tolist()) if part[2])
+
+
+@step
+def _count_pairs(candidates: Candidates) -> tuple[_Pairing, Tensor, int, int]:
+    lists = candidates.lists.take(candidates.detections) * (candidates.detections >= 0)  # (N,)
+    starts = candidates.bounds.take(lists - 1)
+    lengths = candidates.bounds.take(lists) - starts
+    ends = running_total(lengths, np.int64)
+    return _Pairing(candidates.detections, starts, lengths), ends, read(ends[-1:]), read(lengths.max())
+
+
+@step
+def _part(pairing: _Pairing, window: Tensor, size: int) -> _Pairing:
+    rows = positions(size) + window[:1]
+    detections, starts, lengths = (column.take(rows) for column in pairing)
+    return _Pairing(detections, starts, lengths * (rows < window[1:]))
+
+
+@step
+def _cut(ends: Tensor, marks: Tensor) -> tuple[Tensor, Tensor]:
+    """How many detections have all their pairs before each mark, and how many pairs those are."""
+    cuts = count_up_to(marks, ends)
+    return cuts, ends.take(cuts - 1)
+
+
+@step
+def _overlaps(
+    found: RankedDetections,
+    truth: GroundTruth,
+    candidates: Candidates,
+    pairing: _Pairing,
+    size: int,
+    rule: EdgeRule,
+    rules: Rules,
+) -> tuple[Edges, Tensor, int]:
+    owners, offsets = spread(pairing.lengths, size)  # (P,)
+    detections = pairing.detections.take(owners)
+    objects = candidates.objects.take(pairing.starts.take(owners) + offsets)
+
+    crowds = truth.ignored.take(objects) if rules.has_crowds else None
+    ious = similarity_for(rules).overlaps(found.shapes.take(detections), truth.shapes.take(objects), crowds)
+    passes = (ious > rule.least_iou if rule.strict else ious >= rule.least_iou).astype(np.int32)
+    if rule.across_classes:
+        passes = passes > truth.ignored.take(objects)
+    elif candidates.mixes_classes:
+        passes = passes * (found.classes.take(detections) == truth.classes.take(objects))
+    passed, count = where_true(passes * (owners >= 0))
+    return Edges(detections, objects, ious), passed, read(count)

@@ -7,6 +7,7 @@ from typing import Any, Iterable
 
 import numpy as np
 
+from ..records import id_array
 from .runtime import NDArray
 from .transfer import to_host
 
@@ -19,13 +20,13 @@ def checked_ids(image_ids: Any, num_images: int) -> np.ndarray:
     if ids and all(isinstance(id_, str) for id_ in ids):
         if any(id_.endswith("\0") for id_ in ids):
             raise ValueError("image_ids must not end in a NUL character")
-        return np.array(ids, str)
+        return id_array(ids)
     for id_ in ids:
         if isinstance(id_, bool) or not isinstance(id_, Integral):
             raise TypeError(f"image_ids must be all integers or all strings, got {id_!r} among them")
         if not -(2**63) <= int(id_) < 2**63:
             raise ValueError(f"image_ids must fit in 64 bits, got {id_}; pass such ids as strings")
-    return np.array(ids, np.int64)
+    return id_array(ids)
 
 
 def _flattened(ids: Any) -> list[Any]:

@@ -1,60 +1,73 @@
-"""From the arrays that callers pass to checked batches. Nothing here reads a value or waits."""
+"""From the arrays that callers pass to checked batches. Nothing here reads a value or waits.
+
+A loop passes arrays of the same few shapes again and again, so each set of shapes is checked once.
+"""
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..protocol import COCORules, Rules
-from .runtime import Context, NDArray, mx
-from .transfer import upload
-
-# A field is a name in `Rows`, the array that holds it, and its first column there.
-Fields = Sequence["tuple[str, int, int]"]
-
-_PRED_ROW = (("classes", 0, 0), ("scores", 0, 1), ("corners", 0, 2))
-_LABEL_ROW = (("classes", 0, 0), ("corners", 0, 1), ("flags", 0, 5), ("areas", 0, 6))
-_PRED_COLUMNS = (("classes", 0, 0), ("corners", 1, 0), ("scores", 2, 0))
-_LABEL_COLUMNS = (("classes", 0, 0), ("corners", 1, 0), ("flags", 2, 0))
-_PRED_NAMES = ("pred_labels", "pred_bboxes", "pred_scores")
-_LABEL_NAMES = ("gt_labels", "gt_bboxes", "gt_difficults")
-
-_DEVICE_DTYPES = {np.float16, np.float32, np.float64, np.int32, np.int64}
+from ..protocol import Rules
+from .runtime import Context, Description, NDArray, context_of, describe, mx
 
 
-class Side(NamedTuple):
-    """The predictions or the labels of a batch: arrays of B * rows * width elements, classes in the first."""
+class Field(NamedTuple):
+    """Where a column of `Rows` lies among a side's arrays."""
 
-    arrays: Sequence[Any]
-    rows: int  # for each image
-    fields: Fields
-    widths: tuple[int, ...]
-    dtypes: tuple[type, ...]
-
-    def images(self, start: int, stop: int) -> Side:
-        if not self.rows or start == stop:
-            return self
-        return self._replace(arrays=[array[start:stop] for array in self.arrays])
+    name: str
+    array: int
+    columns: tuple[int, ...]
 
 
-NO_ROWS = Side((), 0, (), (), ())
+class Format(NamedTuple):
+    """How the labels or the predictions come: in arrays of these widths, with the classes in the first."""
+
+    fields: tuple[Field, ...] = ()
+    widths: tuple[int, ...] = ()
+    dtypes: tuple[str, ...] = ()  # as staged
+
+
+class Layout(NamedTuple):
+    """All that the shapes say about a batch. Pairs are for the predictions and the labels."""
+
+    ctx: Context
+    num_images: int
+    rows: tuple[int, int]  # for each image
+    formats: tuple[Format, Format]
+    is_ready: bool  # whether every array has rows, and lies on the context in its staged dtype
 
 
 class Batch(NamedTuple):
     """Images whose predictions share a context. Its arrays are the caller's, not yet copied."""
 
-    ctx: Context
-    num_images: int
-    preds: Side
-    labels: Side
+    layout: Layout
+    arrays: Sequence[Any]  # the predictions', then the labels'
 
     def images(self, start: int, stop: int) -> Batch:
         """Some of the images, as views."""
-        if stop - start == self.num_images:
+        if stop - start == self.layout.num_images:
             return self
-        return Batch(self.ctx, stop - start, self.preds.images(start, stop), self.labels.images(start, stop))
+        return Batch(self.layout._replace(num_images=stop - start), _images(self.arrays, start, stop))
+
+
+_PRED_ROW = (Field("classes", 0, (0,)), Field("scores", 0, (1,)), Field("shapes", 0, (2, 3, 4, 5)))
+_LABEL_ROW = (
+    Field("classes", 0, (0,)),
+    Field("shapes", 0, (1, 2, 3, 4)),
+    Field("flags", 0, (5,)),
+    Field("areas", 0, (6,)),
+)
+_PRED_COLUMNS = (Field("classes", 0, (0,)), Field("shapes", 1, (0, 1, 2, 3)), Field("scores", 2, (0,)))
+_LABEL_COLUMNS = (*_PRED_COLUMNS[:2], Field("flags", 2, (0,)))
+_PRED_NAMES = ("pred_labels", "pred_bboxes", "pred_scores")
+_LABEL_NAMES = ("gt_labels", "gt_bboxes", "gt_difficults")
+
+_STAGED_DTYPES = ("float16", "float32", "float64", "int32", "int64")
+_MOST_LAYOUTS = 1024
 
 
 def row_batch(
@@ -64,79 +77,107 @@ def row_batch(
 
     With ``carried_areas``, column 7 of the labels and column 6 of the preds hold each box's w * h.
     """
-    labels, label_dtype = _checked(labels, "labels")
-    preds, pred_dtype = _checked(preds, "preds")
-    images, objects, label_width = _row_shape(labels, "labels", 5, "id, x1, y1, x2, y2")
-    pred_images, detections, pred_width = _row_shape(preds, "preds", 6, "id, score, x1, y1, x2, y2")
-    if images != pred_images:
-        raise ValueError(
-            f"labels and preds must have the same batch size, got {images} and {pred_images} "
-            f"(shapes {labels.shape} and {preds.shape})"
-        )
-    pred_fields: Fields = _PRED_ROW
-    label_fields: Fields = _LABEL_ROW[: min(label_width - 3, 4 if isinstance(rules, COCORules) else 3)]
-    if carried_areas:
-        pred_fields, label_fields = (*pred_fields, ("box_areas", 0, 6)), (*label_fields, ("box_areas", 0, 7))
+    arrays = _checked((preds, labels), ("preds", "labels"))
+    described = describe(arrays)
     return Batch(
-        _home(preds, ctx),
-        images,
-        Side([preds], detections, pred_fields, (pred_width,), (pred_dtype,)),
-        Side([labels], objects, label_fields, (label_width,), (label_dtype,)),
+        _row_layout(described, _upload_to(described, ctx), bool(rules.area_ranges), carried_areas), arrays
     )
 
 
 def column_batches(preds: Sequence[Any], labels: Sequence[Any] | None, ctx: Context | None) -> list[Batch]:
     """A batch for each shard of GluonCV's arguments, given as ids, boxes, and scores or optional flags."""
-    found = [_column_side(shard, _PRED_NAMES, _PRED_COLUMNS) for shard in _shards(preds, _PRED_NAMES)]
-    if labels is None:
-        truth = [(images, NO_ROWS) for images, _ in found]
-    else:
-        truth = [_column_side(shard, _LABEL_NAMES, _LABEL_COLUMNS) for shard in _shards(labels, _LABEL_NAMES)]
-    sizes, label_sizes = [images for images, _ in found], [images for images, _ in truth]
-    if sizes != label_sizes:
-        if sum(sizes) != sum(label_sizes) or len(truth) > 1:
-            raise ValueError(
-                f"pred_bboxes and gt_bboxes must have the same batch sizes, got {sizes} and {label_sizes}"
-            )
-        # The labels were not split across the devices.
-        whole, stops = truth[0][1], accumulate(sizes)
-        truth = [(size, whole.images(stop - size, stop)) for size, stop in zip(sizes, stops)]
+    found = _shards(preds, _PRED_NAMES)
+    truth = [()] * len(found) if labels is None else _shards(labels, _LABEL_NAMES)
+    if len(found) != len(truth):
+        truth = _split_like(found, truth)
+    batches = []
+    for ours, theirs in zip(found, truth):
+        arrays = _checked((*ours, *theirs), _PRED_NAMES + _LABEL_NAMES)
+        described = describe(arrays)
+        batches.append(Batch(_column_layout(described, _upload_to(described[1:], ctx)), arrays))
+    return batches
+
+
+def empty_batch(num_images: int, ctx: Context) -> Batch:
+    """Images without any rows."""
+    return Batch(Layout(ctx, num_images, (0, 0), (Format(), Format()), is_ready=False), ())
+
+
+@lru_cache(maxsize=_MOST_LAYOUTS)
+def _row_layout(
+    described: tuple[Description, ...], upload_to: Context | None, stored_areas: bool, carried_areas: bool
+) -> Layout:
+    preds, labels = described
+    label_dtype, pred_dtype = _staged_dtype(labels, "labels"), _staged_dtype(preds, "preds")
+    images, objects, label_width = _row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
+    pred_images, detections, pred_width = _row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
+    if images != pred_images:
+        raise ValueError(
+            f"labels and preds must have the same batch size, got {images} and {pred_images} "
+            f"(shapes {labels[0]} and {preds[0]})"
+        )
+    pred_fields: tuple[Field, ...] = _PRED_ROW
+    label_fields = _LABEL_ROW[: min(label_width - 3, 3 + stored_areas)]
+    if carried_areas:
+        pred_fields, label_fields = _with_area(pred_fields, 6), _with_area(label_fields, 7)
+    formats = (
+        Format(pred_fields, (pred_width,), (pred_dtype,)),
+        Format(label_fields, (label_width,), (label_dtype,)),
+    )
+    return _layout(described, upload_to or _home(preds), images, (detections, objects), formats)
+
+
+@lru_cache(maxsize=_MOST_LAYOUTS)
+def _column_layout(described: tuple[Description, ...], upload_to: Context | None) -> Layout:
+    images, detections, pred_format = _column_side(described[:3], _PRED_NAMES, _PRED_COLUMNS)
+    label_images, objects, label_format = images, 0, Format()
+    if described[3:]:
+        label_images, objects, label_format = _column_side(described[3:], _LABEL_NAMES, _LABEL_COLUMNS)
+    if images != label_images:
+        raise _other_batch_sizes([images], [label_images])
+    ctx = upload_to or _home(described[1])
+    return _layout(described, ctx, images, (detections, objects), (pred_format, label_format))
+
+
+def _layout(
+    described: Sequence[Description],
+    ctx: Context,
+    images: int,
+    rows: tuple[int, int],
+    formats: tuple[Format, Format],
+) -> Layout:
+    is_ready = all(
+        0 not in shape and device is not None and context_of(device) == ctx and np.dtype(dtype) == staged
+        for (shape, dtype, device), staged in zip(described, formats[0].dtypes + formats[1].dtypes)
+    )
+    return Layout(ctx, images, rows, formats, is_ready)
+
+
+def _checked(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
+    """Classic NDArrays or NumPy arrays."""
     return [
-        Batch(_home(ours.arrays[1], ctx), images, ours, theirs)
-        for (images, ours), (_, theirs) in zip(found, truth)
+        array if type(array) is NDArray else _converted(array, name) for array, name in zip(arrays, names)
     ]
 
 
-def on_context(array: Any, dtype: type, ctx: Context) -> NDArray:
-    """A batch's array, moved or uploaded if it is not there yet."""
-    if isinstance(array, np.ndarray):
-        return upload(np.ascontiguousarray(array, dtype), ctx)
-    return array if array.context == ctx else array.copyto(ctx)
+def _converted(array: Any, argument: str) -> Any:
+    if isinstance(array, NDArray) and array.stype == "default":
+        return (
+            array.as_nd_ndarray() if hasattr(array, "as_nd_ndarray") else NDArray.reshape(array, array.shape)
+        )
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{argument} must be a dense NDArray or a NumPy array, got {type(array).__name__}")
+    return array
 
 
-def _checked(array: Any, argument: str) -> tuple[Any, type]:
-    """A classic NDArray or a NumPy array, and the dtype in which it is staged."""
-    if type(array) is not NDArray:
-        if isinstance(array, NDArray) and array.stype == "default":
-            array = array.as_nd_ndarray() if hasattr(array, "as_nd_ndarray") else array
-        elif not isinstance(array, np.ndarray):
-            raise TypeError(
-                f"{argument} must be a dense NDArray or a NumPy array, got {type(array).__name__}"
-            )
-    dtype = array.dtype  # a type for an NDArray, and an instance for NumPy
-    if dtype in _DEVICE_DTYPES:
-        return array, dtype
-    dtype = np.dtype(dtype)
+def _staged_dtype(described: Description, argument: str) -> str:
+    dtype = np.dtype(described[1])
     if dtype.kind not in ("fiub" if argument == "gt_difficults" else "fiu"):
         raise TypeError(f"{argument} must hold floats or integers, got dtype {dtype}")
-    if dtype.type in _DEVICE_DTYPES:
-        return array, dtype.type
-    wider = np.float32 if dtype.itemsize <= 2 else np.float64
-    return array.astype(wider) if array.size else array, wider
+    return dtype.name if dtype.name in _STAGED_DTYPES else "float32" if dtype.itemsize <= 2 else "float64"
 
 
-def _row_shape(array: Any, argument: str, least_width: int, row: str) -> tuple[int, int, int]:
-    shape = array.shape
+def _row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str) -> tuple[int, int, int]:
     if len(shape) not in (2, 3) or shape[-1] < least_width:
         raise ValueError(
             f"{argument} must have shape (images, rows, {least_width} or more) with rows of {row}, "
@@ -145,8 +186,15 @@ def _row_shape(array: Any, argument: str, least_width: int, row: str) -> tuple[i
     return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
 
 
-def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Iterable[Sequence[Any]]:
+def _with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
+    return tuple(f._replace(columns=(*f.columns, column)) if f.name == "shapes" else f for f in fields)
+
+
+def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence[Any]]:
     """The arguments for each device. Each came as an array or as a list of them."""
+    ids, boxes, extra = arguments
+    if type(ids) is type(boxes) is type(extra) is NDArray:
+        return [arguments]
     ids, boxes, extra = [value if isinstance(value, (list, tuple)) else (value,) for value in arguments]
     if names is _LABEL_NAMES and all(flags is None for flags in extra):
         extra = [None] * len(boxes)
@@ -155,33 +203,62 @@ def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Iterable[Sequence
             f"{', '.join(names)} must each hold one array for each device, "
             f"got {len(ids)}, {len(boxes)} and {len(extra)} arrays"
         )
-    return zip(ids, boxes, extra)
+    shards = zip(ids, boxes, extra)
+    return [shard[:2] if names is _LABEL_NAMES and shard[2] is None else shard for shard in shards]
 
 
-def _column_side(shard: Sequence[Any], names: Sequence[str], fields: Fields) -> tuple[int, Side]:
-    if names is _LABEL_NAMES and shard[2] is None:
-        shard = shard[:2]
-    arrays, dtypes = zip(*map(_checked, shard, names))
-    box_shape = arrays[1].shape
-    if len(box_shape) not in (2, 3) or box_shape[-1] != 4:
-        raise ValueError(f"{names[1]} must have shape (images, rows, 4), got shape {box_shape}")
-    outer = box_shape[:-1]
-    for name, array in zip(names[::2], arrays[::2]):
-        if array.shape not in ((*outer, 1), outer):
-            raise ValueError(
-                f"{name} must have shape {outer} or {(*outer, 1)} to suit {names[1]} {box_shape}, "
-                f"got shape {array.shape}"
-            )
-    count = len(arrays)
-    return outer[0] if len(outer) == 2 else 1, Side(
-        arrays, outer[-1], fields[:count], (1, 4, 1)[:count], dtypes
+def _split_like(found: Sequence[Sequence[Any]], truth: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Labels that were not split across the devices."""
+    sizes, label_sizes = (
+        [_column_side(describe(_checked(shard, names)), names, ())[0] for shard in shards]
+        for shards, names in ((found, _PRED_NAMES), (truth, _LABEL_NAMES))
+    )
+    if sum(sizes) != sum(label_sizes) or len(truth) > 1:
+        raise _other_batch_sizes(sizes, label_sizes)
+    whole = _checked(truth[0], _LABEL_NAMES)
+    if whole[1].ndim == 2:
+        whole = [array.reshape((1, *array.shape)) for array in whole]
+    return [_images(whole, stop - size, stop) if size else () for size, stop in zip(sizes, accumulate(sizes))]
+
+
+def _other_batch_sizes(sizes: list[int], label_sizes: list[int]) -> ValueError:
+    return ValueError(
+        f"pred_bboxes and gt_bboxes must have the same batch sizes, got {sizes} and {label_sizes}"
     )
 
 
-def _home(preds: Any, ctx: Context | None) -> Context:
-    """Where a batch is matched: where its predictions are."""
-    if isinstance(preds, np.ndarray):
-        return ctx or mx.context.current_context()
-    home = preds.context
-    # Pinned and shared memory are for handing over, not for working in.
+def _column_side(
+    described: Sequence[Description], names: Sequence[str], fields: tuple[Field, ...]
+) -> tuple[int, int, Format]:
+    """The number of images, the rows of each, and the format."""
+    dtypes, box_shape = tuple(map(_staged_dtype, described, names)), described[1][0]
+    if len(box_shape) not in (2, 3) or box_shape[-1] != 4:
+        raise ValueError(f"{names[1]} must have shape (images, rows, 4), got shape {box_shape}")
+    outer = box_shape[:-1]
+    for name, (shape, *_) in zip(names[::2], described[::2]):
+        if shape not in ((*outer, 1), outer):
+            raise ValueError(
+                f"{name} must have shape {outer} or {(*outer, 1)} to suit {names[1]} {box_shape}, "
+                f"got shape {shape}"
+            )
+    count = len(described)
+    return outer[0] if len(outer) == 2 else 1, outer[-1], Format(fields[:count], (1, 4, 1)[:count], dtypes)
+
+
+def _images(arrays: Sequence[Any], start: int, stop: int) -> list[Any]:
+    # MXNet cannot slice an array without elements.
+    return [
+        array[start:stop] if array.size else np.empty((stop - start, *array.shape[1:]), array.dtype)
+        for array in arrays
+    ]
+
+
+def _upload_to(described: Sequence[Description], ctx: Context | None) -> Context | None:
+    """Where to match, if the predictions, which come first, are on no device."""
+    return (ctx or mx.context.current_context()) if described[0][2] is None else None
+
+
+def _home(preds: Description) -> Context:
+    """Where predictions on a device are matched. Pinned and shared memory are only for handing over."""
+    home = context_of(preds[2])
     return home if home.device_type in ("cpu", "gpu") else mx.cpu()

@@ -1,48 +1,42 @@
-"""The exact order by group and score, from a sort that takes one key and is not stable."""
+"""The order by group and falling score, from a sort that takes one key and is not stable."""
 
 from __future__ import annotations
 
-from .runtime import NDArray, nd
-from .segments import (
-    boundaries,
-    first_in_segment,
-    order_of,
-    running_total,
-    scatter,
-    sorted_with_order,
-    stable_order,
-    where_true,
-)
+import numpy as np
 
-# The rough key tells scores apart up to this size. Larger ones tie in it, and are settled afterwards.
-_SCORE_REACH = 1024
+from .segments import differs_from, running_total, stable_order
+from .tensor import Tensor, positions, scatter, where
 
 
-def best_first(groups: NDArray, scores: NDArray) -> NDArray:
+def best_first(groups: Tensor, scores: Tensor, num_groups: int, exact: bool) -> Tensor:
     """The positions ordered by group, then falling score with NaN last, then position.
 
-    One sort on a rough key, which may round two scores together but never swaps them, places nearly
-    everything. Only what ties in it is sorted again.
+    Unless ``exact``, this takes one sort and not two. The scores must then be finite, and are rounded to
+    fit into its key. Two that round together may come out swapped, which `in_order` shows.
     """
-    known = scores == scores
-    bounded = nd.clip(scores, -_SCORE_REACH, _SCORE_REACH)
-    rough = groups * (4 * _SCORE_REACH) - nd.where(known, bounded, known - 2 * _SCORE_REACH)
-    rough, order = sorted_with_order(rough)
-    edges = boundaries(rough)
-    tied_at = where_true(edges[:-1] * edges[1:] == 0)
-    if not len(tied_at):
-        return order
-    tied = order.take(tied_at)
-    settled = _exact_order(tied, groups.take(tied), scores.take(tied), len(order))
-    return order + scatter(settled - tied, tied_at, len(order))
+    return (_exact_order if exact else _rough_order)(groups, scores, num_groups)
 
 
-def _exact_order(members: NDArray, groups: NDArray, scores: NDArray, count: int) -> NDArray:
-    """``members``, which are positions below ``count``, sorted as `best_first` promises."""
-    unknown = scores != scores
-    falling = nd.where(unknown, unknown, nd.negative(scores))
-    falling, order = sorted_with_order(falling)
-    levels = running_total(first_in_segment(falling))
-    order = order.take(order_of(levels * count + members.take(order)))
-    order = order.take(stable_order((groups * 2 + unknown).take(order)))
-    return members.take(order)
+def _exact_order(groups: Tensor, scores: Tensor, num_groups: int) -> Tensor:
+    count, known = len(scores), scores == scores
+    falling = where(known, -scores, 0)
+    by_score = falling.argsort()
+    levels = scatter(running_total(differs_from(falling.take(by_score), -1)), by_score, count)  # 1 to count
+    levels = where(known, levels, count + 1)
+    if num_groups * (count + 2) * count < 2**63:
+        return stable_order(groups.astype(np.int64) * (count + 2) + levels)
+    order = stable_order(levels)
+    return order.take(stable_order(groups.take(order)))
+
+
+def _rough_order(groups: Tensor, scores: Tensor, num_groups: int) -> Tensor:
+    bits = min(61 - (len(scores) * num_groups).bit_length(), 51)
+    levels = (scores.astype(np.float64).softsign() * 2**bits).astype(np.int64)  # within 2**bits of 0
+    keys = groups.astype(np.int64) * (2 ** (bits + 1) + 2) - levels
+    return (keys * len(keys) + positions(len(keys), np.int64)).argsort()
+
+
+def in_order(groups: Tensor, scores: Tensor) -> Tensor:
+    """(1,) whether no score rises within a group."""
+    new_group = (groups[1:] != groups[:-1]).astype(scores.dtype)
+    return (new_group + (scores[1:] <= scores[:-1])).all()

@@ -1,66 +1,73 @@
-"""A chunk's boxes on the device: as they came, and made ready for matching."""
+"""A chunk's rows on the device: as they came, and made ready for matching.
+
+Every table is padded to a size class, with rows whose image and class are -1.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from .boxes import Boxes
+from ..protocol import Rules
 from .budget import Budget
-from .runtime import NDArray, nd
+from .segments import or_padding
+from .tensor import Tensor, where
 
 
 class Rows(NamedTuple):
-    """The n > 0 rows of labels or predictions that are not padding, by image and row, in float64."""
+    """Labels or predictions as the user gave them, by image and row, in floats that hold them exactly."""
 
-    images: NDArray  # (n,) positions in the chunk
-    classes: NDArray  # (n,)
-    corners: NDArray  # (4, n)
-    scores: NDArray | None = None  # (n,)
-    flags: NDArray | None = None  # (n,) above 0 for a difficult box or a crowd
-    areas: NDArray | None = None  # (n,) the stored area, which decides an object's range
-    box_areas: NDArray | None = None  # (n,) w * h as a file has it, which (x2 - x1) * (y2 - y1) may miss
-
-    def image_and_class(self) -> NDArray:
-        """(n,) both in one number, the class in its low 16 bits."""
-        return self.images * 2**16 + self.classes
-
-    def take(self, at: NDArray) -> Rows:
-        corners = nd.transpose(nd.transpose(self.corners).take(at))
-        rest = self._replace(corners=None)
-        return Rows(*(None if column is None else column.take(at) for column in rest))._replace(
-            corners=corners
-        )
+    images: Tensor  # (n,) int32, positions in the chunk
+    classes: Tensor  # (n,) not yet known to be whole
+    shapes: Tensor  # (n, width), in the similarity's terms: for boxes, the corners
+    scores: Tensor | None = None  # (n,)
+    flags: Tensor | None = None  # (n,) above 0 for a difficult box or a crowd
+    areas: Tensor | None = None  # (n,) the stored area, which decides an object's range
 
 
-class Detections(NamedTuple):
-    """They stay where they came, near their image's objects in memory; only their ranks are sorted."""
+class ChunkSide(NamedTuple):
+    """A chunk's labels or predictions, with what Python knows of them."""
 
-    images: NDArray  # (D,)
-    classes: NDArray  # (D,)
-    boxes: Boxes
-    order: NDArray  # (D,) their positions by class and then score
-    ranks: NDArray  # (D,) each one's place in that order, so a lower rank is a better claim
+    rows: Rows
+    count: int  # type: ignore[assignment]
+    most: int  # no image has more
 
 
-class Objects(NamedTuple):
-    images: NDArray  # (G,)
-    classes: NDArray  # (G,)
-    excused: NDArray  # (G,) 1 for a crowd, or a difficult box that is ignored
-    counted: NDArray  # (G, A) 1 where it counts toward recall
-    boxes: Boxes
+class RankedDetections(NamedTuple):
+    """By class and falling score, so a detection's position is its rank, and a lower one comes first."""
+
+    images: Tensor  # (D,) int32
+    classes: Tensor  # (D,) int32
+    scores: Tensor  # (D,)
+    shapes: Tensor  # (D, width)
+
+
+class GroundTruth(NamedTuple):
+    """The objects, by image and row."""
+
+    images: Tensor  # (G,) int32
+    classes: Tensor  # (G,) int32
+    shapes: Tensor  # (G, width)
+    ignored: Tensor  # (G,) int32, 1 for a crowd, or a difficult box that does not count
+    zones: Tensor  # (G,) the `AreaZones` zone that says in which ranges it counts
 
 
 class Scene(NamedTuple):
-    """What a matcher sees: at least one detection and one object."""
+    """At least one detection and one object."""
 
-    detections: Detections
-    objects: Objects
+    detections: RankedDetections
+    objects: GroundTruth
     num_images: int
     num_classes: int  # above every class id
+    most_detections: int  # no image has more of one class
+    rules: Rules
     budget: Budget
 
 
-class Matches(NamedTuple):
-    detections: NDArray  # (K,) ranks
-    objects: NDArray  # (K,)
-    outcomes: NDArray  # (K, A, T)
+Table = TypeVar("Table", Rows, RankedDetections)
+
+
+def take_rows(table: Table, at: Tensor) -> Table:
+    """The rows at these positions, and padding for -1."""
+    taken = table._make([None if column is None else column.take(at) for column in table])
+    real = at >= 0
+    return taken._replace(images=or_padding(taken.images, real), classes=where(real, taken.classes, -1))

@@ -1,141 +1,135 @@
-"""A small vocabulary for flat arrays: selections, scans, sorts and groups.
+"""A small vocabulary for flat arrays: scans, selections, searches and groups.
 
-Indices, counts and 0/1 flags are all float64. They are then exact up to 2**53 and mix without casts.
+Arrays are padded to a size class. Among positions, and among the keys of groups, padding is -1.
 """
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Callable
 
 import numpy as np
 
-from .runtime import Context, NDArray, nd
-from .transfer import read_counts, upload
+from .sizes import LEAST_SIZE
+from .tensor import Tensor, concatenate, full, positions, scatter
 
 # A GPU gives each lane of a cumsum one thread, so long scans go in blocks.
-SCAN_BLOCK = 1024
-
-# Nearly every step counts from zero, so each context keeps one such array, of 16 MB at most.
-_MOST_KEPT_POSITIONS = 2**21
-_kept_positions: dict[Context, NDArray] = {}
+_SCAN_BLOCK, _LONGEST_SCAN = LEAST_SIZE, 4096
 
 
-def positions(count: int, ctx: Context) -> NDArray:
-    """0, 1, ..., count - 1. Never write to it."""
-    if count > _MOST_KEPT_POSITIONS:
-        return nd.arange(count, ctx=ctx, dtype="float64")
-    kept = _kept_positions.get(ctx)
-    if kept is None or len(kept) < count:
-        # An upload is finished when it returns. An op could still be held by this thread, or fail.
-        kept = _kept_positions[ctx] = upload(np.arange(1 << (count - 1).bit_length(), dtype=np.float64), ctx)
-    return kept[:count]
+def running_total(values: Tensor, dtype: type = np.int32) -> Tensor:
+    """The (n,) inclusive cumulative sum of whole numbers, (n,) or (n, 1)."""
+    count = len(values)
+    if count <= _LONGEST_SCAN:
+        return values.cumsum(0, dtype).reshape(-1)
+    if count % _SCAN_BLOCK:
+        values = concatenate([values.reshape(-1), full([-count % _SCAN_BLOCK], 0, values.dtype)])
+    within = values.reshape(-1, _SCAN_BLOCK).cumsum(1, dtype)  # (blocks, block)
+    totals = within.column(_SCAN_BLOCK - 1)  # (blocks,)
+    return (within + (running_total(totals, dtype) - totals).reshape(-1, 1)).reshape(-1)[:count]
 
 
-def where_true(flags: NDArray) -> NDArray:
-    """The positions of the ones among 0/1 flags; may be empty. This waits for their count."""
-    return nd.contrib.boolean_mask(positions(len(flags), flags.context), flags)
+def total(flags: Tensor) -> Tensor:
+    """(1,) how many flags are set."""
+    return running_total(flags)[-1:]
 
 
-def scatter(values: NDArray, at: NDArray, size: int) -> NDArray:
-    """Zeros, with ``values`` at positions that must be distinct and below ``size``."""
-    return nd.scatter_nd(values, at.reshape((1, -1)), shape=(size,))
+def or_padding(at: Tensor, flags: Tensor) -> Tensor:
+    """The positions where the flag is set, and -1 elsewhere."""
+    return (at + 1) * flags.astype(at.dtype) - 1
 
 
-def flags_at(at: NDArray, size: int) -> NDArray:
-    """The reverse of `where_true`."""
-    return scatter(nd.ones_like(at), at, size)
+def where_true(flags: Tensor) -> tuple[Tensor, Tensor]:
+    """The (n,) positions of the flags that are set, followed by padding, and their (1,) count."""
+    flags = flags.astype(np.int32)
+    counts = running_total(flags)
+    return scatter(positions(len(flags)) + 1, counts * flags - 1, len(flags)) - 1, counts[-1:]
 
 
-def running_total(values: NDArray) -> NDArray:
-    """The inclusive cumulative sum down axis 0."""
-    length, *rest = values.shape
-    if length <= SCAN_BLOCK:
-        return nd.cumsum(values, axis=0)
-    blocks = -(-length // SCAN_BLOCK)
-    padded = nd.zeros((blocks * SCAN_BLOCK, *rest), ctx=values.context, dtype=values.dtype)
-    values.copyto(padded[:length])
-    within = nd.cumsum(padded.reshape((blocks, SCAN_BLOCK, *rest)), axis=1)
-    totals = nd.slice_axis(within, axis=1, begin=SCAN_BLOCK - 1, end=SCAN_BLOCK)  # (blocks, 1, ...)
-    return (within + (running_total(totals) - totals)).reshape(padded.shape)[:length]
+def bisect(is_before: Callable[[Tensor], Tensor], least: Tensor, span: int) -> Tensor:
+    """The first positions that are not ``is_before``, which must lie from ``least`` to ``least + span``."""
+    for bit in reversed(range(span.bit_length())):
+        least = least + is_before(least + (2**bit - 1)).astype(np.int32) * 2**bit
+    return least
 
 
-def boundaries(keys: NDArray) -> NDArray:
-    """(n + 1,) flags: 1 at both ends, and between neighbours that differ."""
-    flags = nd.ones(len(keys) + 1, ctx=keys.context, dtype="float64")
-    if len(keys) > 1:
-        nd.broadcast_not_equal(keys[1:], keys[:-1], out=flags[1:-1])
-    return flags
+def count_up_to(values: Tensor, ascending: Tensor) -> Tensor:
+    """How many of ``ascending`` are at most each value."""
+    counts = bisect(lambda at: ascending.take(at) <= values, full(values.shape, 0, np.int32), len(ascending))
+    return counts.minimum(len(ascending))
 
 
-def first_in_segment(keys: NDArray) -> NDArray:
-    """Flags the first of each run of equal keys."""
-    return boundaries(keys)[:-1]
+def spread(lengths: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Lay runs of these lengths end to end. Only the last ones, the padding, may be empty.
+
+    Returns, for each of ``size`` places, its run (or padding), and how far into that run it lies.
+    """
+    ends, places = running_total(lengths), positions(size)
+    starts, filled = ends - lengths, lengths > 0
+    runs = running_total(scatter(filled, or_padding(starts, filled), size)) - 1
+    return or_padding(runs, places < ends[-1:]), places - starts.take(runs)
 
 
-def segment_starts(keys: NDArray) -> NDArray:
-    """Where each run of equal keys begins."""
-    return where_true(first_in_segment(keys))
-
-
-def start_of_own_segment(keys: NDArray) -> NDArray:
-    """For each element, where its run of equal keys begins."""
-    first = first_in_segment(keys)
-    return where_true(first).take(running_total(first) - 1)
-
-
-def order_of(keys: NDArray) -> NDArray:
-    """The positions that sort ``keys``. Equal keys come in any order."""
-    return nd.argsort(keys, dtype="float64")
-
-
-def sorted_with_order(keys: NDArray) -> tuple[NDArray, NDArray]:
-    """The sorted keys, and `order_of` them."""
-    return tuple(nd.topk(keys, k=len(keys), ret_typ="both", is_ascend=True, dtype="float64"))
-
-
-def stable_order(keys: NDArray) -> NDArray:
+def stable_order(keys: Tensor) -> Tensor:
     """The positions that sort whole numbers, equal ones staying in order."""
-    return order_of(keys * len(keys) + positions(len(keys), keys.context))
+    return (keys.astype(np.int64) * len(keys) + positions(len(keys), np.int64)).argsort()
 
 
-def inverse(order: NDArray) -> NDArray:
+def inverse(order: Tensor) -> Tensor:
     """Where each position stands in a permutation."""
-    return scatter(positions(len(order), order.context), order, len(order))
+    return scatter(positions(len(order)), order, len(order))
 
 
-def owners(starts: NDArray, total: int) -> NDArray:
-    """For each of ``total`` positions, its segment. ``starts`` rise strictly from 0."""
-    return running_total(flags_at(starts, total)) - 1
-
-
-def slabs(starts: NDArray, total: int, limit: int) -> Iterator[tuple[slice, slice]]:
-    """Cut ``total`` positions between segments, about ``limit`` apart. Yields segments and positions."""
-    segments, offsets = [0], [0]
-    if total > limit:
-        cuts = segment_starts(nd.floor(starts / limit))
-        counts = read_counts(cuts, starts.take(cuts))
-        segments, offsets = counts[: len(cuts)], counts[len(cuts) :]
-    yield from zip(
-        map(slice, segments, [*segments[1:], len(starts)]), map(slice, offsets, [*offsets[1:], total])
-    )
+def differs_from(keys: Tensor, distance: int) -> Tensor:
+    """int32 flags: whether the key that far ahead (or behind, if negative) differs, or there is none."""
+    other = positions(len(keys)) + distance
+    beyond = other < 0 if distance < 0 else other >= len(keys)
+    return (keys.take(other) != keys).astype(np.int32).maximum(beyond)
 
 
 class Groups:
-    """Elements grouped by a whole-number key. Within a group they keep their order.
+    """Rows grouped by a whole-number key. Within a group they keep their order.
 
-    Attributes
-    ----------
-    place, first : (n,)
-        With the groups laid end to end, where each element stands, and where its group begins.
+    Each row looks 1, 2, 4, ... rows back in its group, so the work grows with the logarithm of ``longest``,
+    which no group but the padding may exceed. ``adjacent`` says that equal keys lie together already.
     """
 
-    def __init__(self, keys: NDArray) -> None:
-        self._order = stable_order(keys)
-        self.place = inverse(self._order)
-        self.first = start_of_own_segment(keys.take(self._order)).take(self.place)
+    def __init__(self, keys: Tensor, longest: int, adjacent: bool = False) -> None:
+        self._order = None if adjacent else stable_order(keys)
+        self._place = None if self._order is None else inverse(self._order)
+        keys, rows = self._grouped(keys), positions(len(keys))
+        self._follows = 1 - differs_from(keys, -1)
+        self._looks_back = [rows - self._follows]
+        last = rows + 1 - differs_from(keys, 1)
+        self._last = last.take(last)
+        for _ in range(1, (longest - 1).bit_length()):
+            self._looks_back.append(self._looks_back[-1].take(self._looks_back[-1]))
+            self._last = self._last.take(self._last)
 
-    def sum_before(self, values: NDArray) -> NDArray:
-        """For each element, the sum over the earlier ones of its group."""
-        grouped = values.take(self._order)
-        before = running_total(grouped) - grouped
-        return before.take(self.place) - before.take(self.first)
+    def max(self, values: Tensor) -> Tensor:
+        """For each row, the highest value in its group."""
+        return self._ungrouped(self._scan(values, Tensor.maximum).take(self._last))
+
+    def any(self, bits: Tensor) -> Tensor:
+        """For each row, the bits that are set anywhere in its group."""
+        return self._ungrouped(self._scan(bits, Tensor.__or__).take(self._last))
+
+    def any_earlier(self, bits: Tensor) -> Tensor:
+        """For each row, the bits that are set in an earlier row of its group."""
+        follows = self._follows.reshape(-1, *(1 for _ in bits.shape[1:]))
+        return self._ungrouped(self._scan(bits, Tensor.__or__).take(self._looks_back[0]) * follows)
+
+    def first(self, bits: Tensor) -> Tensor:
+        """The bits, each left only in the first row of its group that has it."""
+        return bits.without(self.any_earlier(bits))
+
+    def _scan(self, values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        values = self._grouped(values)
+        for earlier in self._looks_back:
+            values = combine(values, values.take(earlier))
+        return values
+
+    def _grouped(self, values: Tensor) -> Tensor:
+        return values if self._order is None else values.take(self._order)
+
+    def _ungrouped(self, values: Tensor) -> Tensor:
+        return values if self._place is None else values.take(self._place)

@@ -6,27 +6,39 @@ from functools import lru_cache
 
 import numpy as np
 
-from .runtime import Context, NDArray, nd
+from .runtime import Context, NDArray, nd, view, write
+from .sizes import size_class
+from .tensor import Tensor
 
 
-def to_host(array: NDArray, dtype: str | None = None) -> np.ndarray:
-    """Wait for an array and copy it, narrowed to ``dtype`` on the device first."""
-    return (array if dtype is None else nd.cast(array, dtype=dtype)).asnumpy()
+def to_host(array: NDArray) -> np.ndarray:
+    """Wait for an array and copy it."""
+    return array.asnumpy()
 
 
-def read_counts(*counts: NDArray) -> list[int]:
-    """A few whole numbers from 1-D arrays, for the price of one wait."""
-    joined = counts[0] if len(counts) == 1 else nd.concat(*counts, dim=0)
-    return [int(count) for count in to_host(joined)]
+def fetch(tensor: Tensor, count: int) -> np.ndarray:
+    """The first ``count`` rows of a step's result, which is finished. Padding stays behind."""
+    return to_host(view(tensor.value, 0, count)) if count else np.empty((0, *tensor.shape[1:]), tensor.dtype)
 
 
-def upload(array: np.ndarray, ctx: Context) -> NDArray:
-    """Copy to the device, keeping the dtype."""
-    # The dense constructor: `nd.array` probes SciPy by a deprecated name, and warns.
-    return nd.ndarray.array(array, ctx=ctx, dtype=array.dtype)
+def upload(values: np.ndarray, ctx: Context) -> Tensor:
+    array = nd.empty(values.shape, ctx, values.dtype)
+    write(np.ascontiguousarray(values), array)
+    return Tensor(values.shape, values.dtype, value=array)
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """The rows, followed by -1 up to their size class."""
+    rows = np.empty((size_class(len(values)), *values.shape[1:]), values.dtype)
+    rows[: len(values)], rows[len(values) :] = values, -1
+    return rows
+
+
+def shared(values: np.ndarray, ctx: Context) -> NDArray:
+    """A constant for all metrics and threads. It is uploaded, so it is never unfinished or failed."""
+    return _shared(values.tobytes(), values.dtype, values.shape, ctx)
 
 
 @lru_cache(maxsize=256)
-def constant(values: tuple[float, ...], ctx: Context) -> NDArray:
-    """Exact float64 values on the device. A scalar argument would go through MXNet's inexact parser."""
-    return upload(np.array(values, np.float64), ctx)
+def _shared(content: bytes, dtype: np.dtype, shape: tuple[int, ...], ctx: Context) -> NDArray:
+    return upload(np.frombuffer(content, dtype).reshape(shape), ctx).value

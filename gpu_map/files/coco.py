@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn, Sequence
 import numpy as np
 
 from ..protocol import MAX_CLASS_ID, MAX_COORDINATE
+from ..records import id_array
 from .dataset import ARGUMENT_ORDER, Dataset, Rows
 from .ids import ImageSet, Index, chosen_images, narrowed
 from .text import shown
@@ -40,7 +41,7 @@ def parse(
     """A ground-truth dict and a list of results, as one dataset."""
     known = parse_truth(truth, sources[0])
     chosen = chosen_images(image_set, Index(known.image_ids))
-    image_ids = np.array(known.image_ids, None if known.image_ids else np.int64)
+    image_ids = id_array(known.image_ids)
     detections = parse_results(results, known, sources[1])
     return narrowed(Dataset(known.class_names, image_ids, known.objects, detections), chosen)
 

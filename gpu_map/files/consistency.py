@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -53,11 +52,9 @@ def _check_layout(records: Records, rules: Rules) -> None:
 def _check_image_ids(records: Records) -> None:
     ids = records.image_ids
     _require(
-        ids.ndim == 1 and (ids.dtype == np.int64 or (ids.dtype.kind == "U" and records.has_ids)),
+        ids.ndim == 1 and (ids.dtype == np.int64 or (ids.dtype == object and records.has_ids)),
         f"image_ids must be a row of int64 or strings, got {ids.dtype} {ids.shape}",
     )
-    if ids.dtype.kind == "U":
-        _require(ids.view(np.uint32) <= sys.maxunicode, "image_ids must be valid text")
     _require(ids[1:] > ids[:-1], "image_ids must be distinct and ascending")
     if not records.has_ids:
         _require(ids == np.arange(len(ids)), "image_ids must count from 0 in a result without ids")

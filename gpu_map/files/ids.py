@@ -99,7 +99,7 @@ def narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     if len(outside):
         warnings.warn(
             f"{len(outside):,} detections are on images outside the image set, and are left out "
-            f"(the first is on {shown(dataset.image_ids[outside[0]].item())}).",
+            f"(the first is on {shown(dataset.image_ids.item(outside[0]))}).",
             stacklevel=4,
         )
     return dataset.of_images(chosen)

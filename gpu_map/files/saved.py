@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,8 @@ def _checked_path(path: Any) -> Path:
 
 
 def _arrays_of(records: Records) -> dict[str, np.ndarray]:
-    arrays = {"image_ids": records.image_ids}
+    ids = records.image_ids
+    arrays = {"image_ids": ids.astype(str) if ids.dtype == object else ids}
     for table in _TABLES:
         columns = getattr(records, table)._asdict()
         arrays.update({f"{table}.{field}": array for field, array in columns.items() if array is not None})
@@ -111,6 +113,9 @@ def _read_card(archive: Archive) -> Scorecard:
         odd = sorted({"header", *names}.symmetric_difference(archive.names))
         raise ValueError(f"damaged: arrays are missing, unknown or repeated: {odd[:5]}")
     arrays = {name: archive.read(name) for name in names}
+    ids = arrays["image_ids"]
+    if ids.dtype.kind == "U" and (ids.ndim != 1 or (ids.view(np.uint32) > sys.maxunicode).any()):
+        raise ValueError("damaged: image_ids must be valid text")
     tables = {
         table: columns(*(arrays.get(f"{table}.{field}") for field in columns._fields))
         for table, columns in _TABLES.items()

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..progress import progress
 from ..protocol import MAX_CLASS_ID
+from ..records import id_array
 from .annotation import Object, read_objects
 from .dataset import ARGUMENT_ORDER, Dataset, Rows
 from .ids import ImageSet, Index, chosen_images, narrowed
@@ -43,7 +44,7 @@ def read(
             f"{results} has no detections of {shown(missing)}: the results file is missing or empty.",
             stacklevel=3,
         )
-    return narrowed(Dataset(class_names, np.array(image_ids), object_rows, detections), chosen)
+    return narrowed(Dataset(class_names, id_array(image_ids), object_rows, detections), chosen)
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:

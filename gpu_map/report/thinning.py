@@ -44,7 +44,7 @@ def thinned_curves(card: Scorecard, budget: int) -> Iterator[tuple[Matching, Poi
 
     # The matching that opens first is the one most looked at.
     opening = Matching.select(card)
-    shares = np.ones(card.ap_by_setting.shape[1:])  # (A, T)
+    shares = np.ones(card.records.matches.outcomes.shape[1:])  # (A, T)
     shares[opening.area_index, opening.iou_index] = max(shares.size / 4, 1)
     for (area, iou), share in np.ndenumerate(shares / shares.sum()):
         matching = Matching(card, area, iou)

@@ -63,7 +63,7 @@ class Matching:
     @property
     def ap(self) -> np.ndarray:
         """(C,)"""
-        return self.card.ap_by_setting[:, self.area_index, self.iou_index]
+        return self.card.ap_in(self.area_index)[:, self.iou_index]
 
     @property
     def object_counts(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Sequence
 import numpy as np
 
 from ..protocol import Rules
-from ..records import Detections, Matches, Records, concatenate, take_rows
+from ..records import Detections, Matches, Records, concatenate, kind_of_ids, take_rows
 from .scorecard import Scorecard
 
 
@@ -87,9 +87,7 @@ def _concatenate(parts: Sequence[Records]) -> Records:
 
 
 def _kind_of_ids(records: Records) -> str:
-    if not records.has_ids:
-        return "no image ids"
-    return "string image ids" if records.image_ids.dtype.kind == "U" else "integer image ids"
+    return f"{kind_of_ids(records.image_ids if records.has_ids else None)} image ids"
 
 
 def _one_copy_of_each(records: Records) -> np.ndarray:
@@ -103,7 +101,7 @@ def _one_copy_of_each(records: Records) -> np.ndarray:
         candidates = order[starts[place] : starts[place] + copies[place]].tolist()
         kept[place] = max(candidates, key=contents.__getitem__)
         if any(contents[image] != contents[kept[place]] for image in candidates):
-            differing.append(ids[place].item())
+            differing.append(ids.item(place))
     if differing:
         warnings.warn(
             f"{len(differing)} repeated image ids have copies that differ (the first is {differing[0]!r}). "

@@ -45,7 +45,7 @@ def precision_at(
     curves = np.arange(len(hits))[:, None]  # (L, 1)
     # Lifting each curve above the one before lets a single search serve them all.
     lift = curves * (int(objects.max(initial=0)) + 2)
-    found = np.searchsorted((hits + lift).ravel(), _hits_needed(objects, recall_grid) + lift)  # (L, R)
+    found = np.searchsorted((hits + lift).ravel(), hits_needed(objects, recall_grid) + lift)  # (L, R)
     # Past its last point, a curve lands on the zero that ends its row of the envelope.
     precision = _envelope(hits, counted).ravel()[found + curves]
     precision[objects == 0] = np.nan
@@ -74,7 +74,7 @@ def _envelope(hits: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return precision
 
 
-def _hits_needed(objects: np.ndarray, recall_grid: np.ndarray) -> np.ndarray:
+def hits_needed(objects: np.ndarray, recall_grid: np.ndarray) -> np.ndarray:
     """The least n with ``n / objects >= recall`` as floating point has it: (L, R)."""
     distinct, inverse = np.unique(np.maximum(objects, 1), return_inverse=True)
     total = distinct[:, None]

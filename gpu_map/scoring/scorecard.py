@@ -11,8 +11,9 @@ from typing import Any, Iterable, Union
 import numpy as np
 
 from ..protocol import Rules
-from ..records import TRUE_POSITIVE, UNMATCHED, Records
-from .precision import average_precision, mean_of_defined
+from ..records import Records
+from .hits import Hits
+from .precision import mean_of_defined
 
 ClassKey = Union[str, int]
 
@@ -60,21 +61,32 @@ class Scorecard:
         counts = [np.bincount(self.object_places[column], minlength=len(self.keys)) for column in counted.T]
         return np.stack(counts, axis=1)
 
-    @cached_property
-    def ap_by_setting(self) -> np.ndarray:
-        """(C, A, T) AP under each area range and IoU threshold."""
-        rules = self.rules
-        ap = np.empty((len(self.keys), len(rules.area_names), len(rules.iou_thresholds)))
-        for place in range(len(ap)):
-            ap[place].flat = average_precision(*self.running_counts(place), rules.recall_grid)
-            if rules.scores_absent_classes and np.isnan(ap[place, 0, 0]) and self._has_false_positives(place):
-                ap[place] = 0
-        return ap
+    def hits(self, area: int) -> Hits:
+        """The true positives under one area range, found when they are first asked for."""
+        if area not in self._hits:
+            self._hits[area] = Hits.of(self.records, self.class_starts, area)
+        return self._hits[area]
+
+    def ap_in(self, area: int) -> np.ndarray:
+        """(C, T) AP under one area range, NaN for a class without objects there."""
+        if area not in self._aps:
+            hits, objects, grid = self.hits(area), self.object_counts[:, area], self.rules.recall_grid
+            ap = np.full(hits.shape[::-1], np.nan)
+            found = (
+                hits.area_under_envelope(objects) if grid is None else hits.envelope_at(grid, objects).mean(2)
+            )
+            ap[objects > 0] = found.T
+            if self.rules.scores_absent_classes:
+                # Each match of a class without counted objects is a detection that is ignored.
+                matches = np.diff(np.searchsorted(self.records.matches.detections, self.class_starts))
+                ap[(objects == 0) & (np.diff(self.class_starts) > matches)] = 0
+            self._aps[area] = ap
+        return self._aps[area]
 
     @cached_property
     def ap(self) -> np.ndarray:
         """(C,) the headline AP: all areas, averaged over the IoU thresholds."""
-        return self.ap_by_setting[:, 0].mean(axis=1)
+        return self.ap_in(0).mean(axis=1)
 
     @property
     def mean_ap(self) -> float:
@@ -88,30 +100,6 @@ class Scorecard:
         """One class's rows of the matches."""
         starts = self.class_starts[place : place + 2]
         return slice(*np.searchsorted(self.records.matches.detections, starts).tolist())
-
-    def running_counts(self, place: int, cap: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One class's ``hits``, ``counted`` and ``objects`` for `average_precision`, with L = A * T.
-
-        Points lie at the class's matches only, which are few. ``cap`` keeps that many
-        detections in each image.
-        """
-        detections, matches = self.records.detections, self.records.matches
-        rows, matched = self.detection_rows(place), self.match_rows(place)
-        at = matches.detections[matched] - rows.start  # (K,)
-        in_range = detections.in_range[rows].T  # (A, D)
-        outcomes = np.ascontiguousarray(matches.outcomes[matched].transpose(1, 2, 0))  # (A, T, K)
-        if cap is not None and detections.ranks is not None:
-            kept = detections.ranks[rows] < cap  # (D,)
-            in_range, outcomes = in_range & kept, outcomes * kept[at]
-
-        hits = np.cumsum(outcomes == TRUE_POSITIVE, axis=2, dtype=np.int32)  # (A, T, K)
-        excused = np.cumsum(
-            (outcomes != UNMATCHED) & in_range[:, None, at], axis=2, dtype=np.int32
-        )  # (A, T, K)
-        counted = hits - excused + np.cumsum(in_range, axis=1, dtype=np.int32)[:, None, at]  # (A, T, K)
-        ranges, thresholds, points = hits.shape
-        curves = (ranges * thresholds, points)
-        return hits.reshape(curves), counted.reshape(curves), np.repeat(self.object_counts[place], thresholds)
 
     def place_of(self, key: Any) -> int:
         """The place of a class given by name or id."""
@@ -137,10 +125,13 @@ class Scorecard:
         by_id = {class_id: place for place, class_id in enumerate(self.class_ids.tolist())}
         return {**by_id, **{key: place for place, key in enumerate(self.keys)}}
 
-    def _has_false_positives(self, place: int) -> bool:
-        """For a VOC class with no counted objects, where each match excuses one detection."""
-        rows, matched = self.detection_rows(place), self.match_rows(place)
-        return rows.stop - rows.start > matched.stop - matched.start
+    @cached_property
+    def _hits(self) -> dict[int, Hits]:
+        return {}
+
+    @cached_property
+    def _aps(self) -> dict[int, np.ndarray]:
+        return {}
 
 
 class UnknownClassError(KeyError, ValueError):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..protocol import COCO_RECALL_GRID, COCORules
-from ..records import TRUE_POSITIVE
-from .precision import mean_of_defined, precision_at
+from .hits import Hits
+from .precision import mean_of_defined
 from .scorecard import Scorecard
 
 _SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
@@ -30,19 +30,19 @@ def statistics(card: Scorecard) -> list[Statistic]:
     rules = card.rules
     if not isinstance(rules, COCORules):
         return []
-    ap, recall, largest = card.ap_by_setting, _recall(card, rules), rules.max_dets[-1]
+    largest = rules.max_dets[-1]
     sizes = [(a, name, _SUFFIXES.get(name, f"_{name}")) for a, name in enumerate(rules.area_names) if a]
 
     def at(iou: float) -> np.ndarray:
-        return ap[:, 0, np.abs(np.subtract(rules.iou_thresholds, iou)) < 1e-7]
+        return card.ap_in(0)[:, np.abs(np.subtract(rules.iou_thresholds, iou)) < 1e-7]
 
     lines: list[tuple[str, float | None, str, int, np.ndarray]] = [
         ("AP", None, "all", largest, card.ap),
         ("AP50", 0.5, "all", largest, at(0.5)),
         ("AP75", 0.75, "all", largest, at(0.75)),
-        *((f"AP{suffix}", None, name, largest, ap[:, a]) for a, name, suffix in sizes),
-        *((f"AR{cap}", None, "all", cap, recall[:, 0, :, m]) for m, cap in enumerate(rules.max_dets)),
-        *((f"AR{suffix}", None, name, largest, recall[:, a, :, -1]) for a, name, suffix in sizes),
+        *((f"AP{suffix}", None, name, largest, card.ap_in(a)) for a, name, suffix in sizes),
+        *((f"AR{cap}", None, "all", cap, _recall(card, 0, cap)) for cap in rules.max_dets),
+        *((f"AR{suffix}", None, name, largest, _recall(card, a, largest)) for a, name, suffix in sizes),
     ]
     return [Statistic(key, key[:2], *setting, mean_of_defined(values)) for key, *setting, values in lines]  # type: ignore
 
@@ -65,24 +65,20 @@ def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
     rules = card.rules
     if not isinstance(rules, COCORules):
         raise ValueError(f"the precision and recall arrays need a COCO result, and this one is {rules}")
-    recall = _recall(card, rules)  # (C, A, T, M)
-    precision = np.empty((*recall.shape, len(COCO_RECALL_GRID)))  # (C, A, T, M, R)
-    for place in range(len(card.keys)):
+    shape = len(rules.iou_thresholds), len(card.keys), len(rules.area_names), len(rules.max_dets)
+    precision, recall = np.full((shape[0], len(COCO_RECALL_GRID), *shape[1:]), np.nan), np.empty(shape)
+    for area, objects in enumerate(card.object_counts.T):
         for m, cap in enumerate(rules.max_dets):
-            curves = precision_at(*card.running_counts(place, cap), COCO_RECALL_GRID)  # (A * T, R)
-            precision[place, :, :, m] = curves.reshape(*recall.shape[1:3], -1)
-    return precision.transpose(2, 4, 0, 1, 3), recall.transpose(2, 0, 1, 3)
+            curves = Hits.of(card.records, card.class_starts, area, cap).envelope_at(
+                COCO_RECALL_GRID, objects
+            )
+            precision[:, :, objects > 0, area, m] = curves.transpose(0, 2, 1)
+            recall[:, :, area, m] = _recall(card, area, cap).T
+    return precision, recall
 
 
-def _recall(card: Scorecard, rules: COCORules) -> np.ndarray:
-    """(C, A, T, M), NaN where a class has no objects in a range."""
-    detections, matches = card.records.detections, card.records.matches
-    assert detections.ranks is not None
-    hits = np.empty((len(card.keys), *matches.outcomes.shape[1:], len(rules.max_dets)))
-    for place in range(len(hits)):
-        rows = card.match_rows(place)
-        found, ranks = matches.outcomes[rows] == TRUE_POSITIVE, detections.ranks[matches.detections[rows]]
-        for m, cap in enumerate(rules.max_dets):
-            hits[place, :, :, m] = found[ranks < cap].sum(axis=0)
-    objects = np.where(card.object_counts > 0, card.object_counts, np.nan)  # (C, A)
-    return hits / objects[:, :, None, None]
+def _recall(card: Scorecard, area: int, cap: int) -> np.ndarray:
+    """(C, T), NaN where a class has no objects in the range."""
+    hits, ranks, objects = card.hits(area), card.records.detections.ranks, card.object_counts[:, area]
+    kept = None if ranks is None or cap == card.rules.cap else ranks[hits.detections] < cap
+    return hits.counts(kept) / np.where(objects > 0, objects, np.nan)[:, None]

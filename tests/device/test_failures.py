@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
-from gpu_map.device import segments, transfer
+from gpu_map.device import transfer
 from gpu_map.device.runtime import MXNetError, mx, nd
 
 from ..scenes import SmallDataset, columns, on, random_scene
@@ -16,15 +16,13 @@ from ..scenes import SmallDataset, columns, on, random_scene
 LABELS, PREDS = random_scene(3, images=4)
 FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric]
 OP_CALLS = ("MXImperativeInvokeEx", "MXImperativeInvoke", "MXInvokeCachedOpEx", "MXInvokeCachedOp")
-STRIDE = 23
 
 pytestmark = pytest.mark.parametrize("front", FRONTS)
 
 
 def forget_shared_arrays():
     """As in a fresh process."""
-    segments._kept_positions.clear()
-    transfer.constant.cache_clear()
+    transfer._shared.cache_clear()
 
 
 def metric_and_batch(front, ctx):
@@ -89,12 +87,13 @@ def test_a_failed_first_batch_leaves_nothing_behind(front, ctx):
     assert score(metric, batch) == expected == score(*metric_and_batch(front, ctx))
 
 
-def test_a_failure_at_each_op(front, ctx):
+@pytest.mark.parametrize("told", [lambda: None, drain], ids=["the metric is told", "someone else is told"])
+def test_a_failure_at_each_op(told, front, ctx):
     expected, errors = score(*metric_and_batch(front, ctx)), 0
-    for number in itertools.count(0, STRIDE):
+    for number in itertools.count():
         metric, batch = metric_and_batch(front, ctx)
         forget_shared_arrays()
-        with at_op(number, lambda: failed_number(ctx)) as came:
+        with at_op(number, lambda: failed_number(ctx), told) as came:
             try:
                 assert score(metric, batch) == expected
             except (MXNetError, RuntimeError, ValueError):
@@ -107,15 +106,22 @@ def test_a_failure_at_each_op(front, ctx):
     assert errors > 2
 
 
+def test_a_batch_made_in_the_callers_bulk_counts_for_another_thread(front, ctx):
+    metric, batch = metric_and_batch(front, ctx)
+    with ThreadPoolExecutor(1) as pool, mx.engine.bulk(100):
+        metric.update(*(array * 1 for array in batch))
+        assert pool.submit(metric.result).result().ap == score(*metric_and_batch(front, ctx))
+
+
 def test_a_pause_at_each_op_while_another_thread_scores(front, ctx):
     expected, others = score(*metric_and_batch(front, ctx)), []
 
     def score_another():
         others.append(pool.submit(score, *metric_and_batch(front, ctx)))
-        wait(others[-1:], timeout=1)  # It may need a lock that the paused thread holds.
+        wait(others[-1:], timeout=0.1)  # It may need a graph that the paused thread is launching.
 
     with ThreadPoolExecutor(1) as pool:
-        for number in itertools.count(0, STRIDE):
+        for number in itertools.count():
             metric, batch = metric_and_batch(front, ctx)
             forget_shared_arrays()
             with at_op(number, score_another) as came:

@@ -14,6 +14,14 @@ from ..reference import assert_same_ap
 from ..scenes import assert_same_records, feed, on, random_scene
 
 KINDS = [MApMetric, COCOMApMetric]
+BOOKKEEPING = (
+    "evaluator.py",
+    "pipeline.py",
+    "pacing.py",
+    "staging.py",
+    "stage_matching.py",
+    "gpu_map/base.py",
+)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -93,7 +101,7 @@ def interrupted(action, after):
 
     def trace(frame, event, _):
         nonlocal lines
-        if not frame.f_code.co_filename.endswith(("evaluator.py", "staging.py", "gpu_map/base.py")):
+        if not frame.f_code.co_filename.endswith(BOOKKEEPING):
             return None
         lines += event == "line"
         if lines == after:

@@ -1,58 +1,60 @@
 """What must hold for the engine to be right and fast on a GPU, shown on CPU contexts."""
 
+import ctypes
 import json
 import threading
-from collections import namedtuple
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import numpy as np
 import pytest
 
+from benchmarks.data import Data
+from benchmarks.memory import context_peak
+from benchmarks.pool import Run, pool_after_epochs
 from benchmarks.traffic import count_traffic
-from benchmarks.workloads import WORKLOADS, scene
+from benchmarks.workloads import WORKLOADS, scene, workload
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
+from gpu_map.device import staging, steps
 from gpu_map.device.runtime import mx, nd
 
 from ..scenes import SmallDataset, columns, feed, on, random_scene
 
-# Each has a GPU kernel in MXNet 1.9.1's source, with no copy to the host but boolean_mask's count.
+# Each has a GPU kernel in MXNet 1.9.1's source, with no copy to the host.
 GPU_OPS = set(
     """
-    Cast Concat Reshape _arange _contrib_boolean_mask _copyto _div_scalar _equal_scalar _full
-    _greater_scalar _lesser_equal_scalar _lesser_scalar _minus_scalar _mul_scalar _np_cumsum _ones
-    _plus_scalar _rminus_scalar _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal
-    broadcast_greater broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum
-    broadcast_minimum broadcast_mul broadcast_not_equal broadcast_sub broadcast_to clip expand_dims floor
-    logical_not max min negative ones_like relu reverse scatter_nd slice_axis sort sum take topk transpose
-    where zeros_like
+    BlockGrad Cast Concat Reshape _arange _div_scalar _equal_scalar _full _greater_equal_scalar
+    _greater_scalar _lesser_equal_scalar _lesser_scalar _maximum_scalar _minimum_scalar _mul_scalar
+    _np_cumsum _npi_bitwise_and _npi_bitwise_or _npi_bitwise_xor _npi_cumsum _plus_scalar _rminus_scalar
+    _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal broadcast_greater
+    broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum broadcast_minimum
+    broadcast_mul broadcast_not_equal broadcast_sub max min negative reciprocal scatter_nd slice slice_axis
+    softsign take transpose where
     """.split()  # noqa: SIM905
 )
 
-Call = namedtuple("Call", "name inputs options outputs")
 mxnet_1 = pytest.mark.skipif(mx.__version__ >= "2", reason="MXNet 2 names its ops and events otherwise")
 
 
-@contextmanager
-def recorded_ops():
-    """Every imperative op, with its arrays."""
-    register, calls = mx.ndarray.register, []
-    invoke, names = register._imperative_invoke, {}
-    for name in sorted(GPU_OPS):
-        handle = mx.base.OpHandle()
-        if mx.base._LIB.NNGetOpHandle(name.encode(), mx.base.ctypes.byref(handle)) == 0:
-            names[handle.value] = name
-
-    def spy(handle, inputs, keys, values, *rest):
-        outputs = invoke(handle, inputs, keys, values, *rest)
-        listed = outputs if isinstance(outputs, list) else [outputs]
-        calls.append(Call(names.get(handle), list(inputs), dict(zip(keys, values)), listed))
-        return outputs
-
-    register._imperative_invoke = spy
-    try:
-        yield calls
-    finally:
-        register._imperative_invoke = invoke
+def replayed(graph, tensors, ctx):
+    """Each op of a step, with its inputs' and its output's arrays, from running them one by one."""
+    arrays = {id(slot): tensor.value for slot, tensor in zip(graph._placeholders, tensors)}
+    waiting = [*graph._outputs, *(read.number for read in graph._reads)]
+    while waiting:
+        tensor = waiting.pop()
+        missing = [source for source in tensor.inputs if id(source) not in arrays]
+        if missing:
+            waiting += [tensor, *missing]
+        elif id(tensor) not in arrays and tensor.op is None:
+            arrays[id(tensor)] = on(ctx, tensor.value)
+        elif id(tensor) not in arrays:
+            inputs, handle = [arrays[id(source)] for source in tensor.inputs], mx.base.OpHandle()
+            mx.base.check_call(mx.base._LIB.NNGetOpHandle(tensor.op.encode(), ctypes.byref(handle)))
+            options = tensor.options if inputs else {**tensor.options, "ctx": ctx}
+            arrays[id(tensor)] = mx.ndarray.register._imperative_invoke(
+                handle.value, inputs, list(options), list(options.values()), None, False, False
+            )
+            yield tensor, inputs, arrays[id(tensor)]
 
 
 def hard_scene():
@@ -88,55 +90,93 @@ def evaluate(front, ctx):
 FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric]
 
 
+@pytest.mark.skipif(not mx.__version__.startswith("1.9"), reason="ops are replayed through 1.9's interface")
+@pytest.mark.parametrize("front", FRONTS)
+def test_ops_suit_a_gpu(front, ctx, monkeypatch):
+    launch, seen, ops = steps._Graph.launch, set(), set()
+
+    def spy(graph, tensors, ctx):
+        for tensor, inputs, output in () if graph in seen else replayed(graph, tensors, ctx):
+            ops.add(tensor.op)
+            assert (output.shape, output.dtype) == (tensor.shape, tensor.dtype), tensor.op
+            assert "mode" not in tensor.options
+            if tensor.op == "_np_cumsum":
+                assert inputs[0].shape[tensor.options["axis"]] <= 4096
+            if tensor.op == "argsort":
+                assert not np.isnan(inputs[0].asnumpy()).any()
+            if tensor.op == "scatter_nd":  # No bounds check, and duplicates race. Row 0 is dropped.
+                at = inputs[1].asnumpy().ravel()
+                assert ((at >= 0) & (at < len(output))).all()
+                assert len(np.unique(at[at > 0])) == np.count_nonzero(at)
+        seen.add(graph)
+        return launch(graph, tensors, ctx)
+
+    monkeypatch.setattr(steps._Graph, "launch", spy)
+    evaluate(front, ctx)()
+    assert {"argsort", "_np_cumsum", "broadcast_div", "scatter_nd"} <= ops <= GPU_OPS
+
+
 @mxnet_1
 @pytest.mark.parametrize("front", FRONTS)
-def test_ops_suit_a_gpu_and_stay_on_the_context(front, ctx):
-    run = evaluate(front, ctx)
-    with recorded_ops() as calls:
-        run()
-    assert {"argsort", "_np_cumsum", "broadcast_div"} <= {call.name for call in calls}
-    for name, inputs, options, outputs in calls:
-        assert name in GPU_OPS, options
-        moves_labels = name == "_copyto" and inputs[0].context == mx.cpu(2)
-        assert {array.context for array in (outputs if moves_labels else inputs + outputs)} == {ctx}
-        assert options.get("mode", "clip") == "clip"
-        if name == "_np_cumsum":
-            assert inputs[0].shape[options["axis"]] <= 4096
-        if name in ("argsort", "sort", "topk"):
-            assert not np.isnan(inputs[0].asnumpy()).any()
-        if name == "_contrib_boolean_mask":  # The GPU kernel adds the flags up.
-            assert np.isin(inputs[1].asnumpy(), [0, 1]).all()
-        if name == "scatter_nd":  # No bounds check, and duplicates race.
-            at = inputs[1].asnumpy().ravel()
-            assert len(np.unique(at)) == len(at)
-            assert ((at >= 0) & (at < options["shape"][0])).all()
+def test_the_profiler_finds_the_work_on_the_context_alone(front, ctx):
+    # An op without a context would run on cpu(0), the only other that the profiler tells apart everywhere.
+    here, elsewhere = (context_peak(evaluate(front, ctx), other)[0] for other in (ctx, mx.cpu(0)))
+    assert here > 0.2 and elsewhere < 0.001
 
 
 @pytest.mark.parametrize("front", FRONTS)
-def test_graphs_only_copy_and_stay_on_the_context(front, ctx, monkeypatch):
-    ops, contexts = set(), set()
+def test_graphs_stay_on_the_context_and_cannot_be_fused(front, ctx, monkeypatch):
+    contexts = set()
 
     class Spied(nd.CachedOp):
-        def __init__(self, graph):
-            super().__init__(graph)
-            ops.update(node["op"] for node in json.loads(graph.tojson())["nodes"])
+        def __init__(self, graph, flags):
+            super().__init__(graph, flags)
+            # Fusion would move the last bit on a GPU. MXNet leaves it out for a graph that it may inline.
+            assert dict(flags)["inline_limit"] >= len(json.loads(graph.tojson())["nodes"])
+            assert "static_alloc" not in dict(flags)
 
-        def __call__(self, *inputs, out):
-            contexts.update(array.context for array in (*inputs, *out))
-            return super().__call__(*inputs, out=out)
+        def __call__(self, *inputs, **options):
+            outputs = super().__call__(*inputs, **options)
+            contexts.update(
+                array.context for array in (*inputs, *(outputs if type(outputs) is list else [outputs]))
+            )
+            return outputs
 
     monkeypatch.setattr(nd, "CachedOp", Spied)
+    monkeypatch.setattr(steps, "_graph", lru_cache(steps._Graph))
+    monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
     evaluate(front, ctx)()
-    # Arithmetic in a graph could be fused on a GPU, which moves the last bit.
-    assert (ops, contexts) == ({"null", "Reshape"}, {ctx})
+    assert contexts == {ctx}
+
+
+def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
+    monkeypatch.setattr(steps, "_graph", lru_cache(steps._Graph))
+    monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
+    with mx.name.NameManager() as names:
+        feed(MApMetric(), *random_scene(0), ctx).get()
+    assert not names._counter
+
+
+@mxnet_1
+@pytest.mark.parametrize(
+    "run", [Run("voc", "MApMetric", ragged=True), Run("coco", diagnostics=True)], ids=str
+)
+def test_a_gpus_pool_would_stay_within_the_budget(run):
+    data = Data(run.workload, *workload(run.workload, images=400))
+    held, in_use = pool_after_epochs(run, data, epochs=8, memory_mb=32)
+    assert 2 < in_use < held[-1] <= 32
 
 
 @pytest.mark.parametrize(
-    ("workload", "front", "most_bytes", "most_ops"),
-    [("voc", MApMetric, 12, 400), ("voc", gluoncv.VOC07MApMetric, 12, 400), ("coco", COCOMApMetric, 20, 900)],
+    ("name", "front", "most_bytes", "most_ops"),
+    [
+        ("voc", MApMetric, 8.7, 100),
+        ("voc", gluoncv.VOC07MApMetric, 8.7, 100),
+        ("coco", COCOMApMetric, 12, 100),
+    ],
 )
-def test_traffic_for_1000_images(workload, front, most_bytes, most_ops, ctx):
-    batch, _, arguments = WORKLOADS[workload]
+def test_traffic_for_1000_images(name, front, most_bytes, most_ops, ctx):
+    batch, _, arguments = WORKLOADS[name]
     labels, preds = scene(**{**arguments, "images": 1000})
     arrays = columns(preds, labels) if front is gluoncv.VOC07MApMetric else (labels, preds)
     calls = [[on(ctx, array[start : start + batch]) for array in arrays] for start in range(0, 1000, batch)]
@@ -211,3 +251,22 @@ def test_update_runs_ahead_of_its_batches_but_not_far(front, ctx):
     assert 1 <= returned.count(False) <= 8
     expected = feed(front(), np.tile(labels, (20, 1, 1)), np.tile(preds, (20, 1, 1)), ctx).get()
     assert metric.get() == expected
+
+
+@mxnet_1
+def test_stages_are_matched_along_the_way_and_no_call_waits_for_its_own_batch(ctx):
+    labels, preds = random_scene(0)
+    metric, opened = MApMetric(memory_mb=1), _gates.setdefault("late", threading.Event())
+    truth, found = on(ctx, labels), on(ctx, preds)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(40):
+            opened.clear()
+            try:
+                pool.submit(metric.update, truth, nd.Custom(found, op_type="gate", key="late")).result(20)
+            finally:
+                opened.set()
+            nd.waitall()
+    assert len(metric._evaluator._pipelines[ctx].matched) > 2
+    assert (
+        metric.get() == feed(MApMetric(), np.tile(labels, (40, 1, 1)), np.tile(preds, (40, 1, 1)), ctx).get()
+    )

@@ -1,86 +1,167 @@
+"""The engine's vocabulary, each word against NumPy."""
+
 import numpy as np
 import pytest
 
-from gpu_map.device import segments
-from gpu_map.device.ranking import best_first
-from gpu_map.device.runtime import matching_scope
+from gpu_map.device import segments, tensor
+from gpu_map.device.ranking import best_first, in_order
+from gpu_map.device.sizes import size_class, size_class_within
+from gpu_map.device.steps import read, step, together
+from gpu_map.device.transfer import fetch, upload
 
-from ..scenes import on
-
-# On both sides of the sizes at which MXNet's sorts change method, and of the scan's block.
-SIZES = [1, 2, 5, 6, 16, 17, 1024, 1025, 5000]
+# On both sides of the sizes at which MXNet's sorts change method, and of the longest single scan.
+SIZES = [2, 5, 6, 16, 17, 4096, 5000]
 
 
-@pytest.fixture(autouse=True)
-def scope():
-    with matching_scope():
-        yield
+def finish(steps):
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
 
 
 @pytest.fixture
-def put(ctx):
-    return lambda values: on(ctx, np.asarray(values, np.float64))
+def run(ctx):
+    def call(function, *arrays):
+        result = finish(step(function)(*(upload(np.asarray(array), ctx) for array in arrays)))
+        arrays = [fetch(part, len(part)) for part in (result if type(result) is tuple else [result])]
+        return arrays if type(result) is tuple else arrays[0]
+
+    return call
 
 
-def few_values(size, seed=0):
-    return np.random.default_rng(seed).integers(0, 4, size)
+def few_values(size):
+    return np.random.default_rng(0).integers(0, 4, size, np.int32)
 
 
-def test_where_true(put):
-    assert segments.where_true(put([0, 1, 1, 0, 1])).asnumpy().tolist() == [1, 2, 4]
-    assert len(segments.where_true(put([0, 0]))) == 0
+def test_where_true(run):
+    at, count = run(segments.where_true, np.float32([0, 1, 1, 0, 1]))
+    assert (at.tolist(), count.tolist()) == ([1, 2, 4, -1, -1], [3])
 
 
-def test_scatter_and_inverse(put):
-    assert segments.scatter(put([7, 8]), put([3, 0]), 5).asnumpy().tolist() == [8, 0, 0, 7, 0]
-    assert segments.inverse(put([2, 0, 1])).asnumpy().tolist() == [1, 2, 0]
-
-
-@pytest.mark.parametrize("shape", [*((size,) for size in SIZES), (3000, 3), (1024**2 + 1,)])
-def test_running_total(shape, put):
-    values = few_values(shape)
-    np.testing.assert_array_equal(segments.running_total(put(values)).asnumpy(), values.cumsum(axis=0))
-
-
-def test_positions_and_totals_are_exact_past_2_to_the_24(put, ctx):
-    assert segments.running_total(put([2**24] + [1] * 2000))[-1:].asscalar() == 2**24 + 2000
-    assert segments.positions(2**24 + 2, ctx)[-1:].asscalar() == 2**24 + 1
-
-
-def test_runs(put):
-    keys = put([4, 4, 9, 2, 2, 2])
-    assert segments.first_in_segment(keys).asnumpy().tolist() == [1, 0, 1, 1, 0, 0]
-    assert segments.segment_starts(keys).asnumpy().tolist() == [0, 2, 3]
-    assert segments.start_of_own_segment(keys).asnumpy().tolist() == [0, 0, 2, 3, 3, 3]
-    assert segments.owners(put([0, 2, 3]), 6).asnumpy().tolist() == [0, 0, 1, 2, 2, 2]
-
-
-@pytest.mark.parametrize("size", SIZES)
-def test_stable_order(size, put):
-    keys = few_values(size)
-    np.testing.assert_array_equal(segments.stable_order(put(keys)).asnumpy(), keys.argsort(kind="stable"))
-
-
-def test_slabs_never_split_a_segment(put):
-    assert list(segments.slabs(put([0, 2, 3, 11, 12]), 14, limit=4)) == [
-        (slice(0, 3), slice(0, 11)),
-        (slice(3, 4), slice(11, 12)),
-        (slice(4, 5), slice(12, 14)),
+def test_scatter_drops_padding(run):
+    assert run(lambda values, at: tensor.scatter(values, at, 4), [7, 5, 8, 5], [3, -1, 0, -1]).tolist() == [
+        8,
+        0,
+        0,
+        7,
     ]
+    assert run(segments.inverse, np.int32([2, 0, 1])).tolist() == [1, 2, 0]
 
 
-def test_groups(put):
-    groups, values = segments.Groups(put([5, 1, 5, 5, 1])), put([1, 2, 4, 8, 16])
-    assert (groups.place - groups.first).asnumpy().tolist() == [0, 0, 1, 2, 1]
-    assert groups.sum_before(values).asnumpy().tolist() == [0, 0, 1, 5, 2]
+@pytest.mark.parametrize("size", [*SIZES, 256 * 4097])
+def test_running_total(size, run):
+    np.testing.assert_array_equal(run(segments.running_total, few_values(size)), few_values(size).cumsum())
+
+
+def test_positions_and_totals_are_exact_past_2_to_the_24(run):
+    big = 2**24 + 1
+    assert run(segments.running_total, np.float32([2**24] + [1] * 5000))[-1] == 2**24 + 5000
+    assert run(lambda at: tensor.positions(big + 2).take(at).minimum(big), [big - 1, big + 1]).tolist() == [
+        big - 1,
+        big,
+    ]
+    assert run(lambda at: at + tensor.positions(2, start=big), np.int32([0, 0])).tolist() == [big, big + 1]
+
+
+def test_fractions_keep_their_last_bit(run):
+    for value in np.random.default_rng(0).random(5).tolist():
+        assert run(lambda x, value=value: x >= value, [np.nextafter(value, 0), value]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bit_operators(native, run, monkeypatch):
+    monkeypatch.setattr(tensor, "HAS_BITWISE_AND", native and tensor.HAS_BITWISE_AND)
+    a, b = np.random.default_rng(0).integers(0, 2**56, (2, 50))
+    np.testing.assert_array_equal(
+        run(lambda a, b: (a & b, a | b, a.without(b)), a, b), [a & b, a | b, a & ~b]
+    )
+
+
+def test_count_up_to(run):
+    values, ascending = np.arange(-1.0, 11), np.array([0.0, 2, 2, 5, 9])
+    np.testing.assert_array_equal(
+        run(segments.count_up_to, values, ascending), ascending.searchsorted(values, "right")
+    )
+
+
+def test_spread(run):
+    runs, offsets = run(lambda lengths: segments.spread(lengths, 8), np.int32([2, 1, 3, 0, 0]))
+    assert (runs.tolist(), offsets[:6].tolist()) == ([0, 0, 1, 2, 2, 2, -1, -1], [0, 1, 0, 0, 1, 2])
+
+
+def test_differs_from(run):
+    flags = run(lambda keys: tuple(segments.differs_from(keys, at) for at in (-1, 1, -2)), [4, 4, 9, 2, 2, 2])
+    assert np.array(flags).tolist() == [[1, 0, 1, 1, 0, 0], [0, 1, 1, 0, 0, 1], [1, 1, 1, 1, 1, 0]]
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_best_first(size, put):
+def test_stable_order(size, run):
+    np.testing.assert_array_equal(
+        run(segments.stable_order, few_values(size)), few_values(size).argsort(kind="stable")
+    )
+
+
+@pytest.mark.parametrize("adjacent", [False, True])
+@pytest.mark.parametrize("longest", [1, 2, 3, 8, 9])
+def test_groups(longest, adjacent, run):
+    rng = np.random.default_rng(longest)
+    keys = np.repeat(rng.permutation(6), [longest, *rng.integers(1, longest + 1, 5)])
+    keys, bits = keys if adjacent else rng.permutation(keys), 1 << rng.integers(0, 12, len(keys))
+
+    def ask(keys, bits):
+        groups = segments.Groups(keys, longest, adjacent)
+        return groups.max(bits), groups.any(bits), groups.any_earlier(bits), groups.first(bits)
+
+    for row, answers in enumerate(zip(*run(ask, keys, bits))):
+        group, earlier = bits[keys == keys[row]], np.bitwise_or.reduce(bits[:row][keys[:row] == keys[row]])
+        assert answers == (group.max(), np.bitwise_or.reduce(group), earlier, bits[row] & ~earlier)
+
+
+@pytest.mark.parametrize("num_groups", [2**16, 2**62])
+@pytest.mark.parametrize("size", SIZES)
+def test_the_exact_order(size, num_groups, run):
     rng = np.random.default_rng(size)
     groups = rng.choice([0, 1, 65535], size)
     close = [np.nan, -np.inf, -5000, -0.0, 0, 1e-300, 0.5, 0.5 + 2**-53, 1024, 1025, np.inf]
     scores = np.where(rng.random(size) < 0.7, rng.choice(close, size), rng.normal(size=size))
-    np.testing.assert_array_equal(
-        best_first(put(groups), put(scores)).asnumpy(), np.lexsort((-scores, groups))
+    order = run(lambda groups, scores: best_first(groups, scores, num_groups, exact=True), groups, scores)
+    np.testing.assert_array_equal(order, np.lexsort((-scores, groups)))
+
+
+@pytest.mark.parametrize(
+    ("values", "is_right"),
+    [
+        ([-1e30, -3, -0.0, 0, 0.25, 0.5, 77, 1e30], True),
+        ([0.5, 0.5 + 2**-53], False),
+        ([1e300, 2e300], False),
+    ],
+)
+def test_the_rough_order_is_right_or_shown_wrong(values, is_right, run):
+    def ask(groups, scores):
+        order = best_first(groups, scores, 4, exact=False)
+        return order, in_order(groups.take(order), scores.take(order))
+
+    groups, scores = few_values(300), np.random.default_rng(1).choice(values, 300)
+    order, passed = run(ask, groups, scores)
+    assert passed[0] == np.array_equal(order, np.lexsort((-scores, groups))) == is_right
+
+
+def test_size_classes_are_few_and_close():
+    counts = np.arange(1, 300_000, 7)
+    sizes = np.array([size_class(int(count)) for count in counts])
+    assert (
+        len(set(sizes)) < 20 and (sizes >= counts).all() and (sizes <= np.maximum(1.5 * counts, 4096)).all()
     )
+    assert all(
+        size_class(size_class_within(count)) == size_class_within(count) <= count
+        for count in range(256, 10**5, 61)
+    )
+
+
+def test_steps_take_turns_and_give_their_counts(ctx):
+    count = step(lambda flags: read(segments.total(flags)))
+    assert finish(together(*(count(upload(np.ones(size), ctx)) for size in (3, 5)))) == [3, 5]
+    with pytest.raises(TypeError, match="not known to Python"):
+        step(lambda flags: 1 if flags else 0)(upload(np.ones(1), ctx))

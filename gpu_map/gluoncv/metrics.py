@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import copy
-import json
-import time
 import warnings
-from pathlib import Path
 from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from .base import DetectionMetric, VOCMetric, arguments, warning_on_failure
-from .device.budget import DEFAULT_MEMORY_MB
-from .device.dataset import DatasetTruth
-from .device.evaluator import Evaluator
-from .device.image_ids import checked_ids
-from .device.inputs import NO_ROWS, Batch, column_batches
-from .device.runtime import Context, metrics, mx
-from .protocol import checked_class_names, coco_rules, real_number, voc_rules
-from .scoring.merging import merge_scorecards
-from .scoring.scorecard import Scorecard
-from .scoring.summary import pycocotools_text
+from ..base import DetectionMetric, VOCMetric, arguments, warning_on_failure
+from ..device.budget import DEFAULT_MEMORY_MB
+from ..device.evaluator import Evaluator
+from ..device.image_ids import checked_ids
+from ..device.inputs import column_batches, empty_batch
+from ..device.runtime import Context, metrics, mx
+from ..protocol import checked_class_names, coco_rules, real_number, voc_rules
+from ..scoring.merging import merge_scorecards
+from ..scoring.scorecard import Scorecard
+from ..scoring.summary import pycocotools_text
+from .dataset import Annotations, DatasetLabels
+from .results_file import ResultsFile, checked_path
 
 __all__ = ["COCODetectionMetric", "VOC07MApMetric", "VOCMApMetric"]
 
@@ -135,16 +133,22 @@ class COCODetectionMetric(DetectionMetric):
         options = arguments(locals())
         self.dataset = dataset
         floor, transform = real_number(score_thresh, "score_thresh"), _transform(data_shape, post_affine)
-        self._truth = DatasetTruth(dataset, floor, transform, keep_results=not cleanup)
+        self._truth = Annotations.of(dataset, transform)
+        self._results_file = None
+        if not cleanup:
+            self._results_file = ResultsFile(
+                checked_path(save_prefix, use_time), dataset.contiguous_id_to_json
+            )
+        labels = DatasetLabels(self._truth, floor, self._results_file)
         names = checked_class_names(list(dataset.classes))
-        evaluator = Evaluator(coco_rules(), names, ctx, diagnostics, memory_mb, dataset=self._truth)
-        self._results_file = None if cleanup else _results_file(save_prefix, use_time)
+        evaluator = Evaluator(coco_rules(), names, ctx, diagnostics, memory_mb, dataset=labels)
         super().__init__(evaluator, options, name)
 
     def reset(self) -> None:
         """Forget everything."""
         super().reset()
-        self._truth.forget_results()
+        if self._results_file is not None:
+            self._results_file.rows = {}
         self._by_position: bool | None = None  # None until the first update
         self._completed: tuple[Scorecard, Scorecard] | None = None
 
@@ -162,7 +166,7 @@ class COCODetectionMetric(DetectionMetric):
     ) -> None:
         """Add predictions, shaped as for `VOCMApMetric.update`. Any ground truth that follows is ignored."""
         batches = column_batches((pred_labels, pred_bboxes, pred_scores), None, self._evaluator.ctx)
-        count, seen = sum(batch.num_images for batch in batches), self._evaluator.arrivals
+        count, seen = sum(batch.layout.num_images for batch in batches), self._evaluator.arrivals
         if not count:
             return
         by_position = image_ids is None
@@ -203,7 +207,7 @@ class COCODetectionMetric(DetectionMetric):
             misses = copy.copy(self._evaluator)
             misses.reset()
             ctx = self._evaluator.ctx or mx.context.current_context()
-            misses.add([Batch(ctx, len(unseen), NO_ROWS, NO_ROWS)], unseen)
+            misses.add([empty_batch(len(unseen), ctx)], unseen)
             self._completed = card, merge_scorecards([card, misses.scorecard()])
         return self._completed[1]
 
@@ -214,8 +218,8 @@ class COCODetectionMetric(DetectionMetric):
 
     def _publish(self, card: Scorecard, aps: np.ndarray, mean: float) -> None:
         if self._results_file is not None:
-            with warning_on_failure(f"the results to {self._results_file}"):
-                self._results_file.write_text(json.dumps(list(self._truth.results())), encoding="utf-8")
+            with warning_on_failure(f"the results to {self._results_file.path}"):
+                self._results_file.write()
 
 
 def _transform(data_shape: Any, post_affine: Any) -> Callable[[dict], Any] | None:
@@ -231,13 +235,3 @@ def _transform(data_shape: Any, post_affine: Any) -> Callable[[dict], Any] | Non
 
 def _scaling(width: float, height: float, network_width: float, network_height: float) -> Any:
     return [[width / network_width, 0, 0], [0, height / network_height, 0]]
-
-
-def _results_file(save_prefix: str, use_time: bool) -> Path:
-    stamp = time.strftime("_%Y_%m_%d_%H_%M_%S") if use_time else ""
-    path = Path(f"{save_prefix}{stamp}.json").expanduser().absolute()
-    try:
-        path.open("a").close()
-    except OSError as error:
-        raise RuntimeError(f"save_prefix must lead to a file that can be written: {error}") from error
-    return path

@@ -1,0 +1,119 @@
+"""One context's batches on their way to records, a step further with each call, so that none waits long."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .chunk import Settings
+from .inputs import Batch, Layout
+from .pacing import MOST_CALLS_AHEAD, CopyCount
+from .runtime import Context
+from .sizes import power_of_two
+from .stage_matching import LabelSource, MatchedChunks, match_stage
+from .staging import Stage, capacities_for
+from .steps import Steps
+
+_MOST_FILLING = 8
+# Large chunks cost least, and small ones leave least for `get`. So stages are matched before they are
+# full only while the caller has time to spare: if it has waited this long within so many calls.
+_SPARE_SECONDS, _CALLS_WITH_SPARE_TIME = 0.05, 16
+
+
+class _Job:
+    """A stage, which fills and is then matched."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.due: int | None = None  # the call from which its steps are worth reading; None while it fills
+        self.steps: Steps[MatchedChunks] | None = None
+
+
+class Pipeline:
+    """Fills stages and matches them.
+
+    Attributes
+    ----------
+    matched
+        The outcome of each stage, by its first arrival. Matching a stage again replaces its entry.
+    """
+
+    def __init__(self, ctx: Context, settings: Settings, source: LabelSource | None) -> None:
+        self.matched: dict[int, MatchedChunks] = {}
+        self._settings, self._source = settings, source
+        self._jobs: list[_Job] = []
+        self._spare: Stage | None = None
+        self._copies = CopyCount(ctx)
+        self._calls, self._last_call = 0, -1
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs
+
+    def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None, call: int) -> None:
+        """Stage a batch that fits the budget. ``call`` is the same for all batches of one ``update``."""
+        if call != self._last_call:
+            self._calls, self._last_call = self._calls + 1, call
+            self._advance_those_due()
+            self._copies.keep_pace()
+            if self._calls % _CALLS_WITH_SPARE_TIME == 0:
+                self._use_spare_time()
+        self._stage_for(batch.layout).add(batch, first_arrival, ids, self._copies.expect_one())
+
+    def press_on(self) -> None:
+        """Take a stage one step further, full or not, waiting if need be."""
+        job = next((job for job in self._jobs if job.due is not None), self._jobs[0])
+        job.due = self._calls
+        self._advance(job)
+
+    def check_copies(self) -> None:
+        self._copies.check()
+
+    def _use_spare_time(self) -> None:
+        waited, self._copies.seconds_waited = self._copies.seconds_waited, 0
+        filling = [job for job in self._jobs if job.due is None]
+        if waited > _SPARE_SECONDS and filling:
+            self._close(filling[0])
+
+    def _advance_those_due(self) -> None:
+        for job in self._jobs:
+            if job.due is not None and job.due <= self._calls:
+                self._advance(job)
+
+    def _advance(self, job: _Job) -> None:
+        # Ctrl-C ends a generator. It then finds no steps here, and the stage is matched afresh.
+        steps, job.steps = job.steps or match_stage(job.stage, self._settings, self._source), None
+        try:
+            next(steps)
+            job.steps = steps
+        except StopIteration as end:
+            self.matched[job.stage.arrivals[0]] = end.value
+            self._jobs = [other for other in self._jobs if other is not job]
+            self._spare = job.stage
+
+    def _stage_for(self, layout: Layout) -> Stage:
+        """Each pair of formats fills a stage of its own, so formats that alternate cost no more."""
+        for job in self._jobs:
+            if job.due is None and job.stage.formats == layout.formats:
+                if job.stage.fits(layout):
+                    return job.stage
+                self._close(job)
+        filling = [job for job in self._jobs if job.due is None]
+        if len(filling) >= _MOST_FILLING:
+            self._close(filling[0])
+        capacities = capacities_for(layout, self._settings.budget, share=power_of_two(len(filling) + 1))
+        stage, self._spare = self._spare, None
+        if stage is not None and (stage.formats, stage.capacities) == (layout.formats, capacities):
+            stage.clear()
+        else:
+            del stage
+            stage = Stage(layout, capacities)
+        self._jobs = [*self._jobs, _Job(stage)]
+        return stage
+
+    def _close(self, job: _Job) -> None:
+        """One stage is matched at a time, which bounds the memory."""
+        while matching := [other for other in self._jobs if other.due is not None]:
+            self._advance(matching[0])
+        # By then, pacing has seen its last batch arrive.
+        job.due = self._calls + MOST_CALLS_AHEAD
+        self._advance(job)

@@ -1,0 +1,70 @@
+"""From checked rows to what a matcher needs: detections in rank order, and objects with their zones."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..protocol import Rules
+from .checks import CheckedSide
+from .ranking import best_first, in_order
+from .scene import ChunkSide, GroundTruth, RankedDetections, Rows, take_rows
+from .segments import differs_from, stable_order, where_true
+from .similarity import similarity_for
+from .sizes import power_of_two
+from .steps import Steps, head, read, step
+from .tensor import Tensor, full, scatter
+from .zones import AreaZones
+
+
+def ranked_detections(
+    preds: ChunkSide, checked: CheckedSide, rules: Rules
+) -> Steps[tuple[RankedDetections, int]]:
+    """The detections that take part, and how many they are."""
+    num_groups = power_of_two(checked.highest_class + 2)  # the last is the padding
+    for exact in (not checked.all_finite, True):
+        ranked, is_sorted = yield from _rank(preds.rows, num_groups, exact)
+        if exact or is_sorted:
+            break
+    if rules.cap is None or preds.most <= rules.cap:
+        return ranked, preds.count
+    kept, count = yield from _within_cap(ranked, rules.cap)
+    return (yield from _take(ranked, head(kept, count))), count
+
+
+def ground_truth(labels: Rows, rules: Rules) -> GroundTruth:
+    if labels.flags is None or not rules.ignores_flagged:
+        ignored = full(labels.images.shape, 0, np.int32)
+    else:
+        ignored = (labels.flags > 0).astype(np.int32)
+    areas = similarity_for(rules).areas(labels.shapes) if labels.areas is None else labels.areas
+    zones = AreaZones(rules).of(areas) * (1 - ignored)
+    return GroundTruth(labels.images, labels.classes.astype(np.int32), labels.shapes, ignored, zones)
+
+
+def image_and_class(table: RankedDetections | GroundTruth) -> Tensor:
+    """(n,) both in one int32, the class in its low 16 bits."""
+    return table.images * 2**16 + table.classes
+
+
+@step
+def _rank(preds: Rows, num_groups: int, exact: bool) -> tuple[RankedDetections, int]:
+    assert preds.scores is not None
+    classes = preds.classes.astype(np.int32)
+    order = best_first(classes + (classes < 0) * num_groups, preds.scores, num_groups, exact)
+    ranked = RankedDetections(
+        *(column.take(order) for column in (preds.images, classes, preds.scores, preds.shapes))
+    )
+    return ranked, read(in_order(ranked.classes, ranked.scores))
+
+
+@step
+def _within_cap(ranked: RankedDetections, cap: int) -> tuple[Tensor, int]:
+    groups = image_and_class(ranked)
+    order = stable_order(groups)
+    # Among its image and class, a detection is past the cap if the one ``cap`` places before it is theirs too.
+    within = scatter(differs_from(groups.take(order), -cap), order, len(order))
+    kept, count = where_true(within * (ranked.images >= 0))
+    return kept, read(count)
+
+
+_take = step(take_rows)

@@ -1,0 +1,13 @@
+"""What a detection and an object look like, and how much they overlap. Rules name one of these."""
+
+from __future__ import annotations
+
+from ...protocol import Rules
+from .base import Similarity
+from .boxes import BoxIoU
+
+_SIMILARITIES: dict[str, type[Similarity]] = {"boxes": BoxIoU}
+
+
+def similarity_for(rules: Rules) -> Similarity:
+    return _SIMILARITIES[rules.similarity](rules)

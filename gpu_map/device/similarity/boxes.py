@@ -1,0 +1,53 @@
+"""Boxes and their IoU, in float64."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..scene import Scene
+from ..steps import Steps
+from ..tensor import Tensor, constant, full, where
+from . import grid
+from .base import Candidates, Similarity
+
+
+class BoxIoU(Similarity):
+    """A shape is x1, y1, x2, y2, and optionally w * h as a file has it, which the corners may miss by a bit."""
+
+    def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
+        return grid.candidates(scene, least, across_classes)
+
+    def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
+        """A crowd's overlap is divided by the detection's area, not by the union."""
+        ours, theirs = _columns(detections), _columns(objects)
+        shared = self._area_between(ours[0:2].maximum(theirs[0:2]), ours[2:4].minimum(theirs[2:4]))  # (n,)
+        union = self._areas(ours) + self._areas(theirs) - shared
+        ious = shared / (union if crowds is None else where(crowds, self._areas(ours), union))
+        return ious * (union >= self.rules.least_union) if self.rules.least_union else ious
+
+    def areas(self, shapes: Tensor) -> Tensor:
+        """0 where a side is negative."""
+        columns = _columns(shapes)
+        if len(columns) == 4:
+            return self._areas(columns)
+        upright = columns[2:4] >= columns[0:2]  # (2, n)
+        return where(upright[0] * upright[1], columns[4], 0)
+
+    def boxes(self, shapes: Tensor) -> Tensor:
+        return shapes.columns(0, 4)
+
+    def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
+        inverted = constant([[0, 0, -2, -2, 0][: shapes.shape[1]]], shapes.dtype)  # (1, width)
+        return where(keep, shapes, full(shapes.shape, 0, shapes.dtype) + inverted)
+
+    def _areas(self, columns: Tensor) -> Tensor:
+        return self._area_between(columns[0:2], columns[2:4]) if len(columns) == 4 else columns[4]
+
+    def _area_between(self, low: Tensor, high: Tensor) -> Tensor:
+        offset = self.rules.pixel_offset
+        sides = (high - low + offset if offset else high - low).maximum(0)  # (2, n)
+        return sides[0] * sides[1]
+
+
+def _columns(shapes: Tensor) -> Tensor:
+    return shapes.T.astype(np.float64)  # (width, n)

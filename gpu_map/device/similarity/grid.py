@@ -1,0 +1,127 @@
+"""The pairs of boxes that could overlap enough to match: a cheap and safe filter before the IoU.
+
+If the IoU reaches t, then along each axis the detection's centre lies within
+``side * max(1, (1 - t) / t) / 2`` of the object's, where ``side`` is the object's. The same holds for
+a crowd's overlap. So each image and class gets a coarse grid, each object is listed in the cells
+within that reach, and each detection meets only the objects listed in the cell of its centre.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..scene import GroundTruth, RankedDetections, Scene
+from ..segments import differs_from, or_padding, running_total, spread, stable_order, total, where_true
+from ..sizes import size_class
+from ..steps import Steps, head, read, step
+from ..tensor import Tensor, full, positions, scatter
+from .base import Candidates
+
+# A finer grid gives fewer pairs but longer listings, which pays only where objects are many.
+_USUAL_SIDE, _CROWDED_SIDE, _CROWDED_OBJECTS = 4, 8, 32
+_CELLS_A_DETECTION = 10
+_ROUNDING_MARGIN = 1.01
+_FAR = 1e30  # within float32
+
+
+class _Plan(NamedTuple):
+    """Each image has ``layers`` grids of ``side`` by ``side`` cells. The last serves all higher classes."""
+
+    layers: int
+    side: int
+
+
+class _Frame(NamedTuple):
+    """From doubled centres to cells. It rounds, but never swaps two points, so float32 is safe."""
+
+    origin: Tensor  # (2, 1)
+    scale: Tensor  # (2, 1)
+
+    def columns_and_rows(self, points: Tensor, side: int) -> Tensor:
+        scaled = (points.astype(self.origin.dtype) - self.origin) * self.scale  # (2, n)
+        return scaled.maximum(0).minimum(side - 1).astype(np.int32)
+
+
+class _Reach(NamedTuple):
+    """The block of cells in which each object is listed."""
+
+    first_cells: Tensor  # (G,)
+    widths: Tensor  # (G,)
+    sizes: Tensor  # (G,) 0 for padding
+
+
+def candidates(scene: Scene, least_iou: float, across_classes: bool) -> Steps[Candidates | None]:
+    detections, objects, budget = scene.detections, scene.objects, scene.budget
+    wanted = 1 if across_classes else -(-scene.num_classes // 4) * 4  # rounded, for fewer graphs
+    layers = max(min(wanted, budget.cells // scene.num_images), 1)
+    grids = scene.num_images * layers
+    cells = min(_CELLS_A_DETECTION * len(detections.images), budget.cells)
+    side = _CROWDED_SIDE if len(objects.images) > _CROWDED_OBJECTS * scene.num_images else _USUAL_SIDE
+    plan = _Plan(layers, max(min(math.isqrt(cells // grids), side), 1))
+    factor = min(max(1, (1 - least_iou) / least_iou), _FAR) * _ROUNDING_MARGIN
+    while True:
+        frame, reach, listed = yield from _reach(
+            objects, plan, factor, scene.rules.pixel_offset, detections.shapes.dtype
+        )
+        if listed <= budget.listings or plan.side == 1:
+            break
+        plan = plan._replace(side=max(int(plan.side * min(math.sqrt(budget.listings / listed), 0.8)), 1))
+    num_cells = size_class(grids * plan.side**2 + 1)
+    listed_objects, bounds, lists, near, count = yield from _look_up(
+        detections, reach, frame, plan, size_class(listed), num_cells
+    )
+    mixes_classes = layers < scene.num_classes
+    return Candidates(listed_objects, bounds, lists, head(near, count), mixes_classes) if count else None
+
+
+@step
+def _reach(
+    objects: GroundTruth, plan: _Plan, factor: float, pixel_offset: int, dtype: np.dtype
+) -> tuple[_Frame, _Reach, int]:
+    real = objects.images >= 0
+    # Padding borrows the first box, so that it does not stretch the frame.
+    corners = objects.shapes.take(positions(len(real)) * real).T.astype(np.float64)  # (4, G)
+    low, high = corners[0:2], corners[2:4]
+    centres = low + high  # (2, G), doubled
+    reach = (high - low + pixel_offset).maximum(0) * factor  # (2, G), doubled too
+
+    near = centres.maximum(-_FAR).minimum(_FAR)
+    extent = (near.max(1) - near.min(1)).maximum(1 / _FAR)  # (2, 1)
+    frame = _Frame(
+        near.min(1).astype(dtype), (full(extent.shape, plan.side, np.float64) / extent).astype(dtype)
+    )
+    corner = frame.columns_and_rows(centres - reach, plan.side)  # (2, G)
+    span = frame.columns_and_rows(centres + reach, plan.side) - corner + 1  # (2, G)
+    sizes = span[0] * span[1] * real
+    return frame, _Reach(_cells(objects, corner, plan), span[0], sizes), read(total(sizes))
+
+
+@step
+def _look_up(
+    detections: RankedDetections, reach: _Reach, frame: _Frame, plan: _Plan, size: int, num_cells: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor, int]:
+    objects, offsets = spread(reach.sizes, size)  # (L,) each object, once for each cell that it reaches
+    widths = reach.widths.take(objects)
+    cells = reach.first_cells.take(objects) + offsets + offsets // widths * (plan.side - widths)
+    cells = or_padding(cells, objects >= 0)
+    order = stable_order(cells)
+    objects, cells = objects.take(order), cells.take(order)
+
+    numbers, is_last = running_total(differs_from(cells, -1)), differs_from(cells, 1)  # each cell's list
+    bounds = scatter(positions(size) + 1, or_padding(numbers, is_last), size + 1)
+    table = scatter(numbers, or_padding(cells, is_last), num_cells)
+
+    corners = detections.shapes.T  # (4, D)
+    own_cells = _cells(detections, frame.columns_and_rows(corners[0:2] + corners[2:4], plan.side), plan)
+    lists = table.take(own_cells)  # (D,)
+    near, count = where_true(lists > 0)
+    return objects, bounds, lists, near, read(count)
+
+
+def _cells(boxes: RankedDetections | GroundTruth, columns_and_rows: Tensor, plan: _Plan) -> Tensor:
+    """Cell 0 stays empty, and `take` sends padding there."""
+    grids = boxes.images * plan.layers + boxes.classes.minimum(plan.layers - 1)
+    return (grids * plan.side + columns_and_rows[1]) * plan.side + columns_and_rows[0] + 1

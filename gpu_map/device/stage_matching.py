@@ -1,0 +1,53 @@
+"""A full stage, matched chunk by chunk."""
+
+from __future__ import annotations
+
+from typing import List, Protocol, Tuple
+
+import numpy as np
+
+from ..findings import Fault, Findings
+from ..records import Records
+from .chunk import Settings, match_chunk
+from .runtime import Context
+from .scene import ChunkSide
+from .staging import Stage
+from .steps import Steps
+from .unpadding import chunk_bounds, count_rows, gather_rows
+
+MatchedChunks = List[Tuple[Records, Findings]]
+
+
+class LabelSource(Protocol):
+    """Ground truth that is looked up by image id, for batches that bring none."""
+
+    def counts(self, ids: np.ndarray) -> np.ndarray:
+        """How many objects each image has."""
+
+    def pair(
+        self, preds: ChunkSide | None, ids: np.ndarray, ctx: Context
+    ) -> Steps[tuple[ChunkSide | None, ChunkSide | None]]:
+        """The predictions in the terms of the labels, and the labels, for a chunk of these images."""
+
+
+def match_stage(stage: Stage, settings: Settings, source: LabelSource | None) -> Steps[MatchedChunks]:
+    ids = np.concatenate(stage.ids) if stage.ids else np.array(stage.arrivals, np.int64)
+    sides = yield from count_rows(stage.preds, stage.labels)
+    starts = [np.zeros(len(ids) + 1, int) if side is None else side.starts for side in sides]
+    if source is not None:
+        starts.append(np.append(0, np.cumsum(source.counts(ids))))
+
+    parts = []
+    for first, stop in chunk_bounds(starts, settings.budget.rows):
+        preds, labels = yield from gather_rows(sides, first, stop)
+        if source is not None:
+            preds, labels = yield from source.pair(preds, ids[first:stop], stage.ctx)
+        records, findings = yield from match_chunk(preds, labels, ids[first:stop], bool(stage.ids), settings)
+        if findings.fault is not None:
+            image = first + findings.fault.image
+            name = f"id {ids.item(image)!r}" if stage.ids else f"{ids[image]} (counting from 0 since reset)"
+            findings = findings._replace(
+                fault=Fault(stage.arrivals[image], f"In image {name}, {findings.fault.cause}")
+            )
+        parts.append((records, findings))
+    return parts
