@@ -23,7 +23,7 @@ METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py test
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
 
-.PHONY: help demo test lint notebooks bench fuzz horovod matrix clean
+.PHONY: help demo quick test lint notebooks bench fuzz horovod matrix clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -31,8 +31,11 @@ help: ## List the targets
 demo: $(DEMO)/ready ## Train a small SSD, validate each epoch, and write its curves to output/
 	$(DEMO)/bin/python -m examples.train_gluon $(ARGS)
 
-test: $(DEV)/ready ## Run the tests
-	$(DEV)/bin/python -m pytest $(ARGS)
+quick: $(DEV)/ready ## Run the tests that take no more than a moment each
+	$(DEV)/bin/python -m pytest -q -n 2 -m "not slow" $(ARGS)
+
+test: $(DEV)/ready ## Run all the tests
+	$(DEV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(DEV)/ready ## Check style and types
 	$(DEV)/bin/ruff check .

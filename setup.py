@@ -19,7 +19,16 @@ TENSORBOARD = ["tensorboardX>=2.6"]
 EXPLORE = [*PLOT, "plotly>=5", "pandas"]
 RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
 PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", *RUST_PEERS]
-TEST_TOOLS = ["pytest>=7", "build", "ipykernel", "nbclient", "playwright", "tensorboard", "tidecv"]
+TEST_TOOLS = [
+    "pytest>=7",
+    "pytest-xdist",
+    "build",
+    "ipykernel",
+    "nbclient",
+    "playwright",
+    "tensorboard",
+    "tidecv",
+]
 MPI = ["mpi4py", "mpich"]
 
 setup(
@@ -38,10 +47,10 @@ setup(
         "Typing :: Typed",
     ],
     packages=find_packages(include=["gpu_map", "gpu_map.*"]),
-    package_data={"gpu_map": ["py.typed"], "gpu_map.report": ["*.html", "*.js", "*.css"]},
+    package_data={"gpu_map": ["py.typed"], "gpu_map.pages": ["*.html", "*.js", "*.css"]},
     python_requires=">=3.8",
     # Every build of MXNet installs the same files, so requiring one would overwrite the user's.
-    install_requires=["numpy>=1.20"],
+    install_requires=["numpy>=1.20", "charset-normalizer>=3", "tqdm"],
     extras_require={
         "cpu": ["mxnet>=1.6,<2", *FOR_MXNET],
         "cu112": ["mxnet-cu112>=1.8,<2", *FOR_MXNET],

@@ -1,4 +1,4 @@
-"""A stand-in for a network on a GPU: each batch is ready some milliseconds later, and no CPU is used meanwhile."""
+"""A stand-in for a network on a GPU: each batch is ready some milliseconds later, using no CPU."""
 
 from __future__ import annotations
 

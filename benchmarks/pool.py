@@ -25,6 +25,7 @@ from .findings import Section, at_most
 from .memory import in_fresh_process
 
 _PAGE, _SLAB = 2**12, 2**21
+_MARK = 12_345  # bytes
 
 
 class Run(NamedTuple):
@@ -103,15 +104,15 @@ def _changes_by_epoch(run: Run, data: Data, epochs: int, memory_mb: float) -> li
                 metric.update(*call)
             metric.get()
             metric.reset()
-            nd.zeros(1, clock)  # marks the end of the epoch in the trace
+            nd.zeros(_MARK, clock, "uint8")  # marks the end of the epoch in the trace
 
     changes: list[list[int]] = [[]]
-    level = 0
-    for context, size in _memory_levels(work):
+    levels: Counter[str] = Counter()
+    for context, level in _memory_levels(work):
+        change, levels[context] = level - levels[context], level
         if context == "cpu/1":
-            changes[-1].append(size - level)
-            level = size
-        elif context == "cpu/0" and size:
+            changes[-1].append(change)
+        elif change == _MARK:
             changes.append([])
     return changes[:-1]
 

@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .evaluation import evaluate
+from .released import install_former_modules
 from .result import Result, compare, load, merge
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ __all__ = ["COCOMApMetric", "MApMetric", "Result", "VOC07MApMetric", "compare", 
 
 # These import MXNet, which a saved result must open without.
 _LAZY = {"COCOMApMetric": "metric", "MApMetric": "metric", "VOC07MApMetric": "metric"}
+
+install_former_modules()
 
 
 def __getattr__(name: str) -> Any:

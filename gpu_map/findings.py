@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator, NamedTuple
 
-from .protocol import COCO_AREA_RANGES, COCORules, Rules
+from .protocol import COCO_AREA_RANGES, Rules
 
 
 class Tally(NamedTuple):
@@ -72,6 +72,4 @@ class Findings(NamedTuple):
 
 def _has_pixel_ranges(rules: Rules) -> bool:
     unlimited = COCO_AREA_RANGES["all"][1]
-    return isinstance(rules, COCORules) and any(
-        1 < end < unlimited for _, *ends in rules.area_ranges for end in ends
-    )
+    return any(1 < end < unlimited for _, *ends in rules.area_ranges for end in ends)

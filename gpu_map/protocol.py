@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, Iterable, Mapping, Union
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
@@ -24,13 +25,85 @@ COCO_AREA_RANGES = {
     "medium": (32.0**2, 96.0**2),
     "large": (96.0**2, 1e10),
 }
+_SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 # TIDE's line between a badly placed box and one on the background.
 BACKGROUND_IOU = 0.1
 
 
+class Statistic(NamedTuple):
+    """One line of a summary: a mean over the classes."""
+
+    key: str
+    kind: str  # "AP" or "AR"
+    iou: float | None  # None for the mean over all thresholds
+    area: str
+    cap: int
+
+
+class Rules:
+    """What a protocol tells the engine and the scoring. No other code asks which protocol it has."""
+
+    similarity = "boxes"  # a key in `device.similarity`
+    matcher: ClassVar[str]  # a key in `device.matchers`
+    has_crowds = False  # whether a flagged object is a crowd, and not just difficult
+    least_union = 0.0  # below it, the IoU is 0
+    highest_threshold = 1.0
+
+    if TYPE_CHECKING:  # Each is a field in some protocols, and a constant or a property in others.
+
+        @property
+        def protocol(self) -> str: ...
+        @property
+        def iou_thresholds(self) -> tuple[float, ...]: ...
+        @property
+        def max_dets(self) -> tuple[int, ...]: ...
+        @property
+        def area_ranges(self) -> tuple[tuple[str, float, float], ...]: ...
+        @property
+        def pixel_offset(self) -> int: ...
+
+    @property
+    def recall_grid(self) -> np.ndarray | None:
+        """The recalls at which precision is averaged; None for the area under the whole envelope."""
+        return None
+
+    @property
+    def strict_threshold(self) -> bool:
+        """Whether an overlap must exceed the threshold, not just reach it."""
+        return False
+
+    @property
+    def scores_absent_classes(self) -> bool:
+        """Whether a class with detections but no ground truth has AP 0, not NaN."""
+        return False
+
+    @property
+    def ignores_flagged(self) -> bool:
+        """Whether difficult boxes and crowds are left out of the recall."""
+        return True
+
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        """The figures to report besides the mAP."""
+        return ()
+
+    @property
+    def area_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _, _ in self.area_ranges) or ("all",)
+
+    @property
+    def cap(self) -> int | None:
+        """How many detections of each image and class take part."""
+        return max(self.max_dets, default=None)
+
+    @property
+    def matching_thresholds(self) -> tuple[float, ...]:
+        return tuple(min(iou, self.highest_threshold) for iou in self.iou_thresholds)
+
+
 @dataclass(frozen=True)
-class VOCRules:
+class VOCRules(Rules):
     """PASCAL VOC: one IoU threshold, no second choice, difficult boxes ignored."""
 
     iou_threshold: float
@@ -39,21 +112,9 @@ class VOCRules:
     use_difficult: bool
     eleven_point: bool
 
-    similarity = "boxes"
     matcher = "voc"
-    has_crowds = False
-    least_union = 1e-12  # below it, the IoU is 0
-    area_ranges = ()
-    max_dets = ()
-    cap = None
-
-    @property
-    def ignores_flagged(self) -> bool:
-        return not self.use_difficult
-
-    @property
-    def matching_thresholds(self) -> tuple[float, ...]:
-        return self.iou_thresholds
+    least_union = 1e-12
+    area_ranges = max_dets = ()
 
     @property
     def protocol(self) -> str:
@@ -64,23 +125,20 @@ class VOCRules:
         return (self.iou_threshold,)
 
     @property
-    def area_names(self) -> tuple[str, ...]:
-        return ("all",)
-
-    @property
     def recall_grid(self) -> np.ndarray | None:
-        """The recalls at which precision is averaged; None for the area under the whole envelope."""
         return VOC07_RECALL_GRID if self.eleven_point else None
 
     @property
     def strict_threshold(self) -> bool:
-        """Whether an overlap must exceed the threshold, not just reach it."""
         return self.convention == "ssd"
 
     @property
     def scores_absent_classes(self) -> bool:
-        """Whether a class with detections but no ground truth has AP 0, not NaN."""
         return self.convention == "ssd"
+
+    @property
+    def ignores_flagged(self) -> bool:
+        return not self.use_difficult
 
     def __str__(self) -> str:
         parts = [
@@ -94,7 +152,7 @@ class VOCRules:
 
 
 @dataclass(frozen=True)
-class COCORules:
+class COCORules(Rules):
     """COCO: greedy matching for each IoU threshold and area range, with crowds and caps."""
 
     iou_thresholds: tuple[float, ...]
@@ -102,38 +160,33 @@ class COCORules:
     area_ranges: tuple[tuple[str, float, float], ...]  # name, low, high; "all" comes first
 
     protocol = "coco"
-    pixel_offset = 0
-    strict_threshold = False
-    scores_absent_classes = False
-    similarity = "boxes"
     matcher = "coco"
     has_crowds = True
-    ignores_flagged = True
-    least_union = 0
-
-    @property
-    def cap(self) -> int | None:
-        return self.max_dets[-1]
-
-    @property
-    def matching_thresholds(self) -> tuple[float, ...]:
-        return tuple(min(iou, 1 - 1e-10) for iou in self.iou_thresholds)
-
-    @property
-    def area_names(self) -> tuple[str, ...]:
-        return tuple(name for name, _, _ in self.area_ranges)
+    highest_threshold = 1 - 1e-10
+    pixel_offset = 0
 
     @property
     def recall_grid(self) -> np.ndarray | None:
         return COCO_RECALL_GRID
 
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        """In pycocotools' order: twelve figures under the default rules."""
+        largest = self.max_dets[-1]
+        sizes = [(name, _SIZE_SUFFIXES.get(name, f"_{name}")) for name in self.area_names[1:]]
+        return (
+            Statistic("AP", "AP", None, "all", largest),
+            Statistic("AP50", "AP", 0.5, "all", largest),
+            Statistic("AP75", "AP", 0.75, "all", largest),
+            *(Statistic(f"AP{suffix}", "AP", None, name, largest) for name, suffix in sizes),
+            *(Statistic(f"AR{cap}", "AR", None, "all", cap) for cap in self.max_dets),
+            *(Statistic(f"AR{suffix}", "AR", None, name, largest) for name, suffix in sizes),
+        )
+
     def __str__(self) -> str:
         usual = self.iou_thresholds == COCO_IOU_THRESHOLDS
         thresholds = "0.50:0.95" if usual else "/".join(f"{iou:g}" for iou in self.iou_thresholds)
         return f"COCO 101-point, IoU {thresholds}, at most {self.max_dets[-1]} detections per image and class"
-
-
-Rules = Union[VOCRules, COCORules]
 
 
 def voc_rules(
@@ -175,6 +228,21 @@ def coco_rules(
         tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in _distinct(caps, "max_dets"))),
         tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
     )
+
+
+class Protocol(NamedTuple):
+    """How to make a protocol's rules from a user's options, and the names of those."""
+
+    make: Callable[..., Rules]
+    options: tuple[str, ...]
+
+
+_VOC_OPTIONS = ("iou_threshold", "convention", "pixel_offset", "use_difficult")
+PROTOCOLS = {
+    "voc": Protocol(voc_rules, _VOC_OPTIONS),
+    "voc07": Protocol(partial(voc_rules, eleven_point=True), _VOC_OPTIONS),
+    "coco": Protocol(coco_rules, ("iou_thresholds", "max_dets", "area_ranges")),
+}
 
 
 def checked_class_names(names: Any) -> tuple[str, ...] | None:

@@ -106,7 +106,7 @@ class Records:
         return cls(rows, detections, objects, matches, has_ids=False)
 
 
-def id_array(ids: Sequence[int] | Sequence[str]) -> np.ndarray:
+def id_array(ids: Sequence[int | str]) -> np.ndarray:
     """Strings stay Python's: NumPy's own would all be padded to the longest."""
     return (
         np.array(list(map(str, ids)), object) if ids and isinstance(ids[0], str) else np.array(ids, np.int64)
@@ -131,7 +131,7 @@ def ranks_in_groups(classes: np.ndarray, images: np.ndarray) -> np.ndarray:
 
 
 def rows_at(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``array[rows]``. NumPy is several times quicker where each row is one number, so short rows become one."""
+    """``array[rows]``. NumPy is far quicker where a row is one number, so short rows become one."""
     row_bytes = array.itemsize * math.prod(array.shape[1:])
     if array.ndim == 1 or row_bytes not in (1, 2, 4, 8):
         return array[rows] if array.ndim == 1 else array.take(rows, axis=0)

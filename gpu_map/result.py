@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Iterable, Mapping, Union
 
@@ -14,13 +14,14 @@ from .analysis.bootstrap import DRAWS
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
 from .analysis.overview import class_table
-from .files import saved
+from .pages import explorer, report
+from .plots import bars, curves, picture
 from .protocol import Rules
-from .report import bars, curves, explorer, page, picture
-from .scoring.matching import Curve, Matching
+from .scoring.lane import Curve, Lane
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard
 from .scoring.summary import coco_arrays, statistics
+from .storage import saved, schema
 from .table import ShownAsTable, Table
 
 Classes = Union[ClassKey, Iterable[ClassKey], None]
@@ -31,8 +32,8 @@ class Result(ShownAsTable):
     """An evaluation: immutable, and made of NumPy arrays alone.
 
     It comes from a metric's ``result()``, or from `evaluate`, `load` or `merge`. A class is given
-    by its name or its integer id. On a COCO result, ``iou`` and ``area`` choose one matching;
-    ``iou`` defaults to 0.5, or to the first threshold where 0.5 was not evaluated.
+    by its name or its integer id. On a COCO result, ``iou`` and ``area`` choose one threshold and
+    size; ``iou`` defaults to 0.5, or to the first threshold where 0.5 was not evaluated.
     """
 
     _card: Scorecard
@@ -72,7 +73,7 @@ class Result(ShownAsTable):
 
     def curve(self, name: ClassKey, iou: float | None = None, area: str = "all") -> Curve:
         """One class's ``recall``, ``precision`` and ``scores``, best score first."""
-        return self._matching(iou, area).curve(self._card.place_of(name))
+        return self._lane(iou, area).curve(self._card.place_of(name))
 
     def coco_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """pycocotools' ``eval["precision"]`` and ``eval["recall"]``, with NaN for its -1.
@@ -89,11 +90,11 @@ class Result(ShownAsTable):
         self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
     ) -> Any:
         """Draw precision against recall, and return the matplotlib Axes."""
-        return curves.plot_curves(self._matching(iou, area), self._chosen(classes), ax)
+        return curves.plot_curves(self._lane(iou, area), self._chosen(classes), ax)
 
     def plot_grid(self, classes: Classes = None, *, iou: float | None = None, area: str = "all") -> Any:
         """Draw a small curve for each class, and return the Figure."""
-        return curves.plot_grid(self._matching(iou, area), self._chosen(classes))
+        return curves.plot_grid(self._lane(iou, area), self._chosen(classes))
 
     def plot_ap(self, classes: Classes = None, ax: Any = None) -> Any:
         """Draw each class's AP as sorted bars, and return the Axes."""
@@ -103,7 +104,7 @@ class Result(ShownAsTable):
         self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
     ) -> Any:
         """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
-        return curves.plot_thresholds(self._matching(iou, area), self._chosen(classes), ax)
+        return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax)
 
     def explore(self, *others: Result | Mapping[str, Result]) -> Any:
         """Interactive curves for Jupyter. Other results, or a dict of them by label, are laid over."""
@@ -111,7 +112,7 @@ class Result(ShownAsTable):
 
     def to_html(self, path: str | os.PathLike[str], *others: Result | Mapping[str, Result]) -> None:
         """Write one report that works offline. ``others`` are as for `explore`."""
-        page.write_report(path, _labelled(self, others, "to_html"))
+        report.write_report(path, _labelled(self, others, "to_html"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ``.npz`` file for `load`, atomically."""
@@ -134,8 +135,8 @@ class Result(ShownAsTable):
         precision. With ``confidence``, a lower bound on the population's precision must meet the
         target, found by resampling images from ``seed``. An unreachable target is a ValueError.
         """
-        matching, places = self._matching(iou, area), self._card.places_of(classes)
-        return thresholds.operating_point(matching, places, precision, recall, confidence, seed)
+        lane, places = self._lane(iou, area), self._card.places_of(classes)
+        return thresholds.operating_point(lane, places, precision, recall, confidence, seed)
 
     def interval(self, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS) -> intervals.Interval:
         """Bootstrap intervals over images, for `mean_ap` and for each class's `ap`."""
@@ -143,23 +144,23 @@ class Result(ShownAsTable):
 
     def errors(self, *, iou: float | None = None, area: str = "all") -> Errors:
         """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``."""
-        return errors(self._matching(iou, area))
+        return errors(self._lane(iou, area))
 
     def confusion(self, threshold: float, *, iou: float | None = None, area: str = "all") -> Confusion:
         """The confusion matrix, with background, at a score threshold. Needs ``diagnostics=True``."""
-        return confusion(self._matching(iou, area), threshold)
+        return confusion(self._lane(iou, area), threshold)
 
     def worst_images(
         self, threshold: float, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
     ) -> Table:
         """The images with the most false positives and misses. ``limit=None`` lists all that have any."""
-        return images.worst_images(self._matching(iou, area), threshold, limit)
+        return images.worst_images(self._lane(iou, area), threshold, limit)
 
     def false_positives(
         self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
     ) -> Table:
         """One class's most confident false positives; with diagnostics, their kinds and boxes too."""
-        return images.false_positives(self._matching(iou, area), self._card.place_of(name), limit)
+        return images.false_positives(self._lane(iou, area), self._card.place_of(name), limit)
 
     def draw(
         self,
@@ -175,18 +176,17 @@ class Result(ShownAsTable):
 
         ``threshold`` defaults to that of the best F1. Needs ``diagnostics=True``.
         """
-        return picture.draw(images.image_view(self._matching(iou, area), image_id, threshold), image, ax)
+        return picture.draw(images.image_view(self._lane(iou, area), image_id, threshold), image, ax)
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        # A fresh card leaves the cached figures out of the pickle.
-        return Result, (replace(self._card),)
+    def __reduce__(self) -> tuple[Any, tuple]:
+        return _unpickled, tuple(schema.document_of(self._card))
 
     @cached_property
     def _stats(self) -> dict[str, float]:
-        return {line.key: line.value for line in statistics(self._card)} or {"mAP": self.mean_ap}
+        return {line.key: value for line, value in statistics(self._card).items()} or {"mAP": self.mean_ap}
 
-    def _matching(self, iou: float | None, area: str) -> Matching:
-        return Matching.select(self._card, iou, area)
+    def _lane(self, iou: float | None, area: str) -> Lane:
+        return Lane.select(self._card, iou, area)
 
     def _chosen(self, classes: Classes) -> list[int] | None:
         return None if classes is None else self._card.places_of(classes)
@@ -221,6 +221,11 @@ def compare(
 def load(path: str | os.PathLike[str]) -> Result:
     """Open a file that `Result.save` wrote. It needs no MXNet."""
     return Result(saved.load(path))
+
+
+def _unpickled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
+    """Pickles name this function."""
+    return Result(schema.card_of(schema.Document(header, arrays)))
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:

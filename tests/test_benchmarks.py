@@ -22,6 +22,8 @@ from tests.fuzz import __main__ as fuzz
 SMALL = ["--scale", "0.002", "--runs", "1", "--no-peaks", "--no-pycocotools"]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="a process's memory is read from /proc")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def peers():

@@ -1,5 +1,6 @@
 import json
 import os
+import struct
 import tarfile
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import gpu_map
 from gpu_map.cli import main
 
-from .files.samples import (
+from .readers.samples import (
     DATA,
     VOC_AP,
     VOC_FILES,
@@ -34,6 +35,7 @@ def strict_json(text):
     return json.loads(text, parse_constant=lambda constant: pytest.fail(f"{constant} is not JSON"))
 
 
+@pytest.mark.slow
 def test_the_published_voc2007_figure(command, shared_data, tmp_path):
     with tarfile.open(shared_data / "voc2007/files.tar.gz") as archive:
         files = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
@@ -149,11 +151,16 @@ def test_a_closed_pipe_is_quiet_and_costs_no_file(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_progress_goes_to_stderr_on_a_terminal(tmp_path):
+    import fcntl
+    import termios
+
     screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
     run = run_python("-m", "gpu_map", "evaluate", *write_voc(tmp_path)[:2], "--json", stderr=terminal)
     os.close(terminal)
     drawn = os.read(screen, 4096).decode()
     os.close(screen)
-    assert "Reading annotations [" in drawn and "Matching [" in drawn
+    assert "Reading annotations: " in drawn and "Matching: " in drawn
     assert strict_json(run.stdout)["num_images"] == 4

@@ -12,6 +12,8 @@ from . import worker
 from .launch import WORKERS, python_on_workers, run
 from .worker import EVERY_IMAGE, NAMES, NUM_IMAGES, fed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -168,6 +168,7 @@ def test_voc2007_under_coco_rules(checkpoint, voc2007, shared_data, ctx):
     assert_same_ap(result.stats, expected["coco_difficult_as_crowd"])
 
 
+@pytest.mark.slow
 def test_voc2007_arrays_under_coco_rules(voc2007, ctx):
     pytest.importorskip("pycocotools")
     data = voc2007("e260")

@@ -15,6 +15,8 @@ from .reference import voc_ap
 
 PNG = b"\x89PNG"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def demo(tmp_path_factory):

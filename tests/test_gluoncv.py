@@ -223,6 +223,7 @@ def network_outputs(request):
 
 @pytest.mark.filterwarnings("ignore:Recorded 2 out of")
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.slow
 def test_outputs_of_real_networks(dtype, network_outputs, dataset, ctx, tmp_path):
     boxes, ids, scores = (part.astype(dtype) for part in network_outputs)
     both_coco(dataset, tmp_path, [[on(ctx, part) for part in (boxes, ids, scores)]], score_thresh=0)

@@ -1,4 +1,4 @@
-"""Imports point one way, and there is one door to the host."""
+"""Imports point one way, and each outside thing is touched in one place."""
 
 import ast
 import re
@@ -9,40 +9,55 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "gpu_map"
-SOURCES = sorted(PACKAGE.rglob("*.py"))
-FOUNDATION = {"protocol", "records", "findings", "extras", "progress", "table"}
-MAY_IMPORT = {
-    **dict.fromkeys(FOUNDATION, FOUNDATION),
-    "scoring": {"scoring", *FOUNDATION},
-    "device": {"device", "scoring", *FOUNDATION},
-    "files": {"files", "scoring", *FOUNDATION},
-    "analysis": {"analysis", "scoring", *FOUNDATION},
-    "report": {"report", "files", "analysis", "scoring", *FOUNDATION},
-}
+SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
+# Each may import itself and those after it.
+LAYERS = """
+    __main__ cli __init__ gluoncv metric history evaluation released result datasets pages analysis plots
+    readers storage device scoring findings records protocol table progress extras
+    """.split()  # noqa: SIM905
 
 
-def name_of(path):
-    return path.relative_to(PACKAGE).as_posix()
+def text_of(name):
+    return SOURCES[name].read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("path", SOURCES, ids=name_of)
-def test_layers(path):
-    parts, text = path.relative_to(PACKAGE).with_suffix("").parts, path.read_text(encoding="utf-8")
-    for node in ast.parse(text).body:
-        if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[0] in MAY_IMPORT:
-            layers = [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]
-            assert set(layers) <= MAY_IMPORT[parts[0]]
-    if name_of(path) != "device/runtime.py":
-        assert not re.search(r"^\s*(import|from) mxnet", text, re.MULTILINE)
-    if name_of(path) != "device/transfer.py":
-        assert not re.search(r"\.(asnumpy|asscalar)\(", text)
+def imported_layers(name):
+    """Also those imported inside functions, or for types alone."""
+    depth = len(Path(name).parts)
+    for node in ast.walk(ast.parse(text_of(name))):
+        if isinstance(node, ast.ImportFrom) and node.level == depth:
+            yield node.module.split(".")[0] if node.module else "__init__"
+        elif isinstance(node, (ast.Import, ast.ImportFrom)) and not getattr(node, "level", 0):
+            assert "gpu_map" not in ast.dump(node)
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_imports_point_down(name):
+    own = LAYERS.index(Path(name).with_suffix("").parts[0])
+    assert set(imported_layers(name)) <= set(LAYERS[own:])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "places"),
+    [
+        (r"^\s*(import|from) mxnet", {"device/runtime.py"}),
+        (r"\b(mx|nd)(\.\w+)*\._[a-zA-Z]|\bmx\.base\b|\.handle\b|\._slice\((?![01],)", {"device/runtime.py"}),
+        (r"\.(asnumpy|asscalar)\(", {"device/transfer.py"}),
+        (r"\b(VOC|COCO)Rules\b", {"protocol.py"}),
+        # An event file is a log that is only appended to.
+        (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py", "metric/tensorboard.py"}),
+    ],
+    ids=["MXNet", "its private interface", "copies to the host", "the rules' types", "writing files"],
+)
+def test_one_place_for(pattern, places):
+    assert {name for name in SOURCES if re.search(pattern, text_of(name), re.MULTILINE)} == places
 
 
 def run(program):
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=PACKAGE.parent)
 
 
-def test_a_bare_import_needs_numpy_alone():
+def test_a_bare_import_needs_no_extra():
     heavy = "{'mxnet', 'matplotlib', 'pandas', 'plotly', 'tensorboardX'}"
     assert run(f"import sys, gpu_map; print({heavy} & set(sys.modules))").stdout == "set()\n"
 
@@ -52,14 +67,17 @@ def test_a_missing_mxnet_names_the_remedy():
     assert "could not import MXNet" in failed.stderr and "pip install mxnet" in failed.stderr
 
 
-def test_scoring_leaves_logging_and_mxnet_as_they_were():
+@pytest.mark.slow
+def test_scoring_leaves_the_process_as_it_was():
     program = """
-import logging, numpy
+import gc, logging, threading, numpy
 from gpu_map import MApMetric
 import mxnet
-before = logging.root.handlers[:], mxnet.is_np_shape()
+state = lambda: (logging.root.handlers[:], mxnet.is_np_shape(), gc.isenabled(), threading.active_count())
+before = state()
 metric = MApMetric()
 metric.update(numpy.array([[0, 0, 0, 9, 9]]), numpy.array([[0, 1, 0, 0, 9, 9]]))
-print(metric.get()[1], before == (logging.root.handlers, mxnet.is_np_shape()))
+print(metric.get()[1], before == state(), mxnet.engine.set_bulk_size(0))
 """
-    assert run(program).stdout == "1.0 True\n"
+    finished = run(program)
+    assert (finished.stdout, finished.stderr) == ("1.0 True 0\n", "")

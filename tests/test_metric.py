@@ -136,6 +136,7 @@ AMP = "mxnet.amp" if mx.__version__ >= "2" else "mxnet.contrib.amp"
 
 
 @pytest.mark.parametrize("mode", ["mx.npx.set_np()", f"import {AMP}; {AMP}.init()"])
+@pytest.mark.slow
 def test_under_global_modes(mode, ctx):
     program = f"""
 from gpu_map import COCOMApMetric, MApMetric

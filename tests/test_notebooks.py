@@ -11,6 +11,8 @@ run_notebooks = pytest.importorskip("examples.run_notebooks")
 
 NAMES = ["1-evaluate-in-training", "2-curves-and-thresholds", "3-errors-and-comparison"]
 
+pytestmark = pytest.mark.slow
+
 
 def stored(name):
     return nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 import gpu_map
 
 ROOT = Path(__file__).resolve().parents[1]
+REQUIRED = {"numpy", "charset-normalizer", "tqdm"}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 
 # A false positive ranked above the one hit: precision 1/2 at recall 1.
@@ -29,6 +30,8 @@ metric.result().save("result.npz")
 print(gpu_map.__file__)
 print(metric.get())
 """
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, cwd, **variables):
@@ -108,7 +111,7 @@ def test_only_a_chosen_build_brings_mxnet_and_holds_numpy_back(metadata, extra):
     wanted = requirements(metadata, extra, "3.12")
     assert not any(each.name.startswith("mxnet") for each in wanted)
     assert allows_numpy(wanted, "2.1.0")
-    assert extra or [each.name for each in wanted] == ["numpy"]
+    assert extra or {each.name for each in wanted} == REQUIRED
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_only_a_chosen_build_brings_mxnet_and_holds_numpy_back(metadata, extra):
 def test_each_build_comes_with_a_numpy_that_it_runs_on(metadata, extra, build, python, fits, too_new):
     wanted = requirements(metadata, extra, python)
     names = {each.name for each in wanted}
-    assert names == {build, "numpy"} | ({"setuptools"} if python == "3.12" else set())
+    assert names == {build, *REQUIRED} | ({"setuptools"} if python == "3.12" else set())
     assert allows_numpy(wanted, fits)
     assert not allows_numpy(wanted, too_new)
 

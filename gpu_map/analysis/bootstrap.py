@@ -40,7 +40,7 @@ def in_pieces(weights: np.ndarray, width: int) -> list[np.ndarray]:
     return [weights[start : start + size] for start in range(0, len(weights), size)]
 
 
-def running_total(weights: np.ndarray, images: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def weight_so_far(weights: np.ndarray, images: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """(B, K) the weight of the first ``lengths[k]`` rows, where ``images`` says whose each row is."""
     totals = np.zeros((len(weights), len(images) + 1), np.int64)
     np.cumsum(weights.take(images, axis=1), axis=1, out=totals[:, 1:])
@@ -76,12 +76,12 @@ def central_range(values: np.ndarray, level: float) -> tuple[float, float]:
     return low, high
 
 
-class _Hits(NamedTuple):
+class _ThresholdHits(NamedTuple):
     """A class's true positives at one IoU threshold."""
 
     matches: np.ndarray  # (H,) their places among the class's matches
-    excused_images: np.ndarray  # the image of each match that saves a detection from being false
-    excused_so_far: np.ndarray  # (H,) how many of those stand at or before each hit
+    ignored_images: np.ndarray  # the image of each match that saves a detection from being false
+    ignored_so_far: np.ndarray  # (H,) how many of those stand at or before each hit
 
 
 class _WeighableClass:
@@ -100,28 +100,30 @@ class _WeighableClass:
         self.width = max(len(images), len(at), len(object_images))
         self.by_threshold = []
         for outcomes in matches.outcomes[matched, 0].T:
-            hits, excused = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
-            self.by_threshold.append(_Hits(hits, self.match_images[excused], np.cumsum(excused)[hits]))
+            hits, ignored = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
+            self.by_threshold.append(
+                _ThresholdHits(hits, self.match_images[ignored], np.cumsum(ignored)[hits])
+            )
 
     def ap(self, weights: np.ndarray) -> np.ndarray:
         """(B,) AP under the weights (B, I), averaged over the IoU thresholds."""
         objects = weights[:, self.object_images].sum(axis=1)  # (B,)
         # Detections after the last match do not touch the AP.
         leading = self.in_range_images[: self.in_range_so_far.max(initial=0)]
-        in_range = running_total(weights, leading, self.in_range_so_far)  # (B, K)
+        in_range = weight_so_far(weights, leading, self.in_range_so_far)  # (B, K)
         total = np.zeros(len(weights))
         for one in self.by_threshold:
             hits = np.cumsum(weights.take(self.match_images[one.matches], axis=1), axis=1)  # (B, H)
-            excused = running_total(weights, one.excused_images, one.excused_so_far)  # (B, H)
-            counted = hits + in_range.take(one.matches, axis=1) - excused  # (B, H)
+            ignored = weight_so_far(weights, one.ignored_images, one.ignored_so_far)  # (B, H)
+            counted = hits + in_range.take(one.matches, axis=1) - ignored  # (B, H)
             total += average_precision(hits, counted, objects, self.rules.recall_grid)
         if self.rules.scores_absent_classes and not objects.all():
             total[(objects == 0) & (self._false_positives(weights) > 0)] = 0
         return total / len(self.by_threshold)
 
     def _false_positives(self, weights: np.ndarray) -> np.ndarray:
-        excused = weights[:, self.by_threshold[0].excused_images].sum(axis=1)
-        return weights[:, self.in_range_images].sum(axis=1) - excused
+        ignored = weights[:, self.by_threshold[0].ignored_images].sum(axis=1)
+        return weights[:, self.in_range_images].sum(axis=1) - ignored
 
 
 def _weighable_classes(card: Scorecard) -> list[_WeighableClass]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..plots.bars import plot_comparison
 from ..records import Records
 from ..scoring.merging import names_difference, rules_difference
 from ..scoring.scorecard import Scorecard
@@ -41,9 +42,7 @@ class Comparison(ShownAsTable):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each class's change with its interval, and return the Axes."""
-        from ..report.bars import plot_comparison
-
-        return plot_comparison(self, ax)
+        return plot_comparison(self.by_class, (self.delta, self.low, self.high), self.level, self.verdict, ax)
 
     def _table(self) -> Table:
         return self.by_class

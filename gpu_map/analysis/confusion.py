@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Iterable
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
 from ..extras import require
-from ..scoring.matching import Matching
-from ..scoring.scorecard import ClassKey
+from ..plots.diagnosis import plot_confusion
+from ..scoring.lane import Lane
+from ..scoring.scorecard import ClassKey, UnknownClassError
 from ..table import ShownAsTable, Table
 from .questions import (
     best_claims,
@@ -23,6 +26,15 @@ from .questions import (
 )
 
 _MISTAKES_SHOWN = 20
+_MOST_CLASSES_DRAWN, _CLASSES_OF_A_CROWD = 30, 20
+
+
+class Cells(NamedTuple):
+    """The cells of a matrix that are not 0, by row and then column."""
+
+    truth: np.ndarray  # (n,) rows
+    detected: np.ndarray  # (n,) columns
+    times: np.ndarray  # (n,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,26 +43,41 @@ class Confusion(ShownAsTable):
 
     Attributes
     ----------
-    matrix : (C + 1, C + 1) int64, read-only
-        Rows are the truth and columns the detected class; background is last on both. A class's
-        row sums to its objects, and its column to its true and false positives.
+    cells : truth, detected, times
+        The row, column and count of each cell that is not 0, as read-only arrays. With tens of thousands
+        of classes, these fit in memory where `matrix` may not.
     classes : tuple
         The names, or ids, of the C classes.
     threshold : float
     title : str
     """
 
-    matrix: np.ndarray
+    cells: Cells
     classes: tuple[ClassKey, ...]
     threshold: float
     title: str
 
     def __post_init__(self) -> None:
-        self.matrix.flags.writeable = False
+        dense: Any = self.cells
+        if isinstance(dense, np.ndarray):  # from a pickle of format 1
+            object.__setattr__(self, "cells", Cells(*np.nonzero(dense), dense[dense != 0]))  # type: ignore[call-arg]
+        for column in self.cells:
+            column.flags.writeable = False
 
     def __reduce__(self) -> tuple[type, tuple]:
         # Through the constructor, so that copies are read-only too.
-        return Confusion, tuple(vars(self).values())
+        return Confusion, (self.cells, self.classes, self.threshold, self.title)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """(C + 1, C + 1) int64, read-only, and made when it is first asked for.
+
+        Rows are the truth and columns the detected class; background is last on both. A class's row sums
+        to its objects, and its column to its true and false positives.
+        """
+        matrix = self._part(range(len(self.classes) + 1))
+        matrix.flags.writeable = False
+        return matrix
 
     @property
     def labels(self) -> tuple[ClassKey, ...]:
@@ -62,9 +89,17 @@ class Confusion(ShownAsTable):
 
     def plot(self, classes: ClassKey | Iterable[ClassKey] | None = None, ax: Any = None) -> Any:
         """Draw the matrix, or the part for some classes, and return the Axes."""
-        from ..report.diagnosis import plot_confusion
-
-        return plot_confusion(self, classes, ax)
+        count, title, labels = len(self.classes), self.title, self.labels
+        if classes is not None:
+            rows = self._rows_of(classes)
+        elif count <= _MOST_CLASSES_DRAWN:
+            rows = list(range(count))
+        else:
+            rows = self._most_confused()
+            title += f"\nthe {len(rows)} most confused of {count:,} classes"
+        rows.append(count)  # background
+        totals = np.bincount(self.cells.truth, self.cells.times, minlength=count + 1)
+        return plot_confusion(self._part(rows), totals[rows], [labels[row] for row in rows], title, ax)
 
     def to_dataframe(self) -> Any:
         """The matrix as a pandas DataFrame, with the truth as its index."""
@@ -73,39 +108,79 @@ class Confusion(ShownAsTable):
         return pandas.DataFrame(self.matrix.copy(), truth, detected)
 
     def _table(self) -> Table:
-        labels, matrix = self.labels, self.matrix
-        cells = [(truth, detected) for truth, detected in np.argwhere(matrix).tolist() if truth != detected]
-        cells.sort(key=lambda cell: -matrix[cell])
-        rows = [
-            (labels[row], labels[column], int(matrix[row, column])) for row, column in cells[:_MISTAKES_SHOWN]
-        ]
+        labels, (truth, detected, times), background = self.labels, self.cells, len(self.classes)
+        shown = self._mistakes()[:_MISTAKES_SHOWN].tolist()
+        rows = [(labels[truth[cell]], labels[detected[cell]], int(times[cell])) for cell in shown]
+        hits, missed, false = (
+            times[cells].sum() for cells in (truth == detected, detected == background, truth == background)
+        )
         totals = (
-            f"hits {matrix.trace():,}, wrong class {matrix[:-1, :-1].sum() - matrix.trace():,}, "
-            f"missed {matrix[:, -1].sum():,}, other false positives {matrix[-1].sum():,}"
+            f"hits {hits:,}, wrong class {times.sum() - hits - missed - false:,}, "
+            f"missed {missed:,}, other false positives {false:,}"
         )
         notes = [totals, "These are the commonest mistakes; matrix has every count."]
         return Table(["truth", "detected", "times"], rows, self.title, notes)
 
+    def _mistakes(self) -> np.ndarray:
+        """The cells off the diagonal, commonest first."""
+        cells = np.flatnonzero(self.cells.truth != self.cells.detected)
+        return cells[np.argsort(-self.cells.times[cells], kind="stable")]
 
-def confusion(matching: Matching, threshold: float) -> Confusion:
-    card, threshold = matching.card, checked_threshold(threshold)
+    def _part(self, rows: Sequence[int]) -> np.ndarray:
+        """The matrix for these rows and the same columns."""
+        places = np.full(len(self.classes) + 1, -1)
+        places[list(rows)] = np.arange(len(rows))
+        row, column = places[self.cells.truth], places[self.cells.detected]
+        part, inside = np.zeros((len(rows), len(rows)), np.int64), (row >= 0) & (column >= 0)
+        part[row[inside], column[inside]] = self.cells.times[inside]
+        return part
+
+    def _rows_of(self, classes: Any) -> list[int]:
+        """The rows of classes given by name or id. A named class's id is its row."""
+        keys = self.classes
+        known: dict[Any, int] = {key: row for row, key in enumerate(keys)}
+        known.update((row, row) for row, key in enumerate(keys) if isinstance(key, str))
+        wanted = (
+            list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+        )
+        for key in wanted:
+            if isinstance(key, bool) or not isinstance(key, (str, Integral)) or key not in known:
+                listed = ", ".join(map(repr, keys[:20])) + (", ..." if len(keys) > 20 else "")
+                raise UnknownClassError(f"no class {key!r}; classes: {listed or 'none'}")
+        return list(dict.fromkeys(known[key] for key in wanted))
+
+    def _most_confused(self) -> list[int]:
+        """The classes of the commonest mix-ups, then those most often lost to or found in the background."""
+        cells, background = self._mistakes(), len(self.classes)
+        pairs = np.column_stack(self.cells[:2])[cells]  # (n, 2)
+        mixed = pairs.max(axis=1) < background
+        with_background = np.bincount(pairs[~mixed].min(axis=1), self.cells.times[cells[~mixed]], background)
+        ranked = dict.fromkeys(
+            [*pairs[mixed].ravel().tolist(), *np.argsort(-with_background, kind="stable").tolist()]
+        )
+        return sorted(list(ranked)[:_CLASSES_OF_A_CROWD])
+
+
+def confusion(lane: Lane, threshold: float) -> Confusion:
+    card, threshold = lane.card, checked_threshold(threshold)
     nearest = diagnostic(card.records.detections.nearest, "confusion()")[:, 1]  # (D,) of another class
     overlaps = diagnostic(card.records.detections.overlaps, "confusion()")[:, 1]  # (D,)
-    kept = kept_by(matching, threshold)
-    missed, false = missed_objects(matching, kept), matching.false_positives & kept
+    kept = kept_by(lane, threshold)
+    missed, false = missed_objects(lane, kept), lane.false_positives & kept
 
-    rows = np.flatnonzero(false & passes(matching, overlaps))
+    rows = np.flatnonzero(false & passes(lane, overlaps))
     rows = rows[missed[nearest[rows]]]
-    claimants, claimed = best_claims(matching, rows, nearest[rows])
+    claimants, claimed = best_claims(lane, rows, nearest[rows])
     missed[claimed] = False
 
-    background, detected = len(card.keys), detection_places(matching)
+    background, detected = len(card.keys), detection_places(lane)
     truth = np.where(false, background, detected)  # (D,)
     truth[claimants] = card.object_places[claimed]
-    counted = false | (matching.true_positives & kept)
-    matrix = np.zeros((background + 1, background + 1), np.int64)
-    np.add.at(matrix, (truth[counted], detected[counted]), 1)
-    np.add.at(matrix, (card.object_places[missed], background), 1)
-    return Confusion(
-        matrix, card.keys, threshold, f"Confusion at score >= {threshold:g}, {setting(matching)}"
+    counted = false | (lane.true_positives & kept)
+    size = background + 1
+    flat = np.concatenate(
+        [truth[counted] * size + detected[counted], card.object_places[missed] * size + background]
     )
+    cells, times = np.unique(flat, return_counts=True)
+    title = f"Confusion at score >= {threshold:g}, {setting(lane)}"
+    return Confusion(Cells(cells // size, cells % size, times), card.keys, threshold, title)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..plots.diagnosis import plot_errors
 from ..protocol import BACKGROUND_IOU
-from ..scoring.matching import Matching
+from ..scoring.lane import Lane
 from ..scoring.precision import average_precision, mean_of_defined
 from ..table import ShownAsTable, Table, figure
 from .questions import best_claims, detection_places, diagnostic, passes, setting
@@ -25,7 +26,7 @@ class Errors(ShownAsTable):
     Attributes
     ----------
     mean_ap : float
-        The mean AP of this matching, before any fix.
+        The mean AP at this IoU threshold and area, before any fix.
     by_class : Table
         Columns class, AP, and the AP lost to each kind.
     """
@@ -47,9 +48,7 @@ class Errors(ShownAsTable):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the AP lost to each kind, and return the Axes."""
-        from ..report.diagnosis import plot_errors
-
-        return plot_errors(self, ax)
+        return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax)
 
     def _table(self) -> Table:
         rows = zip(KINDS, self._ap_lost, self._counts)
@@ -57,61 +56,61 @@ class Errors(ShownAsTable):
         return Table(["error", "AP lost", "errors"], rows, self.by_class.title, notes)
 
 
-def error_kinds(matching: Matching) -> np.ndarray:
+def error_kinds(lane: Lane) -> np.ndarray:
     """(D,) each false positive's kind, by the first test that it meets; NO_ERROR for other detections."""
-    own, other = diagnostic(matching.card.records.detections.overlaps, "errors()").T
+    own, other = diagnostic(lane.card.records.detections.overlaps, "errors()").T
     tests = {
-        NO_ERROR: ~matching.false_positives,
-        LOCALIZATION: (own >= BACKGROUND_IOU) & (own <= matching.iou),
-        CLASSIFICATION: passes(matching, other),
+        NO_ERROR: ~lane.false_positives,
+        LOCALIZATION: (own >= BACKGROUND_IOU) & (own <= lane.iou),
+        CLASSIFICATION: passes(lane, other),
         # A false positive with such an overlap can only have found its object taken.
-        DUPLICATE: passes(matching, own),
+        DUPLICATE: passes(lane, own),
         BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
     }
     return np.select(list(tests.values()), list(tests), default=BOTH)
 
 
-def errors(matching: Matching) -> Errors:
-    card, kinds = matching.card, error_kinds(matching)
-    rescuers, rescued = _rescues(matching, kinds)
-    missed = matching.counted_objects & (matching.found_by < 0)  # (G,)
-    missed[rescued] = False
+def errors(lane: Lane) -> Errors:
+    card, kinds = lane.card, error_kinds(lane)
+    fixable, their_objects = _fixable(lane, kinds)
+    missed = lane.counted_objects & (lane.found_by < 0)  # (G,)
+    missed[their_objects] = False
 
     fixed = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
     for kind in range(len(KINDS)):
-        # A fix turns a rescuer into a hit on its object, and drops the other errors of the kind.
-        mended = kinds[rescuers] == kind
-        places, hits = detection_places(matching), matching.true_positives.copy()
-        places[rescuers[mended]] = card.object_places[rescued[mended]]
-        hits[rescuers[mended]] = True
-        rows = np.flatnonzero(hits | (matching.false_positives & (kinds != kind)))
+        # A fix turns a fixable detection into a hit on its object, and drops the other errors of the kind.
+        mended = kinds[fixable] == kind
+        places, hits = detection_places(lane), lane.true_positives.copy()
+        places[fixable[mended]] = card.object_places[their_objects[mended]]
+        hits[fixable[mended]] = True
+        rows = np.flatnonzero(hits | (lane.false_positives & (kinds != kind)))
         if kind == CLASSIFICATION:
             detections = card.records.detections
             rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows], places[rows]))]
-        objects = matching.object_counts
+        objects = lane.object_counts
         if kind == MISSED:
             objects = objects - np.bincount(card.object_places[missed], minlength=len(objects))
-        fixed[kind] = _class_ap(matching, places[rows], hits[rows], objects)
+        fixed[kind] = _class_ap(lane, places[rows], hits[rows], objects)
 
-    mean_ap = mean_of_defined(matching.ap)
+    mean_ap = mean_of_defined(lane.ap)
     counts = (*np.bincount(kinds[kinds != NO_ERROR], minlength=MISSED).tolist(), int(missed.sum()))
-    by_class = zip(card.keys, matching.ap.tolist(), *(fixed - matching.ap).tolist())
-    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting(matching)}")
+    by_class = zip(card.keys, lane.ap.tolist(), *(fixed - lane.ap).tolist())
+    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting(lane)}")
     return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed), counts)
 
 
-def _rescues(matching: Matching, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fixable(lane: Lane, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The detections that a better box or class would turn into hits, and their objects: one each."""
-    nearest = diagnostic(matching.card.records.detections.nearest, "errors()")
+    nearest = diagnostic(lane.card.records.detections.nearest, "errors()")
     rows = np.flatnonzero((kinds == LOCALIZATION) | (kinds == CLASSIFICATION))
     objects = np.where(kinds[rows] == LOCALIZATION, nearest[rows, 0], nearest[rows, 1])
-    free = matching.counted_objects[objects] & (matching.found_by[objects] < 0)
-    return best_claims(matching, rows[free], objects[free])
+    free = lane.counted_objects[objects] & (lane.found_by[objects] < 0)
+    return best_claims(lane, rows[free], objects[free])
 
 
-def _class_ap(matching: Matching, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
+def _class_ap(lane: Lane, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
     """(C,) AP of counted detections that are in order of class, then rank."""
-    rules = matching.card.rules
+    rules = lane.card.rules
     starts = np.searchsorted(places, np.arange(len(objects) + 1))
     ap = np.empty(len(objects))
     for place in range(len(ap)):

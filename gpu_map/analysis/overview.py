@@ -1,50 +1,66 @@
-"""The table of a result."""
+"""A result at a glance: its table, and its figures for a tracker."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..protocol import COCORules
-from ..scoring.matching import Matching
+from ..scoring.lane import Lane
+from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import statistics
+from ..scoring.sweep import sweep
+from ..storage.names import tag_stems
 from ..table import Table, figure
 from .questions import setting
-from .thresholds import sweep
 
 
 def class_table(card: Scorecard) -> Table:
     """Each class's AP, counts and best F1, between the rules and the summary."""
-    matching = Matching.select(card)
+    lane = Lane.select(card)
     rows = zip(
         card.keys,
         card.ap.tolist(),
-        matching.object_counts.tolist(),
+        lane.object_counts.tolist(),
         np.diff(card.class_starts).tolist(),
-        (_best_f1(matching, place) for place in range(len(card.keys))),
+        (_best_f1(lane, place) for place in range(len(card.keys))),
     )
-    return Table(
-        ["class", "AP", "objects", "detections", "best F1"], rows, str(card.rules), _summary(matching)
-    )
+    return Table(["class", "AP", "objects", "detections", "best F1"], rows, str(card.rules), _summary(lane))
 
 
-def _best_f1(matching: Matching, place: int) -> float:
-    if not matching.object_counts[place]:
+def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:
+    """The mAP, and those of the summary's figures and the classes' APs that are defined, by tag."""
+    aps, summary = (
+        card.ap if aps is None else aps,
+        {line.key: value for line, value in statistics(card).items()},
+    )
+    tags, class_tags = tag_stems(tuple(summary)), tag_stems(card.keys)
+    figures = {tags[key]: value for key, value in summary.items()}
+    figures.update((f"AP/{class_tags[key]}", ap) for key, ap in zip(card.keys, aps.tolist()))
+    return {
+        "mAP": mean_of_defined(aps),
+        **{tag: value for tag, value in figures.items() if not np.isnan(value)},
+    }
+
+
+def _best_f1(lane: Lane, place: int) -> float:
+    if not lane.object_counts[place]:
         return float("nan")
-    return float(sweep(matching, [place]).f1.max(initial=0))
+    return float(sweep(lane, [place]).f1.max(initial=0))
 
 
-def _summary(matching: Matching) -> list[str]:
-    card, records = matching.card, matching.card.records
+def _summary(lane: Lane) -> list[str]:
+    card, records = lane.card, lane.card.records
     classes = _counted(int(np.count_nonzero(~np.isnan(card.ap))), "class", "classes")
     lines = [
         f"mAP {figure(card.mean_ap)} over {classes} and {_counted(records.num_images, 'image', 'images')}"
     ]
-    if isinstance(card.rules, COCORules):
-        figures = statistics(card)
+    if card.rules.summary:
+        figures = statistics(card).items()
         for kind in ("AP", "AR"):
-            lines.append(", ".join(f"{one.key} {figure(one.value)}" for one in figures if one.kind == kind))
-        lines.append(f"Best F1 is at {setting(matching)}.")
+            lines.append(
+                ", ".join(f"{one.key} {figure(value)}" for one, value in figures if one.kind == kind)
+            )
+        lines.append(f"Best F1 is at {setting(lane)}.")
     if records.num_repeated:
         lines.append(f"Left out: {_counted(records.num_repeated, 'repeated image', 'repeated images')}.")
     return lines

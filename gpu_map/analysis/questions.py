@@ -1,4 +1,4 @@
-"""What the analyses share: checks of their arguments, and the terms of the matching they ask about."""
+"""What the analyses share: checks of their arguments, and the terms of the lane they ask about."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import COCORules
-from ..scoring.matching import Matching
+from ..scoring.lane import Lane
 
 
 def checked_threshold(value: Any) -> float:
@@ -41,37 +40,37 @@ def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
     return column
 
 
-def kept_by(matching: Matching, threshold: float) -> np.ndarray:
+def kept_by(lane: Lane, threshold: float) -> np.ndarray:
     """(D,) whether each detection scores at least ``threshold``. A NaN score never does."""
     # Against float32 scores, NumPy would round the threshold to float32.
-    return matching.card.records.detections.scores.astype(np.float64) >= threshold
+    return lane.card.records.detections.scores.astype(np.float64) >= threshold
 
 
-def missed_objects(matching: Matching, kept: np.ndarray) -> np.ndarray:
+def missed_objects(lane: Lane, kept: np.ndarray) -> np.ndarray:
     """(G,) the objects that count, and that none of the ``kept`` (D,) detections found."""
-    return matching.counted_objects & ~np.append(kept, False)[matching.found_by]
+    return lane.counted_objects & ~np.append(kept, False)[lane.found_by]
 
 
-def passes(matching: Matching, overlaps: np.ndarray) -> np.ndarray:
+def passes(lane: Lane, overlaps: np.ndarray) -> np.ndarray:
     """Whether each overlap is enough for a match."""
-    rules = matching.card.rules
-    needed = min(matching.iou, 1 - 1e-10) if isinstance(rules, COCORules) else matching.iou
+    rules = lane.card.rules
+    needed = rules.matching_thresholds[lane.iou_index]
     return overlaps > needed if rules.strict_threshold else overlaps >= needed
 
 
-def detection_places(matching: Matching) -> np.ndarray:
+def detection_places(lane: Lane) -> np.ndarray:
     """(D,) the place of each detection's class."""
-    return np.repeat(np.arange(len(matching.card.keys)), np.diff(matching.card.class_starts))
+    return np.repeat(np.arange(len(lane.card.keys)), np.diff(lane.card.class_starts))
 
 
-def best_claims(matching: Matching, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_claims(lane: Lane, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of detections ``rows`` that claim ``objects``, each object's best-scored one, and that object."""
-    order = np.argsort(-matching.card.records.detections.scores[rows], kind="stable")
+    order = np.argsort(-lane.card.records.detections.scores[rows], kind="stable")
     claimed, first = np.unique(objects[order], return_index=True)
     return rows[order[first]], claimed
 
 
-def setting(matching: Matching) -> str:
-    """The matching in words, for titles."""
-    area = "" if matching.area == "all" else f", area {matching.area}"
-    return f"IoU {matching.iou:g}{area}"
+def setting(lane: Lane) -> str:
+    """The lane in words, for titles."""
+    area = "" if lane.area == "all" else f", area {lane.area}"
+    return f"IoU {lane.iou:g}{area}"

@@ -1,16 +1,16 @@
-"""Precision, recall and F1 against the score threshold, and the choice of one."""
+"""The choice of a score threshold."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..scoring.matching import Matching
-from .bootstrap import DRAWS, in_pieces, running_total, weight_batches
+from ..scoring.lane import Lane
+from ..scoring.sweep import Sweep, sweep
+from .bootstrap import DRAWS, in_pieces, weight_batches, weight_so_far
 from .questions import checked_fraction
 
 
@@ -23,49 +23,19 @@ class OperatingPoint(NamedTuple):
     f1: float
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
-    """Some classes pooled, at each of their S distinct scores. Recall is 0 without ground truth."""
-
-    thresholds: np.ndarray  # (S,) float64, falling
-    hits: np.ndarray  # (S,) true positives kept
-    counted: np.ndarray  # (S,) true and false positives kept
-    objects: int
-    rows: np.ndarray  # the pooled detections, best first
-
-    @property
-    def precision(self) -> np.ndarray:
-        return self.hits / self.counted
-
-    @property
-    def recall(self) -> np.ndarray:
-        return self.hits / max(self.objects, 1)
-
-    @property
-    def f1(self) -> np.ndarray:
-        return 2 * self.hits / (self.counted + self.objects)
-
-    def point(self, at: int | np.integer) -> OperatingPoint:
-        columns = (self.thresholds, self.precision, self.recall, self.f1)
-        return OperatingPoint(*(float(column[at]) for column in columns))
+def point_of(swept: Sweep, at: int | np.integer) -> OperatingPoint:
+    columns = (swept.thresholds, swept.precision, swept.recall, swept.f1)
+    return OperatingPoint(*(float(column[at]) for column in columns))
 
 
-def sweep(matching: Matching, places: Sequence[int] | None = None) -> Sweep:
-    """Pool the given classes, or all. No threshold keeps a NaN score."""
-    places = range(len(matching.card.keys)) if places is None else places
-    scores = matching.card.records.detections.scores
-    rows = np.concatenate([np.empty(0, np.int64), *map(matching.counted_rows, places)])
-    rows = rows[~np.isnan(scores[rows])]
-    rows = rows[np.argsort(-scores[rows], kind="stable")]
-    ranked = scores[rows].astype(np.float64)
-    last_of_score = np.flatnonzero(ranked != np.append(ranked[1:], np.nan))  # (S,)
-    hits = np.cumsum(matching.true_positives[rows])[last_of_score]
-    objects = int(matching.object_counts[list(places)].sum())
-    return Sweep(ranked[last_of_score], hits, last_of_score + 1, objects, rows)
+def best_point(lane: Lane, places: Sequence[int] | None = None) -> OperatingPoint | None:
+    """That of the best F1; None without a single hit."""
+    pooled = sweep(lane, places)
+    return point_of(pooled, pooled.f1.argmax()) if pooled.hits.any() else None
 
 
 def operating_point(
-    matching: Matching,
+    lane: Lane,
     places: Sequence[int],
     precision: float | None = None,
     recall: float | None = None,
@@ -79,17 +49,17 @@ def operating_point(
         confidence = checked_fraction(confidence, "confidence", allow_one=False)
         if precision is None:
             raise ValueError("confidence bounds the precision, so it needs a target such as precision=0.9")
-    pooled = sweep(matching, places)
+    pooled = sweep(lane, places)
     if not pooled.objects:
         raise ValueError("no threshold can be chosen: these classes have no ground truth that counts")
     if not len(pooled.thresholds):
         raise ValueError("no threshold can be chosen: these classes have no scored detections that count")
     if precision is not None:
         target = checked_fraction(precision, "precision", allow_one=True)
-        return _for_precision(matching, pooled, target, confidence, seed)
+        return _for_precision(lane, pooled, target, confidence, seed)
     if recall is not None:
         return _for_recall(pooled, checked_fraction(recall, "recall", allow_one=True))
-    return pooled.point(pooled.f1.argmax())
+    return point_of(pooled, pooled.f1.argmax())
 
 
 def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
@@ -97,48 +67,48 @@ def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
     if not len(enough):
         raise ValueError(_unreachable(f"recall {target}", pooled.recall, pooled.thresholds))
     precision = pooled.precision[enough]
-    return pooled.point(enough[precision == precision.max()][-1])
+    return point_of(pooled, enough[precision == precision.max()][-1])
 
 
 def _for_precision(
-    matching: Matching, pooled: Sweep, target: float, confidence: float | None, seed: int
+    lane: Lane, pooled: Sweep, target: float, confidence: float | None, seed: int
 ) -> OperatingPoint:
     # Lowering the threshold is worth it only where that finds another object.
     steps = np.flatnonzero(np.diff(pooled.hits, prepend=-1))
     hopeful = steps[pooled.precision[steps] >= target]
-    enough = hopeful[_assured_precision(matching, pooled, hopeful, confidence, seed) >= target]
+    enough = hopeful[_assured_precision(lane, pooled, hopeful, confidence, seed) >= target]
     if len(enough):
-        return pooled.point(enough[-1])
+        return point_of(pooled, enough[-1])
     wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
-    attainable = _assured_precision(matching, pooled, steps, confidence, seed)
+    attainable = _assured_precision(lane, pooled, steps, confidence, seed)
     raise ValueError(_unreachable(wanted, attainable, pooled.thresholds[steps]))
 
 
 def _assured_precision(
-    matching: Matching, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
+    lane: Lane, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
 ) -> np.ndarray:
     """The precision at some steps of the sweep; with ``confidence``, a lower bound on the population's."""
     precision, counted = pooled.precision[steps], pooled.counted[steps]
     if confidence is None or not len(steps):
         return precision
-    resampled = _resampled_bound(matching, pooled.rows, counted, confidence, seed)
+    resampled = _resampled_bound(lane, pooled.rows, counted, confidence, seed)
     # Resampling alone takes three hits out of three for certain precision.
     return np.min([precision, resampled, _wilson_bound(precision, counted, confidence)], axis=0)
 
 
 def _resampled_bound(
-    matching: Matching, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
+    lane: Lane, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
 ) -> np.ndarray:
     """(S,) the precision that a share ``confidence`` of draws reach, for each length of ``rows`` kept."""
-    records, rows = matching.card.records, rows[: lengths[-1]]
-    images, is_hit = records.detections.images[rows], matching.true_positives[rows]
+    records, rows = lane.card.records, rows[: lengths[-1]]
+    images, is_hit = records.detections.images[rows], lane.true_positives[rows]
     hit_images, hit_lengths = images[is_hit], np.cumsum(is_hit)[lengths - 1]
     rank = DRAWS - math.ceil(confidence * DRAWS)
     lowest = np.empty((len(lengths), 0))  # only each threshold's worst draws are held
     for weights in weight_batches(records.num_images, DRAWS, seed):
         drawn = [
-            running_total(piece, hit_images, hit_lengths)
-            / np.maximum(running_total(piece, images, lengths), 1)
+            weight_so_far(piece, hit_images, hit_lengths)
+            / np.maximum(weight_so_far(piece, images, lengths), 1)
             for piece in in_pieces(weights, len(rows))
         ]
         lowest = np.concatenate([lowest, np.concatenate(drawn).T], axis=1)

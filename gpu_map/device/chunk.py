@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from .steps import Steps, step, together
 from .tensor import Tensor
 from .transfer import fetch
 from .zones import AreaZones
+
+Matcher = SimpleNamespace  # Pickles of format 1 name it.
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class _Columns(NamedTuple):
 
     def fetch(self, count: int) -> tuple[Any, ...]:
         """Classes, images, zones, boxes and scores."""
-        groups, zones, boxes, scores = (None if column is None else fetch(column, count) for column in self)
+        groups = fetch(self.groups, count)
+        zones, boxes, scores = (None if column is None else fetch(column, count) for column in self[1:])
         corners = None if boxes is None else boxes.astype(np.float64)
         return groups.astype(np.uint16), groups >> 16, zones, corners, scores
 

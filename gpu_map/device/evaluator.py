@@ -33,6 +33,19 @@ class _Ledger(NamedTuple):
     arrivals: int  # the images that it covers
 
 
+class Snapshot(NamedTuple):
+    """All that an evaluator has seen, with nothing left on a device."""
+
+    rules: Rules
+    class_names: tuple[str, ...] | None
+    windows: tuple[Records, ...]  # the present one last
+    findings: Findings
+    arrivals: int
+    kind_of_ids: str | None
+    damage: str | None  # why the figures would be wrong
+    warned: frozenset[str]
+
+
 class Evaluator:
     """Everything that a metric has seen since it was reset. Any thread may call it.
 
@@ -149,14 +162,23 @@ class Evaluator:
                     pipeline.matched.clear()
             return self._ledger
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Only what is on the host, so that a copy needs no device."""
+    def snapshot(self) -> Snapshot:
         with self._lock:
-            self.settle()
-            return {**vars(self), "_pipelines": {}, "_cards": {}, "_lock": None}
+            earlier, window, findings, _ = self.settle()
+            state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
+            return Snapshot(self.rules, self.class_names, (*earlier, window), findings, *state)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go on from a snapshot under the same rules. The evaluator must be new."""
+        self._ledger = _Ledger(
+            snapshot.windows[:-1], snapshot.windows[-1], snapshot.findings, snapshot.arrivals
+        )
+        self.arrivals, self._kind_of_ids, self._damage = (
+            snapshot.arrivals,
+            snapshot.kind_of_ids,
+            snapshot.damage,
+        )
+        self._warned = set(snapshot.warned)
 
     def _stage_all(self, batches: Sequence[Batch], ids: np.ndarray | None, room: int) -> None:
         done = 0

@@ -61,7 +61,7 @@ def _rank(preds: Rows, num_groups: int, exact: bool) -> tuple[RankedDetections, 
 def _within_cap(ranked: RankedDetections, cap: int) -> tuple[Tensor, int]:
     groups = image_and_class(ranked)
     order = stable_order(groups)
-    # Among its image and class, a detection is past the cap if the one ``cap`` places before it is theirs too.
+    # A detection is past the cap if the one that many places before it has the same image and class.
     within = scatter(differs_from(groups.take(order), -cap), order, len(order))
     kept, count = where_true(within * (ranked.images >= 0))
     return kept, read(count)

@@ -35,10 +35,11 @@ try:
 except Exception as error:
     raise ImportError(f"gpu_map could not import MXNet ({error}). {_remedy(error)}") from error
 
-NDArray = nd.NDArray
 if TYPE_CHECKING:
     from mxnet import Context
+    from mxnet.ndarray import NDArray
 else:
+    NDArray = nd.NDArray
     Context = type(mx.cpu())  # MXNet 2 calls it Device, and keeps the old name for a function.
 MXNetError = mx.base.MXNetError
 # MXNet 2 moved the metrics into Gluon.
@@ -52,10 +53,6 @@ _IS_MXNET_1 = hasattr(_LIBRARY, "MXNDArrayGetShapeEx")
 CUMSUM = "_np_cumsum" if _IS_MXNET_1 else "_npi_cumsum"
 # MXNet 1.6 has xor alone.
 HAS_BITWISE_AND = hasattr(nd._internal, "_npi_bitwise_and") or hasattr(mx.np, "bitwise_and")
-
-# MXNet 1 pools no CPU memory, and glibc hands freed pages back to the system until it has seen a large
-# block freed. Freeing one, never touched, spares each chunk from faulting its temporaries in again.
-np.empty(30 * 2**20, np.uint8)
 
 _MOST_OPS_IN_BULK = 4096
 

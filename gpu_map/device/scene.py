@@ -5,7 +5,7 @@ Every table is padded to a size class, with rows whose image and class are -1.
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..protocol import Rules
 from .budget import Budget
@@ -68,6 +68,7 @@ Table = TypeVar("Table", Rows, RankedDetections)
 
 def take_rows(table: Table, at: Tensor) -> Table:
     """The rows at these positions, and padding for -1."""
-    taken = table._make([None if column is None else column.take(at) for column in table])
+    columns: list[Any] = [None if column is None else column.take(at) for column in table]
+    taken = type(table)(*columns)
     real = at >= 0
     return taken._replace(images=or_padding(taken.images, real), classes=where(real, taken.classes, -1))

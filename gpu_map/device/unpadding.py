@@ -79,7 +79,7 @@ def gather_rows(sides: Sequence[CountedRows | None], first: int, stop: int) -> S
     selections = tuple(
         _select(side, first, stop) if side and some.any() else None for side, some in zip(sides, counts)
     )
-    gathered = (yield from _gather(selections)) if any(selections) else selections
+    gathered: Any = (yield from _gather(selections)) if any(selections) else selections
     return [
         rows and ChunkSide(rows, int(some.sum()), int(some.max())) for rows, some in zip(gathered, counts)
     ]

@@ -1,5 +1,6 @@
 """Drop-in replacements for GluonCV 0.10's detection metrics. GluonCV itself is not needed."""
 
-from .metrics import COCODetectionMetric, VOC07MApMetric, VOCMApMetric
+from .coco import COCODetectionMetric
+from .voc import VOC07MApMetric, VOCMApMetric
 
 __all__ = ["COCODetectionMetric", "VOC07MApMetric", "VOCMApMetric"]

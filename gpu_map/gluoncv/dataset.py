@@ -1,4 +1,4 @@
-"""A COCO data set's ground truth, sent to the device a chunk at a time, and GluonCV's treatment of predictions."""
+"""A COCO data set's ground truth, sent to the device by the chunk, and GluonCV's view of predictions."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class DatasetLabels:
         rows, entries, count = yield from _as_written(
             preds.rows, transforms, self.score_floor, self.results is not None
         )
-        if self.results is not None:
+        if self.results is not None and entries is not None:
             self.results.add(ids, fetch(rows.images, count), fetch(entries, count))
         return ChunkSide(rows, count, preds.most) if count else None
 
@@ -98,7 +98,7 @@ def _as_written(
     assert preds.scores is not None
     # Not `scores >= floor`: a NaN score stays, and ranks last.
     kept, count = where_true((preds.images >= 0) > (preds.scores < score_floor))
-    preds = take_rows(preds, kept)
+    scores, preds = preds.scores.take(kept), take_rows(preds, kept)
     corners = preds.shapes.T.astype(np.float64)  # (4, D)
     low, high = corners[0:2], corners[2:4]
     if transforms is not None:
@@ -107,7 +107,7 @@ def _as_written(
     size = high - (low - 1)  # (2, D)
     sides = size.maximum(0)
     shapes = concatenate([low, low + size, sides[0:1] * sides[1:2]]).T  # (D, 5)
-    heads = [column.astype(np.float64).reshape(1, -1) for column in (preds.classes, preds.scores)]
+    heads = [column.astype(np.float64).reshape(1, -1) for column in (preds.classes, scores)]
     entries = concatenate([*heads, low, size]).T if with_entries else None  # (D, 6)
     return preds._replace(shapes=shapes), entries, read(count)
 

@@ -9,15 +9,14 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
-from ..files.atomic import check_replaceable, replacing
+from ..storage.atomic import check_replaceable, replacing
 
 
 class ResultsFile:
-    """Gathers each image's rows of class id, score, x, y, width and height, and writes them as JSON."""
+    """Gathers in ``rows`` each image id's rows of class id, score, x, y, width and height."""
 
-    def __init__(self, path: Path, categories: Mapping[int, Any]) -> None:
-        self.path, self._categories = path, dict(categories)
-        self.rows: dict[Any, np.ndarray] = {}  # by image id
+    def __init__(self, path: Path, categories: Mapping[int, Any], rows: dict[Any, np.ndarray]) -> None:
+        self.path, self._categories, self.rows = path, dict(categories), rows
 
     def add(self, ids: np.ndarray, images: np.ndarray, rows: np.ndarray) -> None:
         """``images`` holds each row's position in ``ids``, ascending. An image's first copy stays."""

@@ -54,7 +54,7 @@ class Hits:
         )
 
     def envelope_at(self, recall_grid: np.ndarray, objects: np.ndarray) -> np.ndarray:
-        """(T, n, R) the best precision at or beyond each recall from 0 up, for the n classes with ``objects``."""
+        """(T, n, R) the envelope on a grid that starts at 0, for the n classes with ``objects``."""
         present = objects > 0
         starts, stops = (
             ends.reshape(self.shape)[:, present, None] for ends in (self.starts[:-1], self.starts[1:])

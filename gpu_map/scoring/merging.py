@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Sequence
 
 import numpy as np
 
-from ..protocol import Rules
+from ..protocol import PROTOCOLS, Rules
 from ..records import Detections, Matches, Records, concatenate, kind_of_ids, take_rows
 from .scorecard import Scorecard
 
@@ -30,7 +30,7 @@ def rules_difference(a: Rules, b: Rules) -> str | None:
     """The options in which two sets of rules differ, in words; None if they are equal."""
     if a.protocol != b.protocol:
         return f"protocol: {a.protocol!r} and {b.protocol!r}"
-    options = [(field.name, getattr(a, field.name), getattr(b, field.name)) for field in fields(a)]
+    options = [(name, getattr(a, name), getattr(b, name)) for name in PROTOCOLS[a.protocol].options]
     return "; ".join(f"{name}: {x!r} and {y!r}" for name, x, y in options if x != y) or None
 
 

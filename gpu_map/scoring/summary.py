@@ -1,56 +1,34 @@
-"""COCO's summary figures, and the arrays behind them."""
+"""A protocol's summary figures, and COCO's arrays behind them."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ..protocol import COCO_RECALL_GRID, COCORules
+from ..protocol import Statistic
 from .hits import Hits
 from .precision import mean_of_defined
 from .scorecard import Scorecard
 
-_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
+
+def statistics(card: Scorecard) -> dict[Statistic, float]:
+    """The figures of the rules' summary."""
+    return {line: mean_of_defined(by_class(card, line)) for line in card.rules.summary}
 
 
-class Statistic(NamedTuple):
-    """One line of the summary."""
-
-    key: str
-    kind: str  # "AP" or "AR"
-    iou: float | None  # None for the mean over all thresholds
-    area: str
-    cap: int
-    value: float
-
-
-def statistics(card: Scorecard) -> list[Statistic]:
-    """The summary in pycocotools' order: twelve figures under the default rules, none for VOC."""
-    rules = card.rules
-    if not isinstance(rules, COCORules):
-        return []
-    largest = rules.max_dets[-1]
-    sizes = [(a, name, _SUFFIXES.get(name, f"_{name}")) for a, name in enumerate(rules.area_names) if a]
-
-    def at(iou: float) -> np.ndarray:
-        return card.ap_in(0)[:, np.abs(np.subtract(rules.iou_thresholds, iou)) < 1e-7]
-
-    lines: list[tuple[str, float | None, str, int, np.ndarray]] = [
-        ("AP", None, "all", largest, card.ap),
-        ("AP50", 0.5, "all", largest, at(0.5)),
-        ("AP75", 0.75, "all", largest, at(0.75)),
-        *((f"AP{suffix}", None, name, largest, card.ap_in(a)) for a, name, suffix in sizes),
-        *((f"AR{cap}", None, "all", cap, _recall(card, 0, cap)) for cap in rules.max_dets),
-        *((f"AR{suffix}", None, name, largest, _recall(card, a, largest)) for a, name, suffix in sizes),
-    ]
-    return [Statistic(key, key[:2], *setting, mean_of_defined(values)) for key, *setting, values in lines]  # type: ignore
+def by_class(card: Scorecard, line: Statistic) -> np.ndarray:
+    """(C, n) a summary's figure for each class, at each IoU threshold that it covers."""
+    area = card.rules.area_names.index(line.area)
+    values = card.ap_in(area) if line.kind == "AP" else _recall(card, area, line.cap)  # (C, T)
+    if line.iou is not None:
+        return values[:, np.abs(np.subtract(card.rules.iou_thresholds, line.iou)) < 1e-7]
+    # The headline is the mean of the classes' APs to the last bit.
+    return card.ap[:, None] if line.kind == "AP" and not area else values
 
 
 def pycocotools_text(card: Scorecard) -> str:
     """The summary under the default rules as pycocotools prints it, -1 for NaN, since scripts parse it."""
     lines = []
-    for _, kind, iou, area, cap, value in statistics(card):
+    for (_, kind, iou, area, cap), value in statistics(card).items():
         title = "Average Precision" if kind == "AP" else "Average Recall"
         ious = "0.50:0.95" if iou is None else f"{iou:.2f}"
         figure = -1 if np.isnan(value) else value
@@ -62,16 +40,14 @@ def pycocotools_text(card: Scorecard) -> str:
 
 def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
     """Precision (T, 101, C, A, M) and recall (T, C, A, M), for M caps."""
-    rules = card.rules
-    if not isinstance(rules, COCORules):
+    rules, grid = card.rules, card.rules.recall_grid
+    if grid is None or not rules.max_dets:
         raise ValueError(f"the precision and recall arrays need a COCO result, and this one is {rules}")
     shape = len(rules.iou_thresholds), len(card.keys), len(rules.area_names), len(rules.max_dets)
-    precision, recall = np.full((shape[0], len(COCO_RECALL_GRID), *shape[1:]), np.nan), np.empty(shape)
+    precision, recall = np.full((shape[0], len(grid), *shape[1:]), np.nan), np.empty(shape)
     for area, objects in enumerate(card.object_counts.T):
         for m, cap in enumerate(rules.max_dets):
-            curves = Hits.of(card.records, card.class_starts, area, cap).envelope_at(
-                COCO_RECALL_GRID, objects
-            )
+            curves = Hits.of(card.records, card.class_starts, area, cap).envelope_at(grid, objects)
             precision[:, :, objects > 0, area, m] = curves.transpose(0, 2, 1)
             recall[:, :, area, m] = _recall(card, area, cap).T
     return precision, recall

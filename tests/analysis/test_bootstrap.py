@@ -58,7 +58,7 @@ def test_shows_progress_on_a_terminal(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", terminal)
     result.interval()
-    assert "Resampling images [" in terminal.getvalue()
+    assert "Resampling images: " in terminal.getvalue()
 
 
 @pytest.mark.parametrize("options", [{"level": 95}, {"level": 1}, {"draws": 0}, {"seed": -1}])
@@ -128,6 +128,7 @@ def test_comparison_refuses_and_names_the_difference(ours, theirs, message):
         gpu_map.compare(a, b)
 
 
+@pytest.mark.slow
 def test_later_checkpoint_is_no_clear_gain_on_voc2007(yolo):
     comparison = gpu_map.compare(yolo("e150"), yolo("e260"))
     assert comparison.delta == pytest.approx(0.0005, abs=0.0001)

@@ -3,6 +3,8 @@ import math
 import numpy as np
 import pytest
 
+import gpu_map
+
 from .evaluations import box, cluttered, diverged, evaluated
 
 
@@ -63,3 +65,21 @@ def test_dataframe_tells_background_from_a_class_of_that_name():
 def test_bad_threshold(threshold, error):
     with pytest.raises(error, match="threshold must be a number"):
         confusion_of([], [], threshold)
+
+
+@pytest.mark.slow
+def test_65536_classes_need_no_dense_matrix(tmp_path):
+    pytest.importorskip("plotly")
+    metric = gpu_map.MApMetric(class_names=[str(n) for n in range(2**16)], diagnostics=True)
+    metric.update(
+        np.array([[65535, 0, 0, 9, 9], [3, 20, 20, 30, 30]]),
+        np.array([[7, 1, 0, 0, 9, 9], [3, 1, 20, 20, 30, 30]]),
+    )
+    result = metric.result()
+    confusion = result.confusion(0.5)
+    assert np.array(confusion.cells).T.tolist() == [[3, 3, 1], [65535, 7, 1]]
+    assert "65535  7" in str(confusion) and "65535" in [
+        text.get_text() for text in confusion.plot().get_yticklabels()
+    ]
+    result.to_html(tmp_path / "a.html")
+    assert "matrix" not in vars(confusion) and "Commonest mistakes" in (tmp_path / "a.html").read_text()

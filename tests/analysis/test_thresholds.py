@@ -6,7 +6,7 @@ import pytest
 
 from gpu_map.analysis.bootstrap import DRAWS, weight_batches
 from gpu_map.analysis.thresholds import sweep
-from gpu_map.scoring.matching import Matching
+from gpu_map.scoring.lane import Lane
 
 from .evaluations import box, cluttered, evaluated, padded, ranked
 from .held_out import coverage
@@ -47,7 +47,7 @@ def test_equal_scores_are_never_split():
 
 def test_no_threshold_keeps_a_nan_score_and_infinite_ones_rank_by_value():
     result = ranked("TTTTT", [math.inf, math.inf, 0.5, -math.inf, math.nan])
-    assert sweep(Matching.select(result._card)).thresholds.tolist() == [math.inf, 0.5, -math.inf]
+    assert sweep(Lane.select(result._card)).thresholds.tolist() == [math.inf, 0.5, -math.inf]
     assert result.operating_point()[:3] == (-math.inf, 1, 0.8)
     with pytest.raises(ValueError, match="no scored detections"):
         ranked("T", [math.nan]).operating_point()
@@ -117,11 +117,11 @@ def test_confident_threshold_holds_in_that_share_of_the_draws():
 
 
 def counts_by_image(result, threshold):
-    matching, detections = Matching.select(result._card), result._card.records.detections
+    lane, detections = Lane.select(result._card), result._card.records.detections
     kept = detections.scores.astype(np.float64) >= threshold
     return [
         np.bincount(detections.images[kept & chosen], minlength=result.num_images)
-        for chosen in (matching.true_positives, matching.true_positives | matching.false_positives)
+        for chosen in (lane.true_positives, lane.true_positives | lane.false_positives)
     ]
 
 
@@ -130,6 +130,7 @@ def test_best_f1_on_voc2007(yolo):
     assert (point.f1, point.threshold) == pytest.approx((0.749, 0.468), abs=0.001)
 
 
+@pytest.mark.slow
 def test_confidence_covers_held_out_halves_of_voc2007(yolo):
     """About 50% without and 90% with; 40 splits leave a standard error of 8 and 5 points."""
     measured = coverage(yolo("e260"), splits=40)

@@ -88,6 +88,7 @@ def test_a_failed_first_batch_leaves_nothing_behind(front, ctx):
 
 
 @pytest.mark.parametrize("told", [lambda: None, drain], ids=["the metric is told", "someone else is told"])
+@pytest.mark.slow
 def test_a_failure_at_each_op(told, front, ctx):
     expected, errors = score(*metric_and_batch(front, ctx)), 0
     for number in itertools.count():
@@ -113,6 +114,7 @@ def test_a_batch_made_in_the_callers_bulk_counts_for_another_thread(front, ctx):
         assert pool.submit(metric.result).result().ap == score(*metric_and_batch(front, ctx))
 
 
+@pytest.mark.slow
 def test_a_pause_at_each_op_while_another_thread_scores(front, ctx):
     expected, others = score(*metric_and_batch(front, ctx)), []
 

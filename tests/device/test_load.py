@@ -14,14 +14,7 @@ from ..reference import assert_same_ap
 from ..scenes import assert_same_records, feed, on, random_scene
 
 KINDS = [MApMetric, COCOMApMetric]
-BOOKKEEPING = (
-    "evaluator.py",
-    "pipeline.py",
-    "pacing.py",
-    "staging.py",
-    "stage_matching.py",
-    "gpu_map/base.py",
-)
+BOOKKEEPING = ("evaluator.py", "pipeline.py", "pacing.py", "staging.py", "metric/base.py")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -120,6 +113,7 @@ def interrupted(action, after):
 
 
 @pytest.mark.parametrize("call", ["update", "get", "reset_local"])
+@pytest.mark.slow
 def test_ctrl_c_at_any_line_gives_the_right_figure_or_an_error(call, ctx):
     labels, preds = random_scene(5, images=4)
     shards = [[on(ctx, array[2:3]), on(ctx, array[3:])] for array in (labels, preds)]

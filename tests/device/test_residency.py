@@ -118,6 +118,7 @@ def test_ops_suit_a_gpu(front, ctx, monkeypatch):
 
 @mxnet_1
 @pytest.mark.parametrize("front", FRONTS)
+@pytest.mark.slow
 def test_the_profiler_finds_the_work_on_the_context_alone(front, ctx):
     # An op without a context would run on cpu(0), the only other that the profiler tells apart everywhere.
     here, elsewhere = (context_peak(evaluate(front, ctx), other)[0] for other in (ctx, mx.cpu(0)))
@@ -161,10 +162,11 @@ def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
 @pytest.mark.parametrize(
     "run", [Run("voc", "MApMetric", ragged=True), Run("coco", diagnostics=True)], ids=str
 )
+@pytest.mark.slow
 def test_a_gpus_pool_would_stay_within_the_budget(run):
     data = Data(run.workload, *workload(run.workload, images=400))
     held, in_use = pool_after_epochs(run, data, epochs=8, memory_mb=32)
-    assert 2 < in_use < held[-1] <= 32
+    assert len(held) == 8 and 2 < in_use < held[-1] <= 32
 
 
 @pytest.mark.parametrize(

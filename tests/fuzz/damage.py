@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import gpu_map
-from tests.files.samples import VOC_FILES, assert_identical, coco_sample, write_voc
+from tests.readers.samples import VOC_FILES, assert_identical, coco_sample, write_voc
 
 from .cases import pick
 

@@ -6,8 +6,8 @@ from ...protocol import Rules
 from .base import Similarity
 from .boxes import BoxIoU
 
-_SIMILARITIES: dict[str, type[Similarity]] = {"boxes": BoxIoU}
+SIMILARITIES: dict[str, type[Similarity]] = {"boxes": BoxIoU}
 
 
 def similarity_for(rules: Rules) -> Similarity:
-    return _SIMILARITIES[rules.similarity](rules)
+    return SIMILARITIES[rules.similarity](rules)

@@ -12,7 +12,7 @@ from .base import Candidates, Similarity
 
 
 class BoxIoU(Similarity):
-    """A shape is x1, y1, x2, y2, and optionally w * h as a file has it, which the corners may miss by a bit."""
+    """A shape is x1, y1, x2, y2, and perhaps a file's own w * h, which the corners may miss by a bit."""
 
     def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
         return grid.candidates(scene, least, across_classes)

@@ -1,0 +1,64 @@
+"""The ``gpu-map`` command. Only ``evaluate`` needs MXNet."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from typing import Any, Sequence
+
+from ..extras import require
+from ..storage.atomic import check_replaceable
+from .arguments import PROGRAM, make_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    args = make_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a class name's letters
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # MXNet's, which users cannot act on
+            warnings.showwarning = lambda message, *where, **more: _say("warning", message)
+            _check_outputs(args)
+            args.run(args)
+        return 0
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python must not flush to it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        _say("error", error if error.filename is None else f"{error.filename}: {error.strerror}")
+    except MemoryError:
+        _say("error", "out of memory")
+    except (ImportError, RuntimeError, ValueError) as error:  # MXNetError is a RuntimeError
+        _say("error", error)
+    return 1
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """Fail before the work, and never write over an input. A merge may replace one of its parts."""
+    inputs = [vars(args).get(name) for name in ("truth", "detections", "image_set", "result", "a", "b")]
+    for option, output, others in (
+        ("--save", args.save, inputs),
+        ("--html", args.html, [*inputs, *vars(args).get("parts", ()), args.save]),
+    ):
+        if output is None:
+            continue
+        if any(other and os.path.realpath(other) == os.path.realpath(output) for other in others):
+            raise ValueError(f"{output}: {option} would overwrite a file that this command uses")
+        check_replaceable(output)
+    if args.html:
+        require("plotly", "notebook", "--html")
+
+
+def _say(kind: str, message: Any) -> None:
+    """One line on stderr, with nothing in it that could steer the terminal."""
+    line = " ".join(str(message).split("\n"))
+    plain = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    print(f"{PROGRAM}: {kind}: {plain}", file=sys.stderr)

@@ -1,0 +1,110 @@
+"""What each subcommand does and prints."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import warnings
+from pathlib import Path
+from typing import Any, Sequence
+
+from ..evaluation import evaluate
+from ..result import Result, compare, load, merge
+from ..storage.schema import rules_as_json
+
+
+def run_evaluate(args: argparse.Namespace) -> None:
+    names = (
+        None if args.classes is None else [name.strip() for name in args.classes.split(",") if name.strip()]
+    )
+    options = {"image_set": args.image_set, "class_names": names, "diagnostics": args.diagnostics}
+    _deliver(evaluate(args.truth, args.detections, args.protocol, args.ctx, **options), args)
+
+
+def run_show(args: argparse.Namespace) -> None:
+    _deliver(load(args.result), args)
+
+
+def run_merge(args: argparse.Namespace) -> None:
+    parts = [load(path) for path in args.parts]
+    try:
+        merged = merge(parts)
+    except ValueError as error:
+        raise ValueError(f"{_odd_pair(args.parts, parts)}: {error}") from None
+    _deliver(merged, args)
+
+
+def _odd_pair(paths: Sequence[str], parts: Sequence[Result]) -> str:
+    """The names of two files that do not merge."""
+    first = max(range(len(parts)), key=lambda place: parts[place].num_images > 0)
+    for path, part in zip(paths, parts):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                merge([parts[first], part])
+        except ValueError:
+            return f"{paths[first]} and {path}"
+    return ", ".join(paths)
+
+
+def run_compare(args: argparse.Namespace) -> None:
+    a, b = load(args.a), load(args.b)
+    try:
+        comparison = compare(a, b, args.level, args.seed)
+    except ValueError as error:
+        raise ValueError(f"{args.a} and {args.b}: {error}") from None
+    figures = {name: getattr(comparison, name) for name in ("delta", "low", "high", "level", "verdict")}
+    columns = comparison.by_class.columns[1:]
+    classes = _by_label({key: dict(zip(columns, values)) for key, *values in comparison.by_class})
+    document = {
+        "a": a.mean_ap,
+        "b": b.mean_ap,
+        **figures,
+        "classes": classes,
+        "rules": rules_as_json(a.rules),
+    }
+    try:
+        print(_as_json(document) if args.json else comparison, flush=True)
+    finally:
+        if args.html:
+            a.to_html(args.html, {f"a: {Path(args.a).name}": a, f"b: {Path(args.b).name}": b})
+
+
+def _deliver(result: Result, args: argparse.Namespace) -> None:
+    """A file that cannot be written does not cost the figures, nor a closed pipe the files."""
+    try:
+        print(_as_json(_figures(result)) if args.json else result, flush=True)
+    finally:
+        if args.save:
+            result.save(args.save)
+        if args.html:
+            result.to_html(args.html)
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    return {
+        "mAP": result.mean_ap,
+        "ap": _by_label(result.ap),
+        "stats": result.stats,
+        "rules": rules_as_json(result.rules),
+        "num_images": result.num_images,
+        "num_repeated": result.num_repeated,
+    }
+
+
+def _by_label(by_class: dict[Any, Any]) -> dict[str, Any]:
+    """JSON's keys are strings, so the unnamed class 7 must not hide one named "7"."""
+    return {
+        f"id {key}" if not isinstance(key, str) and str(key) in by_class else str(key): value
+        for key, value in by_class.items()
+    }
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: strict(item) for key, item in value.items()}
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    return json.dumps(strict(document), indent=2, allow_nan=False)

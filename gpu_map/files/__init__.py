@@ -1,1 +1,0 @@
-"""Saved results, and the COCO and VOC file formats."""

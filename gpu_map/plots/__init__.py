@@ -1,0 +1,1 @@
+"""matplotlib figures of curves, arrays and tables."""

@@ -1,0 +1,220 @@
+"""Precision-recall curves, alone and in a grid, and the figures against the score threshold."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+import numpy as np
+
+from ..scoring.lane import Lane
+from ..scoring.precision import mean_of_defined
+from ..scoring.sweep import sweep
+from .envelope import envelope_steps
+from .lettering import add_legend, as_typed, printable
+from .selection import both_ends, by_falling_value
+from .style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    axes_for,
+    dress,
+    dress_curves,
+    figure_text,
+    new_figure,
+    say_empty,
+    shade,
+    shown_once,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMED = 20  # ten colours, solid and dashed
+_NAMED_IN_A_CROWD = 10
+_MOST_PANELS = 80
+_MOST_THRESHOLDS = 4000
+
+
+def plot_curves(lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
+    """Each class's precision envelope. In a crowd, only the best and the weakest are coloured and named."""
+    own_figure, ax = ax is None, axes_for(ax, 8, 5)
+    ranked = by_falling_value(lane.ap, places)
+    defined = [place for place in ranked if not np.isnan(lane.ap[place])]
+    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_IN_A_CROWD)
+    others = sorted(set(defined) - set(named))
+
+    handles: list = []
+    for turn, place in enumerate(named):
+        dashes = "-" if turn < len(PALETTE) else (0, (4, 1.5))
+        style: dict = {"color": PALETTE[turn % len(PALETTE)], "linestyle": dashes, "linewidth": 1.6}
+        label = f"{printable(lane.card.keys[place], 32)}  {figure_text(lane.ap[place])}"
+        handles += ax.plot(*_steps(lane, place), drawstyle="steps-pre", label=label, **style)
+    labels = [line.get_label() for line in handles]
+    if len(ranked) == 1:
+        shade(ax, *_steps(lane, ranked[0]))
+        _mark_recall_grid(ax, lane, ranked[0])
+    if others:
+        handles.insert(len(named) // 2, _draw_crowd(ax, lane, others))
+        labels.insert(len(named) // 2, f"{len(others):,} others")
+
+    dress_curves(ax, _subject(lane, ranked) if len(ranked) == 1 else _title(lane, ranked))
+    if not ranked:
+        say_empty(ax, "No classes to show")
+    elif len(handles) > (4 if own_figure else 6):
+        add_legend(ax, handles, labels, title="AP", loc="upper left", bbox_to_anchor=(1.01, 1.02))
+    elif handles:
+        add_legend(ax, handles, labels, title="AP", loc="lower left")
+    return ax
+
+
+def plot_grid(lane: Lane, places: Sequence[int] | None = None) -> Figure:
+    """A small curve for each class, best first. Of very many, the best and the weakest."""
+    ranked = by_falling_value(lane.ap, places)
+    title = _title(lane, ranked)
+    if len(ranked) > _MOST_PANELS:
+        defined = [place for place in ranked if not np.isnan(lane.ap[place])]
+        shown = both_ends(defined, _MOST_PANELS)
+        title += _what_is_shown(len(shown), len(defined))
+    else:
+        shown = ranked
+    columns = max(len(shown), 1) if len(shown) <= 4 else int(np.ceil(np.sqrt(1.25 * len(shown))))
+    rows = max(-(-len(shown) // columns), 1)
+    side = 3.6 if columns == 1 else 2.0 if columns <= 6 else 1.5
+
+    # Fixed margins, in inches: a layout engine takes seconds over eighty panels.
+    width, height = columns * side + 0.8, rows * side * 0.9 + 1.3
+    figure = shown_once(new_figure(width, height, layout="none"))
+    margins = {
+        "left": 0.75 / width,
+        "right": 1 - 0.2 / width,
+        "bottom": 0.65 / height,
+        "top": 1 - 0.9 / height,
+    }
+    cells = figure.add_gridspec(rows, columns, wspace=0.14, hspace=0.34, **margins)
+    for turn, place in enumerate(shown):
+        ax = figure.add_subplot(cells[turn])
+        _draw_panel(ax, lane, place, letters=int(side * 11))
+        ax.tick_params(labelleft=turn % columns == 0, labelbottom=turn + columns >= len(shown))
+    if not shown:
+        ax = figure.add_subplot(cells[0])
+        dress_curves(ax, "")
+        say_empty(ax, "No classes to show")
+        return figure
+    figure.suptitle(title, y=1 - 0.15 / height, fontsize=12, **as_typed(title))
+    figure.supxlabel("Recall", y=0.1 / height, fontsize=10)
+    figure.supylabel("Precision", x=0.12 / width, fontsize=10)
+    return figure
+
+
+def plot_thresholds(lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
+    """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
+    ax = axes_for(ax, 7, 4.5)
+    places = list(range(len(lane.card.keys)) if places is None else places)
+    dress(ax, _subject(lane, places), "Score threshold")
+    ax.set_ylim(0, 1.02)
+    swept = sweep(lane, places)
+    finite = np.flatnonzero(np.isfinite(swept.thresholds))
+    if not len(finite):
+        say_empty(ax, "No detections to show")
+        return ax
+
+    best = finite[swept.f1[finite].argmax()]
+    drawn = _spread(finite, swept.thresholds, best)
+    lines = []
+    for label, values, colour in (
+        ("Precision", swept.precision, BLUE),
+        ("Recall", swept.recall, ORANGE),
+        ("F1", swept.f1, GREEN),
+    ):
+        # Thresholds fall, and one between two scores keeps what the higher score does.
+        style: dict = {"drawstyle": "steps-post", "marker": "o" if len(drawn) == 1 else "", "linewidth": 1.8}
+        lines += ax.plot(swept.thresholds[drawn], values[drawn], label=label, color=colour, **style)
+    threshold, f1 = swept.thresholds[best], swept.f1[best]
+    ax.axvline(threshold, color=GREY, linestyle=":", linewidth=1)
+    label = f"Best F1 {f1:.3f} at {threshold:.3g}"
+    lines += ax.plot(threshold, f1, "o", color=GREEN, markeredgecolor="white", markersize=8, label=label)
+    ax.margins(x=0.01)
+    backing = {"frameon": True, "framealpha": 0.9, "edgecolor": "none"}
+    add_legend(ax, lines, [str(line.get_label()) for line in lines], loc="best", **backing)
+    return ax
+
+
+def _steps(lane: Lane, place: int) -> tuple[np.ndarray, np.ndarray]:
+    curve = lane.curve(place)
+    return envelope_steps(curve.recall, curve.precision)
+
+
+def _mark_recall_grid(ax: Axes, lane: Lane, place: int) -> None:
+    """Under the 11-point rule, dot the heights whose mean is the AP."""
+    grid = lane.card.rules.recall_grid
+    if grid is not None and len(grid) == 11 and lane.object_counts[place]:
+        recall, precision = _steps(lane, place)
+        heights = precision[np.minimum(np.searchsorted(recall, grid), len(recall) - 1)]
+        ax.scatter(grid, heights, s=22, color=BLUE, zorder=3, clip_on=False, in_layout=False)
+
+
+def _draw_crowd(ax: Axes, lane: Lane, places: Sequence[int]) -> object:
+    """Draw many curves faintly, as one artist, and return a legend handle for them."""
+    from matplotlib.collections import LineCollection
+    from matplotlib.lines import Line2D
+
+    steps = (_steps(lane, place) for place in places)
+    paths = [np.column_stack([np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]]) for x, y in steps]
+    alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
+    ax.add_collection(LineCollection(list(paths), colors=GREY, linewidths=0.7, alpha=alpha, zorder=1))
+    return Line2D([], [], color=GREY, linewidth=0.7)
+
+
+def _draw_panel(ax: Axes, lane: Lane, place: int, letters: int) -> None:
+    recall, precision = _steps(lane, place)
+    shade(ax, recall, precision)
+    ax.plot(recall, precision, drawstyle="steps-pre", color=BLUE, linewidth=1.3)
+    dress(ax, printable(lane.card.keys[place], letters))
+    ax.title.set_fontsize(9)
+    ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
+    ax.tick_params(length=2, labelsize=8)
+    ap = lane.ap[place]
+    # The corner that the curve is least likely to cross.
+    x, y, ha, va = (0.05, 0.05, "left", "bottom") if ap >= 0.35 else (0.97, 0.95, "right", "top")
+    ax.text(x, y, f"AP {figure_text(ap)}", ha=ha, va=va, fontsize=8.5, transform=ax.transAxes)
+
+
+def _what_is_shown(shown: int, defined: int) -> str:
+    if shown == defined:
+        return f"\nthe {shown} that have an AP"
+    return f"\nthe {shown // 2} best and the {shown - shown // 2} weakest"
+
+
+def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray:
+    """Enough points for the eye: evenly spaced by rank and by value, and the best."""
+    if len(points) <= _MOST_THRESHOLDS:
+        return points
+    rising = -thresholds[points]
+    by_rank = np.linspace(0, len(points) - 1, _MOST_THRESHOLDS // 2).astype(int)
+    by_value = np.searchsorted(rising, np.linspace(rising[0], rising[-1], _MOST_THRESHOLDS // 2))
+    return np.union1d(points[np.append(by_rank, by_value.clip(max=len(points) - 1))], [best])
+
+
+def _title(lane: Lane, places: Sequence[int]) -> str:
+    mean = figure_text(mean_of_defined(lane.ap[list(places)]))
+    subject = "AP" if len(places) == 1 else f"{len(places):,} classes, mean AP"
+    return f"{subject} {mean}{_setting(lane)}"
+
+
+def _subject(lane: Lane, places: Sequence[int]) -> str:
+    if len(places) == 1:
+        return printable(lane.card.keys[places[0]], 40) + _setting(lane)
+    return f"{len(places):,} classes pooled{_setting(lane)}"
+
+
+def _setting(lane: Lane) -> str:
+    """Which of a COCO result's lanes is shown."""
+    if not lane.card.rules.area_ranges:
+        return ""
+    size = f", {printable(lane.area, 20)}" if lane.area_index else ""
+    return f" (IoU {lane.iou:g}{size})"

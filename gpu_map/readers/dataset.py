@@ -1,0 +1,103 @@
+"""Ground truth and detections as the readers deliver them, and their way into padded batches."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
+
+
+class BoxTable(NamedTuple):
+    """The boxes of all images, in the order of their files."""
+
+    images: np.ndarray  # (n,) int64, positions in the image ids
+    values: np.ndarray  # (n, columns) float64
+
+    def of_images(self, kept: np.ndarray) -> BoxTable:
+        """The rows of the images in an (I,) mask, which are numbered anew."""
+        rows = kept[self.images]
+        return BoxTable((np.cumsum(kept) - 1)[self.images[rows]], self.values[rows])
+
+
+class Dataset(NamedTuple):
+    """The last columns of the rows matter to COCO's rules only."""
+
+    class_names: tuple[str, ...]
+    image_ids: np.ndarray  # (I,) int64 or str, distinct and ascending
+    objects: BoxTable  # id, x1, y1, x2, y2, difficult or crowd, stored area, w * h
+    detections: BoxTable  # id, score, x1, y1, x2, y2, w * h
+
+    def of_images(self, kept: np.ndarray) -> Dataset:
+        """The images in an (I,) mask."""
+        return Dataset(
+            self.class_names,
+            self.image_ids[kept],
+            self.objects.of_images(kept),
+            self.detections.of_images(kept),
+        )
+
+
+class Reader(NamedTuple):
+    """A format of ground truth and detections."""
+
+    description: str  # what it takes, as a part of a sentence
+    recognises: Callable[[Any], bool]  # whether an existing path, or parsed data, may be in this format
+    read: Callable[..., Dataset]  # from truth, detections, image_set and class_names
+    protocol: str  # the default
+    options: Mapping[str, Any]  # defaults for the options of any protocol that has them
+
+
+class Batches(Sequence):
+    """Runs of images as padded ``(labels, preds, image_ids)``, each made when it is asked for.
+
+    A batch holds at most ``max_bytes``, or one image, so a crowded image pads few others.
+    """
+
+    def __init__(self, dataset: Dataset, max_bytes: int) -> None:
+        self._image_ids = dataset.image_ids
+        self._tables = [
+            _ByImage(rows, len(dataset.image_ids)) for rows in (dataset.objects, dataset.detections)
+        ]
+        label_bytes, pred_bytes = (table.bytes_by_image for table in self._tables)
+        self._runs = _runs(label_bytes, pred_bytes, max_bytes)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # type: ignore[override]
+        start, stop = self._runs[index]
+        labels, preds = (table.padded(start, stop) for table in self._tables)
+        return labels, preds, self._image_ids[start:stop]
+
+
+class _ByImage:
+    def __init__(self, rows: BoxTable, num_images: int) -> None:
+        self._values = rows.values
+        self._order = np.argsort(rows.images, kind="stable")  # stable, since ties rank by row
+        self._counts = np.bincount(rows.images, minlength=num_images)  # (I,)
+        self._starts = np.append(0, np.cumsum(self._counts))  # (I + 1,)
+
+    @property
+    def bytes_by_image(self) -> list[int]:
+        return (np.maximum(self._counts, 1) * self._values.shape[1] * self._values.itemsize).tolist()
+
+    def padded(self, start: int, stop: int) -> np.ndarray:
+        counts = self._counts[start:stop]  # (B,)
+        filled = np.arange(max(counts.max(), 1)) < counts[:, None]  # (B, N)
+        batch = np.full((*filled.shape, self._values.shape[1]), -1.0)
+        batch[filled] = self._values[self._order[self._starts[start] : self._starts[stop]]]
+        return batch
+
+
+def _runs(label_bytes: list[int], pred_bytes: list[int], max_bytes: int) -> list[tuple[int, int]]:
+    """The longest runs of images that fit when padded to their widest."""
+    starts: list[int] = []
+    widest_labels = widest_preds = 0
+    for image, (labels, preds) in enumerate(zip(label_bytes, pred_bytes)):
+        widest_labels, widest_preds = max(widest_labels, labels), max(widest_preds, preds)
+        if not starts or (image + 1 - starts[-1]) * (widest_labels + widest_preds) > max_bytes:
+            starts.append(image)
+            widest_labels, widest_preds = labels, preds
+    return list(zip(starts, [*starts[1:], len(label_bytes)]))

@@ -1,1 +1,0 @@
-"""Figures made visible: plots, pages and logs."""

@@ -1,0 +1,118 @@
+"""One area range and IoU threshold of a scorecard, spelt out for each detection and object."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..records import TRUE_POSITIVE, UNMATCHED
+from .scorecard import Scorecard
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A precision-recall curve, with a point for each detection that counts, best score first.
+
+    Attributes
+    ----------
+    recall, precision, scores : (n,) float64, read-only
+        Recall is 0 throughout for a class without ground truth.
+    """
+
+    recall: np.ndarray
+    precision: np.ndarray
+    scores: np.ndarray
+
+    def __post_init__(self) -> None:
+        for array in (self.recall, self.precision, self.scores):
+            array.flags.writeable = False
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    """One area range with one IoU threshold, both given by position, and the outcomes under them."""
+
+    card: Scorecard
+    area_index: int
+    iou_index: int
+
+    @classmethod
+    def select(cls, card: Scorecard, iou: float | None = None, area: str = "all") -> Lane:
+        """The lane that a user names. None is 0.5, or the first threshold if 0.5 was not evaluated."""
+        thresholds, names = card.rules.iou_thresholds, card.rules.area_names
+        if area not in names:
+            raise ValueError(f"area {area!r} was not evaluated; choose from {', '.join(map(repr, names))}")
+        distance = np.abs(np.subtract(thresholds, 0.5 if iou is None else iou))
+        if distance.min() < 1e-7:
+            return cls(card, names.index(area), int(distance.argmin()))
+        if iou is None:
+            return cls(card, names.index(area), 0)
+        listed = ", ".join(f"{threshold:.7g}" for threshold in thresholds)
+        raise ValueError(f"iou {iou!r} was not evaluated; choose from {listed}")
+
+    @property
+    def iou(self) -> float:
+        return self.card.rules.iou_thresholds[self.iou_index]
+
+    @property
+    def area(self) -> str:
+        return self.card.rules.area_names[self.area_index]
+
+    @property
+    def ap(self) -> np.ndarray:
+        """(C,)"""
+        return self.card.ap_in(self.area_index)[:, self.iou_index]
+
+    @property
+    def object_counts(self) -> np.ndarray:
+        """(C,) objects that count toward recall."""
+        return self.card.object_counts[:, self.area_index]
+
+    @property
+    def counted_objects(self) -> np.ndarray:
+        """(G,) bool."""
+        return self.card.records.objects.counted[:, self.area_index]
+
+    @cached_property
+    def true_positives(self) -> np.ndarray:
+        """(D,) bool."""
+        return self._detections_with(self._outcomes == TRUE_POSITIVE)
+
+    @cached_property
+    def false_positives(self) -> np.ndarray:
+        """(D,) bool. A detection that is neither true nor false is ignored."""
+        matched = self._detections_with(self._outcomes != UNMATCHED)
+        return self.card.records.detections.in_range[:, self.area_index] & ~matched
+
+    @cached_property
+    def found_by(self) -> np.ndarray:
+        """(G,) the row of the true positive that took each object, or -1."""
+        records, hits = self.card.records, self._outcomes == TRUE_POSITIVE
+        found_by = np.full(len(records.objects.classes), -1)
+        found_by[records.matches.objects[hits]] = records.matches.detections[hits]
+        return found_by
+
+    def counted_rows(self, place: int) -> np.ndarray:
+        """The rows of one class's true and false positives, best first."""
+        rows = self.card.detection_rows(place)
+        return rows.start + np.flatnonzero(self.true_positives[rows] | self.false_positives[rows])
+
+    def curve(self, place: int) -> Curve:
+        rows = self.counted_rows(place)
+        hits = np.cumsum(self.true_positives[rows])
+        return Curve(
+            recall=hits / max(self.object_counts[place], 1),
+            precision=hits / np.arange(1, len(rows) + 1),
+            scores=self.card.records.detections.scores[rows].astype(np.float64),
+        )
+
+    @property
+    def _outcomes(self) -> np.ndarray:
+        return self.card.records.matches.outcomes[:, self.area_index, self.iou_index]  # (K,)
+
+    def _detections_with(self, chosen_matches: np.ndarray) -> np.ndarray:
+        flags = np.zeros(len(self.card.records.detections.scores), bool)
+        flags[self.card.records.matches.detections[chosen_matches]] = True
+        return flags

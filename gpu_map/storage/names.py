@@ -1,0 +1,61 @@
+"""A name of its own for each class, in file names and in trackers' tags."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from functools import lru_cache
+from typing import Mapping
+
+from ..scoring.scorecard import ClassKey
+
+_NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*~\x00-\x1f\x7f-\x9f\ud800-\udfff]')
+_NOT_IN_TAGS = re.compile(r"[^-/\w.]")  # what tensorboardX would replace
+_LONGEST_NAME = 200  # bytes; file systems allow 255
+_LONGEST_HINT = 40  # characters, of up to four bytes each
+
+
+@lru_cache(maxsize=4)
+def file_stems(keys: tuple[ClassKey, ...]) -> dict[ClassKey, str]:
+    """Each class's part of a file name, distinct even where the file system ignores case.
+
+    >>> file_stems(("st.bernard", "tv/monitor", 7))  # doctest: +ELLIPSIS
+    {'st.bernard': 'st.bernard', 'tv/monitor': 'tv_monitor~...', 7: '7'}
+    """
+    stems = {key: _NOT_IN_FILE_NAMES.sub("_", str(key)) for key in keys}
+    ordinary = {
+        key: unicodedata.normalize("NFC", stem.casefold())
+        for key, stem in stems.items()
+        if stem == str(key) and len(stem.encode()) <= _LONGEST_NAME
+    }
+    plain = _unrivalled(ordinary)
+    return {key: stem if key in plain else _marked(stem, "~", key) for key, stem in stems.items()}
+
+
+def tag_stems(keys: tuple[ClassKey, ...]) -> dict[ClassKey, str]:
+    """Each class's part of a TensorBoard tag: distinct, and left alone by tensorboardX.
+
+    >>> tag_stems(("traffic light", "tv/monitor"))
+    {'traffic light': 'traffic_light', 'tv/monitor': 'tv/monitor'}
+    """
+    stems = {key: _NOT_IN_TAGS.sub("_", str(key)) or "_" for key in keys}
+    plain = _unrivalled(stems)
+    return {key: stem if key in plain else _marked(stem, "-", key) for key, stem in stems.items()}
+
+
+def _unrivalled(spellings: Mapping[ClassKey, str]) -> set[ClassKey]:
+    """The classes that have their spelling to themselves.
+
+    An id gives way to a name: ids turn up during a run, and a name's output must not move when they do.
+    """
+    names = Counter(spelling for key, spelling in spellings.items() if isinstance(key, str))
+    return {key for key, spelling in spellings.items() if names[spelling] == int(isinstance(key, str))}
+
+
+def _marked(stem: str, separator: str, key: ClassKey) -> str:
+    """A readable hint, and a digest that depends on this class alone."""
+    identity = f"name {key}" if isinstance(key, str) else f"id {key}"
+    digest = hashlib.sha256(identity.encode("utf-8", "surrogatepass")).hexdigest()
+    return f"{stem[:_LONGEST_HINT]}{separator}{digest[:10]}"

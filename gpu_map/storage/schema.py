@@ -1,0 +1,137 @@
+"""The saved form of a result, written out field by field. Files and pickles both hold it.
+
+Nothing here follows from a class's fields, so the classes may change while the format stays. A change to
+what is written raises `VERSION` and adds a step to `migrations`. docs/files.md describes each version.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..protocol import PROTOCOLS, Rules, checked_class_names, whole_number
+from ..records import Detections, Matches, Objects, Records
+from ..scoring.scorecard import Scorecard
+from .image_ids import id_arrays, ids_from_arrays
+from .migrations import MIGRATIONS
+
+FORMAT, VERSION = "gpu_map result", 2
+
+_VOC_OPTIONS = ("iou_threshold", "convention", "pixel_offset", "use_difficult")
+_RULE_OPTIONS = {
+    "voc": _VOC_OPTIONS,
+    "voc07": _VOC_OPTIONS,
+    "coco": ("iou_thresholds", "max_dets", "area_ranges"),
+}
+_TABLES: dict[str, Any] = {"detections": Detections, "objects": Objects, "matches": Matches}
+_COLUMNS = (
+    *("detections.classes", "detections.scores", "detections.images", "detections.in_range"),
+    *("objects.classes", "objects.images", "objects.counted"),
+    *("matches.detections", "matches.objects", "matches.outcomes"),
+)
+_COLUMNS_WITH_A_CAP = ("detections.ranks",)
+_COLUMNS_WITH_DIAGNOSTICS = ("detections.boxes", "detections.nearest", "detections.overlaps", "objects.boxes")
+
+
+class Document(NamedTuple):
+    header: dict[str, Any]  # what JSON can hold
+    arrays: dict[str, np.ndarray]  # of numbers and flags
+
+
+def document_of(card: Scorecard) -> Document:
+    records = card.records
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "rules": rules_as_json(card.rules),
+        "class_names": None if card.class_names is None else list(card.class_names),
+        "has_ids": bool(records.has_ids),
+        "num_repeated": int(records.num_repeated),
+        "diagnostics": records.has_diagnostics,
+    }
+    arrays = id_arrays(records.image_ids)
+    for name in _columns(card.rules, records.has_diagnostics):
+        table, field = name.split(".")
+        arrays[name] = getattr(getattr(records, table), field)
+    return Document(header, arrays)
+
+
+def card_of(document: Document) -> Scorecard:
+    """From a document of any version so far. What is missing or odd is a ValueError."""
+    header, arrays = document
+    for version in range(version_of(header), VERSION):
+        header, arrays = MIGRATIONS[version](header, arrays)
+    try:
+        rules, class_names = _rules_from_json(header["rules"]), checked_class_names(header["class_names"])
+        has_ids, diagnostics = _flag(header, "has_ids"), _flag(header, "diagnostics")
+        num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
+    except KeyError as error:
+        raise ValueError(f"damaged header: it lacks {error}") from None
+    except (AttributeError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"damaged header: {error}") from None
+
+    image_ids, columns = ids_from_arrays(arrays)
+    odd = sorted(set(_columns(rules, diagnostics)).symmetric_difference(columns))
+    if odd:
+        raise ValueError(f"damaged: arrays are missing or unknown: {odd[:5]}")
+    tables = {
+        table: kind(
+            **{name.split(".")[1]: array for name, array in columns.items() if name.startswith(table)}
+        )
+        for table, kind in _TABLES.items()
+    }
+    return Scorecard(
+        rules, class_names, Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
+    )
+
+
+def version_of(header: Any) -> int:
+    """Raises unless the header is ours, and of a version that this release can read."""
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ValueError("not a saved result: it has no gpu_map header")
+    version = header.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError("damaged header: it has no valid version")
+    if version > VERSION:
+        raise ValueError(
+            f"saved in format {version} by a newer gpu_map; this one reads format {VERSION}, so upgrade it"
+        )
+    return version
+
+
+def rules_as_json(rules: Rules) -> dict[str, Any]:
+    """The protocol and its options. JSON has no infinity, so an open end of an area range is None."""
+    options = {name: getattr(rules, name) for name in _RULE_OPTIONS[rules.protocol]}
+    if "area_ranges" in options:
+        options["area_ranges"] = {
+            name: [None if math.isinf(end) else end for end in ends] for name, *ends in rules.area_ranges
+        }
+    return json.loads(json.dumps({"protocol": rules.protocol, **options}))
+
+
+def _rules_from_json(written: dict[str, Any]) -> Rules:
+    options = {name: written[name] for name in _RULE_OPTIONS[written["protocol"]]}
+    if "area_ranges" in options:
+        options["area_ranges"] = {
+            name: tuple(math.inf if end is None else end for end in ends)
+            for name, ends in options["area_ranges"].items()
+        }
+    rules = PROTOCOLS[written["protocol"]].make(**options)
+    # No default may stand in for a lost option, and the order of the ranges is that of the columns.
+    again = rules_as_json(rules)
+    if again != written or list(again.get("area_ranges", ())) != list(written.get("area_ranges", ())):
+        raise ValueError("its rules are not those of any protocol")
+    return rules
+
+
+def _columns(rules: Rules, diagnostics: bool) -> tuple[str, ...]:
+    return _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.cap is not None) + _COLUMNS_WITH_DIAGNOSTICS * diagnostics
+
+
+def _flag(header: dict[str, Any], key: str) -> bool:
+    if not isinstance(header[key], bool):
+        raise TypeError(f"{key} must be true or false")
+    return header[key]
