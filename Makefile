@@ -23,7 +23,7 @@ METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py test
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
 
-.PHONY: help demo quick test lint notebooks bench fuzz horovod matrix clean
+.PHONY: help demo quick test lint docs notebooks bench fuzz horovod matrix clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -35,12 +35,15 @@ quick: $(DEV)/ready ## Run the tests that take no more than a moment each
 	$(DEV)/bin/python -m pytest -q -n 2 -m "not slow" $(ARGS)
 
 test: $(DEV)/ready ## Run all the tests
-	$(DEV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(DEV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: $(DEV)/ready ## Check style and types
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
+
+docs: $(DEV)/ready ## Write docs/api.md from the docstrings
+	$(DEV)/bin/python -m examples.api_reference
 
 notebooks: $(NOTEBOOKS)/ready ## Execute the notebooks and store their outputs
 	$(NOTEBOOKS)/bin/python -m examples.run_notebooks $(ARGS)

@@ -16,7 +16,7 @@ FOR_MXNET = [
 ]
 PLOT = ["matplotlib>=3.6"]
 TENSORBOARD = ["tensorboardX>=2.6"]
-EXPLORE = [*PLOT, "plotly>=5", "pandas"]
+EXPLORE = [*PLOT, "plotly>=5", "pandas", "jinja2", "tabulate"]
 RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
 PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", *RUST_PEERS]
 TEST_TOOLS = [
@@ -58,7 +58,7 @@ setup(
         "plot": PLOT,
         "tensorboard": TENSORBOARD,
         "notebook": [*EXPLORE, "jupyterlab"],
-        "bench": PEERS,
+        "bench": [*PEERS, *PLOT],
         "test": [*EXPLORE, *TENSORBOARD, *PEERS, *TEST_TOOLS, *MPI],
         "dev": ["ruff", "mypy"],
     },

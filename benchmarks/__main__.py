@@ -25,6 +25,7 @@ SECTIONS = {
     "traffic": speed.traffic,
     "demo": features.demo,
     "diagnostics": features.diagnostics,
+    "history": features.history,
     "bootstrap": features.bootstrap,
     "tenfold": load.tenfold,
     "budget": load.budget,

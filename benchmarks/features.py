@@ -1,10 +1,14 @@
-"""The metric's share of a real validation loop, and the cost of diagnostics and of the bootstrap."""
+"""The metric's share of a real validation loop, and what the features cost."""
 
 from __future__ import annotations
 
 import importlib
+import io
+import os
+import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Iterator
 
 import gpu_map
@@ -14,7 +18,7 @@ from gpu_map.device.runtime import nd
 from .contenders import GLUONCV, OUR_COCO, OUR_VOC, feed, fresh
 from .data import Options
 from .findings import Section, at_most
-from .timing import time_in_turn
+from .timing import time_in_turn, time_once
 from .traffic import count_traffic
 
 BOOTSTRAP_DRAWS, BOOTSTRAP_SECONDS = 1000, 10
@@ -61,6 +65,33 @@ def diagnostics(options: Options) -> Section:
         size = counts.bytes_to_host / data.detections
         section.rows.append([name, without, with_, f"{with_.median / without.median:.2f}", f"{size:.1f}"])
     return section
+
+
+def history(options: Options) -> Section:
+    """Opening a long run and drawing it. The steps share one file of records, to spare the disk."""
+    steps, result = (
+        options.scaled(300),
+        OUR_COCO.prepare(options.workload("coco"), options.ctx)()()[0].result(),
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        adding = time_once(lambda: gpu_map.History(folder).add(result))
+        for step in range(1, steps):
+            for suffix in ("npz", "json"):
+                os.link(folder / f"step-000000.{suffix}", folder / f"step-{step:06}.{suffix}")
+
+        def look() -> None:
+            run = gpu_map.History(folder)
+            str(run), run.plot(range(5)).figure.savefig(io.BytesIO())
+
+        looking = time_in_turn({"look": lambda: look}, min(options.runs, 3))["look"]
+        size = (folder / "step-000000.npz").stat().st_size / 2**20
+    return Section(
+        f"A history of {steps} steps of coco",
+        ["One step on disk", "Adding one", "Opening, printing and plotting all"],
+        [[f"{size:.1f} MB", adding, looking]],
+        [at_most(f"opening and plotting {steps} steps", 2, looking.median, " s")],
+    )
 
 
 def bootstrap(options: Options) -> Section:

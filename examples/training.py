@@ -22,14 +22,15 @@ LEARNING_RATE = 0.006
 OUTPUT = Path(__file__).resolve().parents[1] / "output"
 
 
-def train(net: SSD, ctx: Any, epochs: int = EPOCHS) -> Iterator[tuple[int, float]]:
-    """Train on the shapes. After each epoch, yield its number (from 1) and its mean loss."""
+def train(net: SSD, ctx: Any, epochs: int = EPOCHS, done: int = 0) -> Iterator[tuple[int, float]]:
+    """Train, going on after ``done`` epochs. Yield each epoch's number (from 1) and mean loss."""
     data, random = training_set(), np.random.default_rng(0)
     steps = len(data) // BATCH_SIZE
-    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs * steps))
-    for epoch in range(1, epochs + 1):
+    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs * steps, done * steps))
+    orders = [random.permutation(len(data)).reshape(steps, -1) for _ in range(epochs)]
+    for epoch in range(done + 1, epochs + 1):
         total = 0.0
-        for ids in progress(list(random.permutation(len(data)).reshape(steps, -1)), f"epoch {epoch}"):
+        for ids in progress(list(orders[epoch - 1]), f"epoch {epoch}"):
             images, labels = mx.nd.array(data.images[ids], ctx), mx.nd.array(data.labels[ids], ctx)
             with mx.autograd.record():
                 loss = _loss(labels, *net(images))
@@ -39,9 +40,9 @@ def train(net: SSD, ctx: Any, epochs: int = EPOCHS) -> Iterator[tuple[int, float
         yield epoch, total / steps
 
 
-def optimizer_for(steps: int) -> Any:
+def optimizer_for(steps: int, done: int = 0) -> Any:
     schedule = mx.lr_scheduler.CosineScheduler(steps, LEARNING_RATE, warmup_steps=20)
-    return mx.optimizer.Adam(LEARNING_RATE, lr_scheduler=schedule)
+    return mx.optimizer.Adam(LEARNING_RATE, lr_scheduler=schedule, begin_num_update=done)
 
 
 def validate(net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarray | None = None) -> None:
@@ -56,10 +57,10 @@ def trained_network(ctx: Any, epoch: int = EPOCHS) -> SSD:
     if not 1 <= epoch <= EPOCHS:
         raise ValueError(f"epoch must be from 1 to {EPOCHS}, got {epoch}")
     net = new_network(ctx)
-    if not _checkpoint(epoch, EPOCHS).exists():
+    if not checkpoint(epoch, EPOCHS).exists():
         for finished, _ in train(net, ctx):
             save_checkpoint(net, finished)
-    net.load_parameters(str(_checkpoint(epoch, EPOCHS)), ctx)
+    net.load_parameters(str(checkpoint(epoch, EPOCHS)), ctx)
     return net
 
 
@@ -71,11 +72,15 @@ def demo_result(epoch: int = EPOCHS) -> gpu_map.Result:
 
 
 def save_checkpoint(net: SSD, epoch: int, epochs: int = EPOCHS) -> None:
-    path = _checkpoint(epoch, epochs)
+    path = checkpoint(epoch, epochs)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial")  # so that Ctrl-C leaves no broken checkpoint
     net.save_parameters(str(partial))
     partial.replace(path)
+
+
+def history_folder(epochs: int = EPOCHS) -> Path:
+    return OUTPUT / ("history" if epochs == EPOCHS else f"history-of-{epochs}-epochs")
 
 
 def positive_integer(text: str) -> int:
@@ -85,7 +90,7 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def _checkpoint(epoch: int, epochs: int) -> Path:
+def checkpoint(epoch: int, epochs: int) -> Path:
     return OUTPUT / "checkpoints" / f"ssd-epoch-{epoch}-of-{epochs}.params"
 
 

@@ -6,14 +6,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .evaluation import evaluate
+from .history import History
 from .released import install_former_modules
-from .result import Result, compare, load, merge
+from .result import Result, compare, load, merge, tabulate
 
 if TYPE_CHECKING:
     from .metric import COCOMApMetric, MApMetric, VOC07MApMetric
 
 __version__ = "0.1.0"
-__all__ = ["COCOMApMetric", "MApMetric", "Result", "VOC07MApMetric", "compare", "evaluate", "load", "merge"]
+__all__ = [
+    "COCOMApMetric",
+    "History",
+    "MApMetric",
+    "Result",
+    "VOC07MApMetric",
+    "compare",
+    "evaluate",
+    "load",
+    "merge",
+    "tabulate",
+]
 
 # These import MXNet, which a saved result must open without.
 _LAZY = {"COCOMApMetric": "metric", "MApMetric": "metric", "VOC07MApMetric": "metric"}

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .progress import progress
-from .protocol import PROTOCOLS, Rules, checked_class_names
+from .datasets import score, working_context
+from .protocol import checked_class_names, checked_memory_mb, rules_from_options
 from .readers import reader_for
-from .readers.dataset import Batches, Dataset, Reader
+from .readers.dataset import Dataset
 from .readers.ids import ImageSet
 from .result import Result
-
-_BATCH_BYTES = 8 * 2**20
 
 
 def evaluate(
@@ -67,66 +64,24 @@ def evaluate(
         For a bad file, with its name, the place and the cause.
     """
     reader = reader_for(truth, detections)
-    rules = _rules(
-        protocol,
-        reader,
-        iou_threshold=iou_threshold,
-        convention=convention,
-        pixel_offset=pixel_offset,
-        use_difficult=use_difficult,
-        iou_thresholds=iou_thresholds,
-        max_dets=max_dets,
-        area_ranges=area_ranges,
-    )
+    options = {
+        "iou_threshold": iou_threshold,
+        "convention": convention,
+        "pixel_offset": pixel_offset,
+        "use_difficult": use_difficult,
+        "iou_thresholds": iou_thresholds,
+        "max_dets": max_dets,
+        "area_ranges": area_ranges,
+    }
+    rules = rules_from_options(reader.protocol if protocol is None else protocol, options, reader.options)
     names = checked_class_names(class_names)
 
-    # Imported here, so that importing gpu_map does not import MXNet.
-    from .device.evaluator import Evaluator
-    from .device.inputs import row_batch
-
-    ctx = _working_context(ctx)
-    Evaluator(rules, names, ctx, diagnostics, memory_mb)  # a bad option fails before the files are read
+    ctx = working_context(ctx)
+    memory_mb = checked_memory_mb(memory_mb)
     dataset = reader.read(truth, detections, image_set, names)
     if image_set is None:
         _warn_of_bare_images(dataset)
-
-    evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb)
-    batches = Batches(dataset, max_bytes=int(min(_BATCH_BYTES, memory_mb * 2**20 / 8)))
-    for labels, preds, image_ids in progress(batches, "Matching"):
-        batch = row_batch(labels, preds, rules, ctx, carried_areas=bool(rules.area_ranges))
-        evaluator.add([batch], image_ids)
-    return Result(evaluator.scorecard())
-
-
-def _rules(name: Any, reader: Reader, **options: Any) -> Rules:
-    name = reader.protocol if name is None else name
-    if not isinstance(name, str) or name not in PROTOCOLS:
-        raise ValueError(f"protocol must be {', '.join(map(repr, PROTOCOLS))} or None, got {name!r}")
-    protocol, given = PROTOCOLS[name], {key: value for key, value in options.items() if value is not None}
-    foreign = [key for key in given if key not in protocol.options]
-    if foreign:
-        hint = "".join(f" (it has {key}s)" for key in foreign if f"{key}s" in protocol.options)
-        raise ValueError(f"protocol {name!r} does not take {', '.join(foreign)}{hint}")
-    defaults = {key: value for key, value in reader.options.items() if key in protocol.options}
-    return protocol.make(**{**defaults, **given})
-
-
-def _working_context(ctx: Any) -> Any:
-    """The Context that ``ctx`` names, once it is known to exist."""
-    from .device.runtime import Context, mx
-
-    if ctx is None:
-        return mx.context.current_context()
-    if isinstance(ctx, str):
-        named = re.fullmatch(r"(cpu|gpu)(?::(\d{1,4})|\((\d{1,4})\))?", ctx.strip().lower())
-        if not named:
-            raise ValueError(f"ctx must be like 'cpu' or 'gpu:0', got {ctx!r}")
-        ctx = Context(named[1], int(named[2] or named[3] or 0))
-    if not isinstance(ctx, Context):
-        raise TypeError(f"ctx must be an MXNet Context or a string such as 'gpu:0', got {ctx!r}")
-    if ctx.device_type == "gpu" and ctx.device_id >= mx.context.num_gpus():
-        raise ValueError(f"ctx is {ctx}, but this MXNet sees {mx.context.num_gpus()} GPUs")
-    return ctx
+    return Result(score(dataset, rules, ctx, diagnostics, memory_mb))
 
 
 def _warn_of_bare_images(dataset: Dataset) -> None:

@@ -245,6 +245,24 @@ PROTOCOLS = {
 }
 
 
+def rules_from_options(name: Any, options: Mapping[str, Any], defaults: Mapping[str, Any]) -> Rules:
+    """A protocol's rules. An option of None is not given, and a default may be for another protocol."""
+    if not isinstance(name, str) or name not in PROTOCOLS:
+        raise ValueError(f"protocol must be {', '.join(map(repr, PROTOCOLS))} or None, got {name!r}")
+    protocol, given = PROTOCOLS[name], {key: value for key, value in options.items() if value is not None}
+    foreign = [key for key in given if key not in protocol.options]
+    if foreign:
+        hint = "".join(f" (it has {key}s)" for key in foreign if f"{key}s" in protocol.options)
+        raise ValueError(f"protocol {name!r} does not take {', '.join(foreign)}{hint}")
+    return protocol.make(**{**{key: defaults[key] for key in protocol.options if key in defaults}, **given})
+
+
+def checked_memory_mb(memory_mb: Any) -> float:
+    if not 0 < real_number(memory_mb, "memory_mb") < float("inf"):
+        raise ValueError(f"memory_mb must be positive and finite, got {memory_mb}")
+    return float(memory_mb)
+
+
 def checked_class_names(names: Any) -> tuple[str, ...] | None:
     """Return the names as a tuple, or raise if they cannot label classes."""
     if names is None:

@@ -30,6 +30,7 @@ class Detections(NamedTuple):
     boxes: np.ndarray | None = None  # (D, 4) float64 corners; NaN where the input was not finite
     nearest: np.ndarray | None = None  # (D, 2) int32, the object it overlaps most, or -1
     overlaps: np.ndarray | None = None  # (D, 2) float64, its IoU with that object, or 0
+    areas: np.ndarray | None = None  # (D,) float64 w * h; not in format 1
 
 
 class Objects(NamedTuple):
@@ -38,7 +39,9 @@ class Objects(NamedTuple):
     classes: np.ndarray  # (G,) uint16
     images: np.ndarray  # (G,) int32
     counted: np.ndarray  # (G, A) bool: whether it counts toward recall
-    boxes: np.ndarray | None = None  # (G, 4) float64 corners; with diagnostics only
+    boxes: np.ndarray | None = None  # (G, 4) float64 corners; with diagnostics only, as are the next two
+    flagged: np.ndarray | None = None  # (G,) bool: difficult, or a crowd; not in format 1
+    areas: np.ndarray | None = None  # (G, 2) float64: the area that decides its range, and w * h; likewise
 
 
 class Matches(NamedTuple):
@@ -100,8 +103,10 @@ class Records:
         objects = Objects(classes, images, flags)
         if diagnostics:
             boxes, nearest, overlaps = np.empty((0, 4)), np.empty((0, 2), np.int32), np.empty((0, 2))
-            detections = detections._replace(boxes=boxes, nearest=nearest, overlaps=overlaps)
-            objects = objects._replace(boxes=boxes)
+            detections = detections._replace(
+                boxes=boxes, nearest=nearest, overlaps=overlaps, areas=np.empty(0)
+            )
+            objects = objects._replace(boxes=boxes, flagged=np.empty(0, bool), areas=np.empty((0, 2)))
         matches = Matches(rows, rows, np.empty((0, ranges, thresholds), np.uint8))
         return cls(rows, detections, objects, matches, has_ids=False)
 

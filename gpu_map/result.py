@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +12,19 @@ import numpy as np
 
 from .analysis import comparison, images, intervals, thresholds
 from .analysis.bootstrap import DRAWS
+from .analysis.calibration import Calibration, calibration
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
-from .analysis.overview import class_table
+from .analysis.groups import Groups, by
+from .analysis.images import gallery, image_mask
+from .analysis.overview import class_table, scalars
+from .analysis.papers import side_by_side
+from .datasets import rescore
 from .pages import explorer, report
 from .plots import bars, curves, picture
-from .protocol import Rules
-from .scoring.lane import Curve, Lane
+from .protocol import Rules, real_number, whole_number
+from .scoring import slicing
+from .scoring.lane import Curve, Lane, Scope
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard
 from .scoring.summary import coco_arrays, statistics
@@ -67,9 +74,78 @@ class Result(ShownAsTable):
         return self._card.records.num_images
 
     @property
+    def image_ids(self) -> list[Any]:
+        """Ascending. Where none were given, the images' numbers by arrival."""
+        return self._card.records.image_ids.tolist()
+
+    @property
     def num_repeated(self) -> int:
         """How many images were left out because their id had been seen already."""
         return self._card.records.num_repeated
+
+    def scalars(self) -> dict[str, float]:
+        """For any tracker: ``"mAP"``, the summary, and ``"AP/<class>"``, without those that are undefined."""
+        return scalars(self._card)
+
+    def select(
+        self,
+        images: Iterable[int | str] | None = None,
+        classes: Classes = None,
+        min_score: float | None = None,
+        max_dets: int | None = None,
+    ) -> Result:
+        """The result that a fresh evaluation of just this part would give. It needs no MXNet.
+
+        Parameters
+        ----------
+        images
+            Image ids.
+        min_score
+            Keeps ``score >= min_score``.
+        max_dets
+            Keeps that many of the best detections in each image and class.
+        """
+        if min_score is not None and not math.isfinite(real_number(min_score, "min_score")):
+            raise ValueError(f"min_score must be finite, got {min_score}")
+        mask = None if images is None else image_mask(self._card.records, images)
+        floor = None if min_score is None else float(min_score)
+        cap = None if max_dets is None else whole_number(max_dets, "max_dets", least=1)
+        return Result(slicing.select(self._card, mask, self._chosen(classes), floor, cap))
+
+    def by(self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS) -> Groups:
+        """The mAP and its interval for each label that a dict, function or Series gives the image ids."""
+        return by(self._card, groups, level, seed, draws)
+
+    def rescore(
+        self,
+        protocol: str | None = None,
+        ctx: Any = None,
+        *,
+        merge_classes: bool | Mapping[str, Classes] | None = None,
+        iou_threshold: float | None = None,
+        convention: str | None = None,
+        pixel_offset: int | None = None,
+        use_difficult: bool | None = None,
+        iou_thresholds: Iterable[float] | float | None = None,
+        max_dets: Iterable[int] | int | None = None,
+        area_ranges: Mapping[str, tuple[float, float]] | None = None,
+        memory_mb: float = 256,
+    ) -> Result:
+        """Match the kept boxes again under other rules. Needs ``diagnostics=True``, and MXNet.
+
+        The keywords are those of `evaluate`, and what is not given stays as it was. ``merge_classes`` is True
+        to take all classes as one, or such as ``{"vehicle": ["car", "bus"]}``.
+        """
+        options = {
+            "iou_threshold": iou_threshold,
+            "convention": convention,
+            "pixel_offset": pixel_offset,
+            "use_difficult": use_difficult,
+            "iou_thresholds": iou_thresholds,
+            "max_dets": max_dets,
+            "area_ranges": area_ranges,
+        }
+        return Result(rescore(self._card, protocol, merge_classes, ctx, memory_mb, options))
 
     def curve(self, name: ClassKey, iou: float | None = None, area: str = "all") -> Curve:
         """One class's ``recall``, ``precision`` and ``scores``, best score first."""
@@ -87,24 +163,44 @@ class Result(ShownAsTable):
         return coco_arrays(self._card)
 
     def plot(
-        self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
+        self,
+        classes: Classes = None,
+        ax: Any = None,
+        *,
+        iou: float | None = None,
+        area: str = "all",
+        label: str | None = None,
     ) -> Any:
-        """Draw precision against recall, and return the matplotlib Axes."""
-        return curves.plot_curves(self._lane(iou, area), self._chosen(classes), ax)
+        """Draw precision against recall, and return the Axes. ``label`` names the result in the legend."""
+        return curves.plot_curves(self._lane(iou, area), self._chosen(classes), ax, label)
 
     def plot_grid(self, classes: Classes = None, *, iou: float | None = None, area: str = "all") -> Any:
         """Draw a small curve for each class, and return the Figure."""
         return curves.plot_grid(self._lane(iou, area), self._chosen(classes))
 
-    def plot_ap(self, classes: Classes = None, ax: Any = None) -> Any:
-        """Draw each class's AP as sorted bars, and return the Axes."""
-        return bars.plot_ap(self._card, self._chosen(classes), ax)
+    def plot_ap(
+        self,
+        classes: Classes = None,
+        ax: Any = None,
+        *,
+        iou: float | None = None,
+        area: str = "all",
+        label: str | None = None,
+    ) -> Any:
+        """Draw each class's AP as sorted bars, and return the Axes. By default, over all IoU thresholds."""
+        return bars.plot_ap(self._card, Scope.select(self._card, iou, area), self._chosen(classes), ax, label)
 
     def plot_thresholds(
-        self, classes: Classes = None, ax: Any = None, *, iou: float | None = None, area: str = "all"
+        self,
+        classes: Classes = None,
+        ax: Any = None,
+        *,
+        iou: float | None = None,
+        area: str = "all",
+        label: str | None = None,
     ) -> Any:
         """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
-        return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax)
+        return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax, label)
 
     def explore(self, *others: Result | Mapping[str, Result]) -> Any:
         """Interactive curves for Jupyter. Other results, or a dict of them by label, are laid over."""
@@ -138,9 +234,38 @@ class Result(ShownAsTable):
         lane, places = self._lane(iou, area), self._card.places_of(classes)
         return thresholds.operating_point(lane, places, precision, recall, confidence, seed)
 
-    def interval(self, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS) -> intervals.Interval:
-        """Bootstrap intervals over images, for `mean_ap` and for each class's `ap`."""
-        return intervals.interval(self._card, level, seed, draws)
+    def operating_points(
+        self,
+        classes: Classes = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        *,
+        confidence: float | None = None,
+        seed: int = 0,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> thresholds.OperatingPoints:
+        """`operating_point` for each class on its own. One that misses the target says so in its row."""
+        lane, places = self._lane(iou, area), self._card.places_of(classes)
+        return thresholds.operating_points(lane, places, precision, recall, confidence, seed)
+
+    def calibration(
+        self, classes: Classes = None, bins: int = 10, *, iou: float | None = None, area: str = "all"
+    ) -> Calibration:
+        """Precision against score in bins of equal width, and the expected calibration error."""
+        return calibration(self._lane(iou, area), self._card.places_of(classes), bins)
+
+    def interval(
+        self,
+        level: float = 0.95,
+        seed: int = 0,
+        *,
+        draws: int = DRAWS,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> intervals.Interval:
+        """Bootstrap intervals over images, for `mean_ap` and each `ap`, or those at one IoU or size."""
+        return intervals.interval(self._card, level, seed, draws, Scope.select(self._card, iou, area))
 
     def errors(self, *, iou: float | None = None, area: str = "all") -> Errors:
         """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``."""
@@ -151,16 +276,54 @@ class Result(ShownAsTable):
         return confusion(self._lane(iou, area), threshold)
 
     def worst_images(
-        self, threshold: float, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
+        self,
+        threshold: float,
+        *,
+        classes: Classes = None,
+        limit: int | None = 20,
+        iou: float | None = None,
+        area: str = "all",
     ) -> Table:
         """The images with the most false positives and misses. ``limit=None`` lists all that have any."""
-        return images.worst_images(self._lane(iou, area), threshold, limit)
+        return images.worst_images(self._lane(iou, area), threshold, limit, self._chosen(classes))
 
     def false_positives(
         self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
     ) -> Table:
         """One class's most confident false positives; with diagnostics, their kinds and boxes too."""
         return images.false_positives(self._lane(iou, area), self._card.place_of(name), limit)
+
+    def misses(
+        self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
+    ) -> Table:
+        """One class's objects that were never found, at any score; with diagnostics, the largest first."""
+        return images.misses(self._lane(iou, area), self._card.place_of(name), limit)
+
+    def gallery(
+        self,
+        name: ClassKey,
+        images: Any,
+        *,
+        kind: str = "false_positives",
+        limit: int = 12,
+        size: Any = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Any:
+        """Draw a class's most confident false positives as crops, and return the Figure.
+
+        It needs ``diagnostics=True``.
+
+        Parameters
+        ----------
+        images
+            A folder of pictures that are named by id, or a function from an id to a picture.
+        kind
+            ``"false_positives"`` or ``"misses"``.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        """
+        return gallery(self._lane(iou, area), self._card.place_of(name), images, kind, limit, size)
 
     def draw(
         self,
@@ -171,12 +334,14 @@ class Result(ShownAsTable):
         ax: Any = None,
         iou: float | None = None,
         area: str = "all",
+        size: tuple[float, float] | None = None,
     ) -> Any:
         """Draw an image's hits, false positives and misses, on ``image`` if given, and return the Axes.
 
-        ``threshold`` defaults to that of the best F1. Needs ``diagnostics=True``.
+        ``threshold`` defaults to that of the best F1. ``size`` is the (width, height) that the boxes refer
+        to, if not the picture's. Needs ``diagnostics=True``.
         """
-        return picture.draw(images.image_view(self._lane(iou, area), image_id, threshold), image, ax)
+        return picture.draw(images.image_view(self._lane(iou, area), image_id, threshold), image, ax, size)
 
     def __reduce__(self) -> tuple[Any, tuple]:
         return _unpickled, tuple(schema.document_of(self._card))
@@ -201,21 +366,40 @@ def merge(results: Iterable[Result]) -> Result:
     An image id that appears twice counts once. Results without ids follow each other in the order
     given. Parts with different rules or class names are refused.
     """
-    cards = [_card_of(result, "merge") for result in results]
+    cards = [card_of(result, "merge") for result in results]
     if not cards:
         raise ValueError("merge needs at least one result")
     return Result(merge_scorecards(cards))
 
 
 def compare(
-    a: Result, b: Result, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS
+    a: Result,
+    b: Result,
+    level: float = 0.95,
+    seed: int = 0,
+    *,
+    draws: int = DRAWS,
+    iou: float | None = None,
+    area: str = "all",
 ) -> comparison.Comparison:
     """The mean AP of ``b`` minus that of ``a``, with a paired bootstrap interval and a verdict.
 
-    Both must have the same rules, class names, images and ground truth. Without ids, images are
-    paired in their order of arrival.
+    Both must have the same rules, images and ground truth. Classes are paired by name, in any order. Without
+    ids, images are paired in their order of arrival.
     """
-    return comparison.compare(_card_of(a, "compare"), _card_of(b, "compare"), level, seed, draws)
+    first, second = card_of(a, "compare"), card_of(b, "compare")
+    return comparison.compare(first, second, level, seed, draws, Scope.select(first, iou, area))
+
+
+def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> Any:
+    """A pandas DataFrame with a row for each result, ready for ``to_markdown()`` or ``to_latex()``.
+
+    Its columns are the summary, then each class's AP: by default for VOC, and not for COCO. If the results'
+    rules differ, a last column gives them.
+    """
+    if not isinstance(results, Mapping):
+        raise TypeError(f"tabulate takes a dict of results by label, got {type(results).__name__}")
+    return side_by_side({label: card_of(result, "tabulate") for label, result in results.items()}, by_class)
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -240,11 +424,11 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
         text = f"result {number}" if label is None else str(label)
         while text in cards:
             text += f" ({number})"
-        cards[text] = _card_of(result, caller)
+        cards[text] = card_of(result, caller)
     return cards
 
 
-def _card_of(result: Result, caller: str) -> Scorecard:
+def card_of(result: Result, caller: str) -> Scorecard:
     if not isinstance(result, Result):
         raise TypeError(
             f"{caller} takes Result objects, such as metric.result(); got {type(result).__name__}"

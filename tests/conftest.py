@@ -36,3 +36,16 @@ def voc2007(shared_data):
             return dict(arrays)
 
     return checkpoint
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With several workers, each file stays on one. Those that share the demo's long run start first."""
+    if items and items[0].config.pluginmanager.hasplugin("xdist"):
+        groups = {
+            item: "demo" if "after_demo" in vars(getattr(item, "module", None) or pytest) else item.path.name
+            for item in items
+        }
+        for item, group in groups.items():
+            item.add_marker(pytest.mark.xdist_group(group))
+        items.sort(key=lambda item: groups[item] != "demo")

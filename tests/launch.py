@@ -58,11 +58,17 @@ def python_on_workers(launcher):
 
 
 def after_demo(tmp_path_factory):
-    """A copy of examples/ and notebooks/ in which the demo has run, once for the whole test session."""
+    """A copy of examples/ and notebooks/ in which the demo was killed and resumed, once for all tests."""
     pytest.importorskip("matplotlib")
     folder = tmp_path_factory.getbasetemp() / "demo"
     if not (folder / "demo.log").exists():
         for name in ("examples", "notebooks"):
             shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
-        (folder / "demo.log").write_text(run(sys.executable, "-m", "examples.train_gluon", cwd=folder))
+        command, environment = [sys.executable, "-m", "examples.train_gluon"], {**os.environ, **VARIABLES}
+        with subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+        ) as first:
+            log = [first.stdout.readline() for _ in range(4)]  # the heading, and three epochs
+            first.kill()
+        (folder / "demo.log").write_text("".join(log) + run(*command, cwd=folder))
     return folder

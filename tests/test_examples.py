@@ -33,6 +33,16 @@ def test_demo_learns_and_writes_its_curves(demo):
     assert gpu_map.load(demo / "output" / "result.npz").mean_ap == pytest.approx(by_epoch[-1], abs=5e-4)
 
 
+def test_the_demo_went_on_after_its_kill_with_the_steps_right(demo):
+    log, history = (demo / "demo.log").read_text(), gpu_map.History(demo / "output" / "history")
+    printed = {
+        int(epoch): float(value)
+        for epoch, value in re.findall(r"^epoch +(\d+).* mAP (\S+)", log, re.MULTILINE)
+    }
+    assert "Going on after epoch 3" in log and history.steps == list(range(1, training.EPOCHS + 1))
+    assert {step: history[step].mean_ap for step in history} == pytest.approx(printed, abs=5e-4)
+
+
 def test_a_real_detector_scores_as_in_the_reference(demo, monkeypatch):
     monkeypatch.setattr(training, "OUTPUT", demo / "output")
     data, metric = shapes.validation_set(100), gpu_map.MApMetric()

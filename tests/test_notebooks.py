@@ -9,7 +9,7 @@ from .launch import ROOT, VARIABLES, after_demo
 nbformat = pytest.importorskip("nbformat")
 run_notebooks = pytest.importorskip("examples.run_notebooks")
 
-NAMES = ["1-evaluate-in-training", "2-curves-and-thresholds", "3-errors-and-comparison"]
+NAMES = ["1-evaluate-in-training", "2-curves-and-thresholds", "3-errors-and-comparison", "4-follow-a-run"]
 
 pytestmark = pytest.mark.slow
 
@@ -57,11 +57,13 @@ def test_one_cell_switches_to_the_readers_data(name, voc2007, tmp_path):
         metric = gpu_map.VOC07MApMetric(class_names=data["class_names"].tolist(), diagnostics=True)
         metric.update(data["labels"][:600], data["preds"][:600], data["image_ids"][:600])
         metric.result().save(tmp_path / f"{checkpoint}.npz")
+        gpu_map.History(tmp_path / "run").add(metric.result(), int(checkpoint[1:]))
 
     notebook = stored(name)
     (cell,) = tagged(notebook, "your-data")
     cell.source = cell.source.replace("MY_RESULT = None", "MY_RESULT = 'e260.npz'")
     cell.source = cell.source.replace("MY_RESULTS = None", "MY_RESULTS = 'e150.npz', 'e260.npz'")
+    cell.source = cell.source.replace("MY_HISTORY = None", "MY_HISTORY = 'run'")
     run_notebooks.execute(notebook, tmp_path)
     run_notebooks.keep_static_outputs(notebook)
     assert "pottedplant" in str(outputs(notebook))

@@ -5,6 +5,8 @@ A draw picks I images with replacement; an image's weight is how often it was pi
 
 from __future__ import annotations
 
+import time
+import warnings
 from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from ..progress import progress
 from ..protocol import whole_number
 from ..records import TRUE_POSITIVE, UNMATCHED
+from ..scoring.lane import HEADLINE, Scope
 from ..scoring.precision import average_precision, mean_of_defined
 from ..scoring.scorecard import Scorecard
 
@@ -19,12 +22,13 @@ DRAWS = 1000
 # These bound the working arrays, whatever the size of the result.
 _DRAWS_IN_BATCH = 100
 _CELLS = 1 << 20
+_COST_WORTH_TIMING, _SECONDS_WORTH_A_WARNING = 10**9, 30
 
 
 def weight_batches(num_images: int, draws: int, seed: int) -> Iterator[np.ndarray]:
     """The draws' weights, (B, I) at a time, under a progress bar. The size of a batch changes no draw."""
     generator = np.random.default_rng(whole_number(seed, "seed", least=0))
-    size = min(max(_CELLS // max(num_images, 1), 1), _DRAWS_IN_BATCH)
+    size = _batch_size(num_images)
     for start in progress(range(0, draws, size), "Resampling images"):
         weights = np.empty((min(size, draws - start), num_images), np.int64)
         for draw in weights:
@@ -47,19 +51,54 @@ def weight_so_far(weights: np.ndarray, images: np.ndarray, lengths: np.ndarray) 
     return totals.take(lengths, axis=1)
 
 
-def resampled_ap(cards: Sequence[Scorecard], draws: int, seed: int) -> list[np.ndarray]:
-    """Each card's headline AP in the same draws, (draws, C). All cards hold the same images."""
-    draws = whole_number(draws, "draws", least=1)
-    classes = [_weighable_classes(card) for card in cards]
-    ap = [np.empty((draws, len(card.keys))) for card in cards]
+def resampled_ap(
+    cards: Sequence[Scorecard],
+    draws: int,
+    seed: int,
+    scope: Scope = HEADLINE,
+    places: Sequence[int] | None = None,
+) -> list[np.ndarray]:
+    """Each card's AP in the same draws, (draws, C) or for some places. All cards hold the same images."""
+    draws, num_images = whole_number(draws, "draws", least=1), cards[0].records.num_images
+    classes = [_weighable_classes(card, scope, places) for card in cards]
+    _warn_if_long([one for some in classes for one in some], num_images, draws)
+    ap = [np.empty((draws, len(some))) for some in classes]
     done = 0
-    for weights in weight_batches(cards[0].records.num_images, draws, seed):
+    for weights in weight_batches(num_images, draws, seed):
         for card_ap, card_classes in zip(ap, classes):
             for place, one in enumerate(card_classes):
-                pieces = in_pieces(weights, one.width)
-                card_ap[done : done + len(weights), place] = np.concatenate(list(map(one.ap, pieces)))
+                card_ap[done : done + len(weights), place] = one.ap(weights)
         done += len(weights)
     return ap
+
+
+def _warn_if_long(classes: list[_WeighableClass], num_images: int, draws: int) -> None:
+    """Time one batch of draws on a sample of the classes, which takes about a second at most."""
+    costs = np.array([one.cost for one in classes])
+    if costs.sum() * draws < _COST_WORTH_TIMING:
+        return
+    weights, began, done = (
+        np.ones((min(_batch_size(num_images), draws), num_images), np.int64),
+        time.perf_counter(),
+        0,
+    )
+    for at in np.random.default_rng(0).permutation(len(classes)):
+        classes[at].ap(weights)
+        done += costs[at]
+        if time.perf_counter() - began > 1:
+            break
+    seconds = (time.perf_counter() - began) * costs.sum() / done * draws / len(weights)
+    if seconds > _SECONDS_WORTH_A_WARNING:
+        length = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+        warnings.warn(
+            f"{draws:,} draws will take about {length}. The time is in proportion to draws, so "
+            f"draws={max(draws // 10, 1)} takes a tenth, and gives rougher ends.",
+            stacklevel=5,
+        )
+
+
+def _batch_size(num_images: int) -> int:
+    return min(max(_CELLS // max(num_images, 1), 1), _DRAWS_IN_BATCH)
 
 
 def mean_by_draw(ap: np.ndarray) -> np.ndarray:
@@ -87,19 +126,20 @@ class _ThresholdHits(NamedTuple):
 class _WeighableClass:
     """One class's rows reduced to their images, which is all that a draw's AP depends on."""
 
-    def __init__(self, card: Scorecard, place: int, object_images: np.ndarray) -> None:
+    def __init__(self, card: Scorecard, place: int, object_images: np.ndarray, scope: Scope) -> None:
         detections, matches = card.records.detections, card.records.matches
         rows, matched = card.detection_rows(place), card.match_rows(place)
         at = matches.detections[matched] - rows.start  # (K,)
-        images, in_range = detections.images[rows], detections.in_range[rows, 0]  # (D,)
+        images, in_range = detections.images[rows], detections.in_range[rows, scope.area_index]  # (D,)
         self.rules = card.rules
         self.object_images = object_images
         self.match_images = images[at]  # (K,)
         self.in_range_images = images[in_range]
         self.in_range_so_far = np.cumsum(in_range)[at]  # (K,)
         self.width = max(len(images), len(at), len(object_images))
+        self.cost = self.width + 1000  # roughly, in rows
         self.by_threshold = []
-        for outcomes in matches.outcomes[matched, 0].T:
+        for outcomes in matches.outcomes[matched, scope.area_index, scope.thresholds].T:
             hits, ignored = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
             self.by_threshold.append(
                 _ThresholdHits(hits, self.match_images[ignored], np.cumsum(ignored)[hits])
@@ -107,6 +147,9 @@ class _WeighableClass:
 
     def ap(self, weights: np.ndarray) -> np.ndarray:
         """(B,) AP under the weights (B, I), averaged over the IoU thresholds."""
+        return np.concatenate([self._ap(piece) for piece in in_pieces(weights, self.width)])
+
+    def _ap(self, weights: np.ndarray) -> np.ndarray:
         objects = weights[:, self.object_images].sum(axis=1)  # (B,)
         # Detections after the last match do not touch the AP.
         leading = self.in_range_images[: self.in_range_so_far.max(initial=0)]
@@ -126,9 +169,10 @@ class _WeighableClass:
         return weights[:, self.in_range_images].sum(axis=1) - ignored
 
 
-def _weighable_classes(card: Scorecard) -> list[_WeighableClass]:
+def _weighable_classes(card: Scorecard, scope: Scope, places: Sequence[int] | None) -> list[_WeighableClass]:
     objects = card.records.objects
-    counted = np.flatnonzero(objects.counted[:, 0])
+    counted = np.flatnonzero(objects.counted[:, scope.area_index])
     by_class = objects.images[counted[np.argsort(card.object_places[counted], kind="stable")]]
-    object_images = np.split(by_class, np.cumsum(card.object_counts[:, 0]))
-    return [_WeighableClass(card, place, object_images[place]) for place in range(len(card.keys))]
+    object_images = np.split(by_class, np.cumsum(card.object_counts[:, scope.area_index]))
+    places = range(len(card.keys)) if places is None else places
+    return [_WeighableClass(card, place, object_images[place], scope) for place in places]

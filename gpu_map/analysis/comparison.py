@@ -10,8 +10,11 @@ import numpy as np
 
 from ..plots.bars import plot_comparison
 from ..records import Records
+from ..scoring.lane import HEADLINE, Scope
 from ..scoring.merging import names_difference, rules_difference
+from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.slicing import with_names_in_order
 from ..table import ShownAsTable, Table, figure
 from .bootstrap import DRAWS, central_range, mean_by_draw, resampled_ap
 from .intervals import FEWEST_IMAGES, method_note
@@ -48,8 +51,10 @@ class Comparison(ShownAsTable):
         return self.by_class
 
 
-def compare(a: Scorecard, b: Scorecard, level: float = 0.95, seed: int = 0, draws: int = DRAWS) -> Comparison:
-    level = checked_fraction(level, "level", allow_one=False)
+def paired(a: Scorecard, b: Scorecard) -> Scorecard:
+    """``b`` with its classes in the order of ``a``'s. Raises if the two cannot be compared image by image."""
+    if a.class_names and a.class_names != b.class_names and set(a.class_names) == set(b.class_names or ()):
+        b = with_names_in_order(b, a.class_names)
     difference = (
         rules_difference(a.rules, b.rules)
         or names_difference(a, b)
@@ -58,23 +63,36 @@ def compare(a: Scorecard, b: Scorecard, level: float = 0.95, seed: int = 0, draw
     )
     if difference:
         raise ValueError(f"cannot compare results that differ in {difference}")
-    drawn_a, drawn_b = resampled_ap([a, b], draws, seed)
-    delta = b.mean_ap - a.mean_ap
+    return b
+
+
+def compare(
+    a: Scorecard,
+    b: Scorecard,
+    level: float = 0.95,
+    seed: int = 0,
+    draws: int = DRAWS,
+    scope: Scope = HEADLINE,
+) -> Comparison:
+    level, b = checked_fraction(level, "level", allow_one=False), paired(a, b)
+    drawn_a, drawn_b = resampled_ap([a, b], draws, seed, scope)
+    mean_a, mean_b = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
+    delta = mean_b - mean_a
     low, high = central_range(mean_by_draw(drawn_b) - mean_by_draw(drawn_a), level)
     verdict = _verdict(delta, low, high, level, a.records.num_images)
 
     # Without names, each result may hold classes that only it detected.
     ids = np.union1d(a.class_ids, b.class_ids)
-    names = a.class_names or ()
-    keys = (*names, *ids[len(names) :].tolist())
-    ap_a, ap_b = _by_id(a.ap, a, ids).tolist(), _by_id(b.ap, b, ids).tolist()
+    keys = a.keys_of(ids)
+    ap_a, ap_b = _by_id(scope.ap(a), a, ids).tolist(), _by_id(scope.ap(b), b, ids).tolist()
     changes = _by_id(drawn_b, b, ids) - _by_id(drawn_a, a, ids)  # (draws, classes)
     rows = [
         (key, before, after, after - before, *central_range(column, level))
         for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
     ]
-    notes = [f"mAP {figure(a.mean_ap)} for a and {figure(b.mean_ap)} for b; {method_note(a, draws)}", verdict]
-    table = Table(["class", "a", "b", "delta", "low", "high"], rows, str(a.rules), notes)
+    notes = [f"mAP {figure(mean_a)} for a and {figure(mean_b)} for b; {method_note(a, draws)}", verdict]
+    title = scope.heading(a) if a.heading == b.heading else f"a: {scope.heading(a)}. b: {scope.heading(b)}"
+    table = Table(["class", "a", "b", "delta", "low", "high"], rows, title, notes)
     return Comparison(delta, low, high, level, verdict, table)
 
 
@@ -100,13 +118,26 @@ def _by_id(values: np.ndarray, card: Scorecard, ids: np.ndarray) -> np.ndarray:
 
 
 def _images_difference(a: Records, b: Records) -> str | None:
-    if a.num_images != b.num_images:
-        return f"their images: a has {a.num_images:,} and b has {b.num_images:,}"
-    if a.num_images and a.has_ids != b.has_ids:
-        return f"their images: only {'a' if a.has_ids else 'b'} has image ids"
-    theirs = set(b.image_ids.tolist())
-    lacking = [image_id for image_id in a.image_ids.tolist() if image_id not in theirs]
-    return f"their images: b lacks {len(lacking):,} of a's ids, such as {lacking[0]!r}" if lacking else None
+    if a.num_images and b.num_images and a.has_ids != b.has_ids:
+        return (
+            f"their images: only {'a' if a.has_ids else 'b'} has image ids. "
+            "Evaluate the other again, and pass image_ids to its update"
+        )
+    shared = set(a.image_ids.tolist()).intersection(b.image_ids.tolist())
+    if len(shared) == a.num_images == b.num_images:
+        return None
+    counts = f"their images: a has {a.num_images:,} and b has {b.num_images:,}"
+    if not a.has_ids:
+        return f"{counts}. Pass image_ids to update, so that the images they share can be told"
+    if not shared:
+        examples = " and ".join(repr(records.image_ids.item(0)) for records in (a, b) if records.num_images)
+        return (
+            f"{counts}, and they share no id (their first are {examples}). Give the same images the same ids"
+        )
+    return (
+        f"{counts}, of which they share {len(shared):,}. To compare on those: "
+        "shared = set(a.image_ids) & set(b.image_ids); compare(a.select(shared), b.select(shared))"
+    )
 
 
 def _truth_difference(a: Records, b: Records) -> str | None:

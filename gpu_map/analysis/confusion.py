@@ -12,7 +12,7 @@ import numpy as np
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
 from ..scoring.lane import Lane
-from ..scoring.scorecard import ClassKey, UnknownClassError
+from ..scoring.scorecard import ClassKey, no_such_class
 from ..table import ShownAsTable, Table
 from .questions import (
     best_claims,
@@ -56,6 +56,7 @@ class Confusion(ShownAsTable):
     classes: tuple[ClassKey, ...]
     threshold: float
     title: str
+    _class_ids: tuple[int, ...] | None = None  # None from format 1, where a named class's id is its row
 
     def __post_init__(self) -> None:
         dense: Any = self.cells
@@ -66,7 +67,7 @@ class Confusion(ShownAsTable):
 
     def __reduce__(self) -> tuple[type, tuple]:
         # Through the constructor, so that copies are read-only too.
-        return Confusion, (self.cells, self.classes, self.threshold, self.title)
+        return Confusion, (self.cells, self.classes, self.threshold, self.title, self._class_ids)
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -136,17 +137,17 @@ class Confusion(ShownAsTable):
         return part
 
     def _rows_of(self, classes: Any) -> list[int]:
-        """The rows of classes given by name or id. A named class's id is its row."""
+        """The rows of classes given by name or id."""
         keys = self.classes
         known: dict[Any, int] = {key: row for row, key in enumerate(keys)}
-        known.update((row, row) for row, key in enumerate(keys) if isinstance(key, str))
+        ids = self._class_ids or [row if isinstance(key, str) else key for row, key in enumerate(keys)]
+        known.update(zip(ids, range(len(keys))))
         wanted = (
             list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
         )
         for key in wanted:
             if isinstance(key, bool) or not isinstance(key, (str, Integral)) or key not in known:
-                listed = ", ".join(map(repr, keys[:20])) + (", ..." if len(keys) > 20 else "")
-                raise UnknownClassError(f"no class {key!r}; classes: {listed or 'none'}")
+                raise no_such_class(key, keys)
         return list(dict.fromkeys(known[key] for key in wanted))
 
     def _most_confused(self) -> list[int]:
@@ -183,4 +184,6 @@ def confusion(lane: Lane, threshold: float) -> Confusion:
     )
     cells, times = np.unique(flat, return_counts=True)
     title = f"Confusion at score >= {threshold:g}, {setting(lane)}"
-    return Confusion(Cells(cells // size, cells % size, times), card.keys, threshold, title)
+    return Confusion(
+        Cells(cells // size, cells % size, times), card.keys, threshold, title, tuple(card.class_ids.tolist())
+    )

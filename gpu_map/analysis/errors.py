@@ -46,9 +46,9 @@ class Errors(ShownAsTable):
         """By kind, how many errors there are."""
         return dict(zip(KINDS, self._counts))
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
         """Draw the AP lost to each kind, and return the Axes."""
-        return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax)
+        return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax, label)
 
     def _table(self) -> Table:
         rows = zip(KINDS, self._ap_lost, self._counts)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..scoring.lane import HEADLINE, Scope
+from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..table import ShownAsTable, Table, figure
 from .bootstrap import DRAWS, central_range, mean_by_draw, resampled_ap
@@ -36,20 +38,23 @@ class Interval(ShownAsTable):
         return self.by_class
 
 
-def interval(card: Scorecard, level: float = 0.95, seed: int = 0, draws: int = DRAWS) -> Interval:
+def interval(
+    card: Scorecard, level: float = 0.95, seed: int = 0, draws: int = DRAWS, scope: Scope = HEADLINE
+) -> Interval:
     level = checked_fraction(level, "level", allow_one=False)
-    (drawn,) = resampled_ap([card], draws, seed)  # (draws, C)
+    (drawn,) = resampled_ap([card], draws, seed, scope)  # (draws, C)
+    aps = scope.ap(card)
+    mean_ap = mean_of_defined(aps)
     low, high = central_range(mean_by_draw(drawn), level)
     rows = [
-        (key, ap, *central_range(column, level))
-        for key, ap, column in zip(card.keys, card.ap.tolist(), drawn.T)
+        (key, ap, *central_range(column, level)) for key, ap, column in zip(card.keys, aps.tolist(), drawn.T)
     ]
     notes = [
-        f"mAP {figure(card.mean_ap)}, {level * 100:g}% interval {figure(low)} to {figure(high)}",
+        f"mAP {figure(mean_ap)}, {level * 100:g}% interval {figure(low)} to {figure(high)}",
         method_note(card, draws),
     ]
-    table = Table(["class", "AP", "low", "high"], rows, str(card.rules), notes)
-    return Interval(card.mean_ap, low, high, level, table)
+    table = Table(["class", "AP", "low", "high"], rows, scope.heading(card), notes)
+    return Interval(mean_ap, low, high, level, table)
 
 
 def method_note(card: Scorecard, draws: int) -> str:

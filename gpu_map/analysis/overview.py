@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any, Iterable
+
 import numpy as np
 
 from ..scoring.lane import Lane
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.summary import statistics
+from ..scoring.summary import by_class, statistics
 from ..scoring.sweep import sweep
 from ..storage.names import tag_stems
 from ..table import Table, figure
@@ -15,16 +17,22 @@ from .questions import setting
 
 
 def class_table(card: Scorecard) -> Table:
-    """Each class's AP, counts and best F1, between the rules and the summary."""
+    """Each class's AP, counts, best F1 and share of the summary."""
     lane = Lane.select(card)
-    rows = zip(
-        card.keys,
-        card.ap.tolist(),
-        lane.object_counts.tolist(),
-        np.diff(card.class_starts).tolist(),
-        (_best_f1(lane, place) for place in range(len(card.keys))),
-    )
-    return Table(["class", "AP", "objects", "detections", "best F1"], rows, str(card.rules), _summary(lane))
+    columns: dict[str, Iterable[Any]] = {
+        "class": card.keys,
+        "AP": card.ap.tolist(),
+        "objects": lane.object_counts.tolist(),
+        "detections": np.diff(card.class_starts).tolist(),
+        "best F1": (_best_f1(lane, place) for place in range(len(card.keys))),
+    }
+    for line in card.rules.summary:
+        if line.kind == "AP" or (line.area, line.cap) == ("all", card.rules.cap):
+            values = by_class(card, line)
+            columns.setdefault(
+                line.key, values.mean(axis=1).tolist() if values.size else [np.nan] * len(values)
+            )
+    return Table(list(columns), zip(*columns.values()), card.heading, _summary(lane))
 
 
 def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:

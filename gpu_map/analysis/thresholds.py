@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple, Sequence
 
 import numpy as np
 
 from ..scoring.lane import Lane
+from ..scoring.scorecard import ClassKey
 from ..scoring.sweep import Sweep, sweep
+from ..table import ShownAsTable, Table
 from .bootstrap import DRAWS, in_pieces, weight_batches, weight_so_far
-from .questions import checked_fraction
+from .questions import checked_fraction, setting
 
 
 class OperatingPoint(NamedTuple):
@@ -21,6 +24,31 @@ class OperatingPoint(NamedTuple):
     precision: float
     recall: float
     f1: float
+
+
+@dataclass(frozen=True, repr=False)
+class OperatingPoints(ShownAsTable):
+    """A threshold for each class.
+
+    Attributes
+    ----------
+    by_class : Table
+        Columns class, threshold, precision, recall, F1 and note, which says why a class has no threshold.
+    """
+
+    by_class: Table
+
+    @property
+    def thresholds(self) -> dict[ClassKey, float]:
+        """To deploy as ``score >= thresholds[name]``. A class without one has infinity."""
+        return {row.class_: math.inf if row.note else row.threshold for row in self.by_class}
+
+    def _table(self) -> Table:
+        return self.by_class
+
+
+class _Unreachable(Exception):
+    """No threshold gives what was asked for."""
 
 
 def point_of(swept: Sweep, at: int | np.integer) -> OperatingPoint:
@@ -43,29 +71,79 @@ def operating_point(
     seed: int = 0,
 ) -> OperatingPoint:
     """The best F1, the most recall at a precision, or the best precision at a recall."""
+    _check_targets(precision, recall, confidence)
+    try:
+        return _chosen_point(lane, sweep(lane, places), precision, recall, confidence, seed)
+    except _Unreachable as error:
+        keys = [lane.card.keys[place] for place in places]
+        if len(keys) == 1:
+            raise ValueError(f"for class {keys[0]!r}, {error}") from None
+        named = f" ({', '.join(map(repr, keys))})" * (0 < len(keys) <= 5)
+        raise ValueError(f"for {len(keys):,} classes pooled{named}, {error}") from None
+
+
+def operating_points(
+    lane: Lane,
+    places: Sequence[int],
+    precision: float | None,
+    recall: float | None,
+    confidence: float | None,
+    seed: int,
+) -> OperatingPoints:
+    _check_targets(precision, recall, confidence)
+    rows = []
+    for place in places:
+        try:
+            point, note = _chosen_point(lane, sweep(lane, [place]), precision, recall, confidence, seed), ""
+        except _Unreachable as error:
+            point, note = OperatingPoint(*[math.nan] * 4), str(error)
+        rows.append((lane.card.keys[place], *point, note))
+    targets = {"precision": precision, "recall": recall, "confidence": confidence}
+    aim = (
+        " with ".join(f"{name} {value}" for name, value in targets.items() if value is not None)
+        or "the best F1"
+    )
+    without = sum(bool(row[-1]) for row in rows)
+    notes = [f"{without:,} of {len(rows):,} classes have no threshold"] * bool(without)
+    columns = ["class", "threshold", "precision", "recall", "F1", "note"]
+    return OperatingPoints(
+        Table(columns, rows, f"Each class's threshold for {aim}, at {setting(lane)}", notes)
+    )
+
+
+def _check_targets(precision: float | None, recall: float | None, confidence: float | None) -> None:
     if precision is not None and recall is not None:
         raise ValueError(f"give one target, precision or recall; got both ({precision!r} and {recall!r})")
     if confidence is not None:
-        confidence = checked_fraction(confidence, "confidence", allow_one=False)
+        checked_fraction(confidence, "confidence", allow_one=False)
         if precision is None:
             raise ValueError("confidence bounds the precision, so it needs a target such as precision=0.9")
-    pooled = sweep(lane, places)
+    for name, target in (("precision", precision), ("recall", recall)):
+        if target is not None:
+            checked_fraction(target, name, allow_one=True)
+
+
+def _chosen_point(
+    lane: Lane,
+    pooled: Sweep,
+    precision: float | None,
+    recall: float | None,
+    confidence: float | None,
+    seed: int,
+) -> OperatingPoint:
     if not pooled.objects:
-        raise ValueError("no threshold can be chosen: these classes have no ground truth that counts")
+        raise _Unreachable("no threshold can be chosen: there is no ground truth that counts")
     if not len(pooled.thresholds):
-        raise ValueError("no threshold can be chosen: these classes have no scored detections that count")
+        raise _Unreachable("no threshold can be chosen: there are no scored detections that count")
     if precision is not None:
-        target = checked_fraction(precision, "precision", allow_one=True)
-        return _for_precision(lane, pooled, target, confidence, seed)
-    if recall is not None:
-        return _for_recall(pooled, checked_fraction(recall, "recall", allow_one=True))
-    return point_of(pooled, pooled.f1.argmax())
+        return _for_precision(lane, pooled, float(precision), confidence and float(confidence), seed)
+    return point_of(pooled, pooled.f1.argmax()) if recall is None else _for_recall(pooled, float(recall))
 
 
 def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
     enough = np.flatnonzero(pooled.recall >= target)
     if not len(enough):
-        raise ValueError(_unreachable(f"recall {target}", pooled.recall, pooled.thresholds))
+        raise _Unreachable(_unreachable(f"recall {target}", pooled.recall, pooled.thresholds))
     precision = pooled.precision[enough]
     return point_of(pooled, enough[precision == precision.max()][-1])
 
@@ -81,7 +159,7 @@ def _for_precision(
         return point_of(pooled, enough[-1])
     wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
     attainable = _assured_precision(lane, pooled, steps, confidence, seed)
-    raise ValueError(_unreachable(wanted, attainable, pooled.thresholds[steps]))
+    raise _Unreachable(_unreachable(wanted, attainable, pooled.thresholds[steps]))
 
 
 def _assured_precision(

@@ -37,8 +37,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--diagnostics", action="store_true", help="keep what error analysis needs, for --save and --html")
     add("--ctx", help="where matching runs, such as gpu:0; default: cpu")
 
-    showing = command("show", commands.run_show, "print a saved result")
-    showing.add_argument("result", metavar="FILE")
+    showing = command("show", commands.run_show, "print a saved result, or a run's history")
+    showing.add_argument("result", metavar="FILE|FOLDER")
 
     comparing = command("compare", commands.run_compare, "test whether saved result B is better than A")
     comparing.add_argument("a", metavar="A")

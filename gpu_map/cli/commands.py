@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from ..evaluation import evaluate
+from ..history import History
 from ..result import Result, compare, load, merge
+from ..scoring.cut import Cut
 from ..storage.schema import rules_as_json
 
 
@@ -23,7 +25,26 @@ def run_evaluate(args: argparse.Namespace) -> None:
 
 
 def run_show(args: argparse.Namespace) -> None:
-    _deliver(load(args.result), args)
+    if not Path(args.result).is_dir():
+        _deliver(load(args.result), args)
+        return
+    history = History(args.result)
+    if not history.steps:
+        raise ValueError(f"{args.result}: is a folder without steps, such as step-000001.npz")
+    if args.html:
+        raise ValueError(
+            f"{args.result}: --html takes one saved result, such as a step's .npz in this folder"
+        )
+    steps = {
+        str(step): {
+            "mAP": one.stats["mAP"],
+            "ap": _by_label(one.ap),
+            "stats": one.stats,
+            "num_images": one.num_images,
+        }
+        for step, one in history._figures().items()
+    }
+    print(_as_json(steps) if args.json else history, flush=True)
 
 
 def run_merge(args: argparse.Namespace) -> None:
@@ -90,6 +111,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "rules": rules_as_json(result.rules),
         "num_images": result.num_images,
         "num_repeated": result.num_repeated,
+        **({"cut": result._card.cut._asdict()} if result._card.cut != Cut() else {}),
     }
 
 

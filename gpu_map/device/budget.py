@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol import Rules, real_number
+from ..protocol import Rules, checked_memory_mb
 from .sizes import size_class_within
 
 DEFAULT_MEMORY_MB = 256
@@ -34,9 +34,9 @@ class Budget:
 
     @classmethod
     def of(cls, memory_mb: Any, rules: Rules) -> Budget:
-        if not 0 < real_number(memory_mb, "memory_mb") < float("inf"):
-            raise ValueError(f"memory_mb must be positive and finite, got {memory_mb}")
-        return cls(int(float(memory_mb) * 2**20), len(rules.area_names) * len(rules.iou_thresholds))
+        return cls(
+            int(checked_memory_mb(memory_mb) * 2**20), len(rules.area_names) * len(rules.iou_thresholds)
+        )
 
     @property
     def stage_bytes(self) -> int:

@@ -20,6 +20,7 @@ from .scene import ChunkSide, RankedDetections, Rows, Scene
 from .similarity import similarity_for
 from .steps import Steps, step, together
 from .tensor import Tensor
+from .tensor import concatenate as concatenate_tensors
 from .transfer import fetch
 from .zones import AreaZones
 
@@ -83,15 +84,22 @@ class _Columns(NamedTuple):
 
     groups: Tensor  # `image_and_class`
     zones: Tensor | None
-    boxes: Tensor | None
-    scores: Tensor | None = None
+    others: tuple[tuple[str, Tensor], ...]  # by their fields in the records
 
-    def fetch(self, count: int) -> tuple[Any, ...]:
-        """Classes, images, zones, boxes and scores."""
-        groups = fetch(self.groups, count)
-        zones, boxes, scores = (None if column is None else fetch(column, count) for column in self[1:])
-        corners = None if boxes is None else boxes.astype(np.float64)
-        return groups.astype(np.uint16), groups >> 16, zones, corners, scores
+    def fetch(self, count: int, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Classes, images, the ranges that hold each, and the other columns."""
+        groups, others = (
+            fetch(self.groups, count),
+            {name: fetch(column, count) for name, column in self.others},
+        )
+        ranges = AreaZones(rules).ranges
+        in_range = (
+            np.ones((count, 1), bool) if self.zones is None else rows_at(ranges, fetch(self.zones, count))
+        )
+        if "boxes" in others:
+            boxes = others["boxes"] = others["boxes"].astype(np.float64)
+            boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
+        return groups.astype(np.uint16), groups >> 16, in_range, others
 
 
 @step
@@ -103,29 +111,43 @@ def _prepare(
     objects = found = truth = None
     if labels is not None:
         objects = ground_truth(labels, rules)
-        boxes = similarity.boxes(objects.shapes) if settings.diagnostics else None
-        truth = _Columns(image_and_class(objects), objects.zones.astype(zones.dtype), boxes)
+        details = _object_details(labels, rules) if settings.diagnostics else ()
+        truth = _Columns(image_and_class(objects), objects.zones.astype(zones.dtype), details)
     if ranked is not None:
-        boxes = similarity.boxes(ranked.shapes) if settings.diagnostics else None
+        boxes = similarity.boxes(ranked.shapes)
         if not all_finite:
             ranked = ranked._replace(shapes=similarity.blanked(ranked.shapes, finite_rows(ranked.shapes)))
-        sizes = zones.of(similarity.areas(ranked.shapes)).astype(zones.dtype) if rules.area_ranges else None
-        found = _Columns(image_and_class(ranked), sizes, boxes, ranked.scores)
+        areas = similarity.areas(ranked.shapes)
+        sizes = zones.of(areas).astype(zones.dtype) if rules.area_ranges else None
+        details = (("boxes", boxes), ("areas", areas)) if settings.diagnostics else ()
+        found = _Columns(image_and_class(ranked), sizes, (("scores", ranked.scores), *details))
     return ranked, objects, found, truth
 
 
+def _object_details(labels: Rows, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
+    """All that it takes to match them again."""
+    own = similarity_for(rules).areas(labels.shapes)
+    stored = own if labels.areas is None else labels.areas.astype(np.float64)
+    flagged = labels.images < 0 if labels.flags is None else labels.flags > 0
+    areas = concatenate_tensors([stored.reshape(1, -1), own.reshape(1, -1)]).T  # (G, 2)
+    return (
+        ("boxes", similarity_for(rules).boxes(labels.shapes)),
+        ("flagged", flagged.astype(np.uint8)),
+        ("areas", areas),
+    )
+
+
 def _object_records(columns: _Columns, count: int, rules: Rules) -> Objects:
-    classes, images, zones, boxes, _ = columns.fetch(count)
-    return Objects(classes, images, rows_at(AreaZones(rules).ranges, zones), boxes)
+    classes, images, counted, others = columns.fetch(count, rules)
+    if "flagged" in others:
+        others["flagged"] = others["flagged"].view(bool)
+    return Objects(classes, images, counted, **others)
 
 
 def _detection_records(columns: _Columns, count: int, rules: Rules) -> Detections:
-    classes, images, zones, boxes, scores = columns.fetch(count)
-    in_range = np.ones((count, 1), bool) if zones is None else rows_at(AreaZones(rules).ranges, zones)
-    if boxes is not None:
-        boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
+    classes, images, in_range, others = columns.fetch(count, rules)
     ranks = None if rules.cap is None else ranks_in_groups(classes, images)
-    return Detections(classes, scores, images, in_range, ranks, boxes)
+    return Detections(classes, images=images, in_range=in_range, ranks=ranks, **others)
 
 
 def _matches(scene: Scene | None, none: Matches) -> Steps[Matches]:

@@ -116,6 +116,10 @@ class Evaluator:
                 isolated(self._stage_all, batches, ids, room)
                 self._damage = None
 
+    @property
+    def has_earlier_windows(self) -> bool:
+        return bool(self._ledger.earlier)
+
     def begin_window(self) -> None:
         """Start afresh for ``scorecard(window=True)``, keeping everything for ``scorecard()``."""
         with self._lock:

@@ -80,7 +80,10 @@ def row_batch(
     arrays = _checked((preds, labels), ("preds", "labels"))
     described = describe(arrays)
     return Batch(
-        _row_layout(described, _upload_to(described, ctx), bool(rules.area_ranges), carried_areas), arrays
+        _row_layout(
+            described, _upload_to(described, ctx), carried_areas or bool(rules.area_ranges), carried_areas
+        ),
+        arrays,
     )
 
 

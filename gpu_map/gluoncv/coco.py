@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from os import PathLike
 from typing import Any, Callable
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..device.evaluator import Evaluator
 from ..device.image_ids import checked_ids
 from ..device.inputs import column_batches, empty_batch
 from ..device.runtime import Context, mx
+from ..history import History
 from ..metric.base import DetectionMetric
 from ..metric.outputs import Output
 from ..protocol import Rules, coco_rules, real_number
@@ -59,6 +61,10 @@ class COCODetectionMetric(DetectionMetric):
         diagnostics: bool = False,
         memory_mb: float = DEFAULT_MEMORY_MB,
         name: str = "COCOMeanAP",
+        roc_output_path: str | PathLike | None = None,
+        tensorboard_path: str | PathLike | None = None,
+        history: History | str | PathLike | None = None,
+        step: int | None = None,
     ) -> None:
         options = {
             "dataset": dataset,
@@ -72,6 +78,10 @@ class COCODetectionMetric(DetectionMetric):
             "diagnostics": diagnostics,
             "memory_mb": memory_mb,
             "name": name,
+            "roc_output_path": roc_output_path,
+            "tensorboard_path": tensorboard_path,
+            "history": history,
+            "step": step,
         }
         self.dataset = dataset
         self._results_file = None if cleanup else checked_path(save_prefix, use_time)

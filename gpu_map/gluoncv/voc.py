@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import Any, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.inputs import column_batches
 from ..device.runtime import Context
+from ..history import History
 from ..metric.ssd_hooks import CurveHooks
 from ..protocol import voc_rules
 from .registry import registered
@@ -33,6 +35,10 @@ class VOCMApMetric(CurveHooks):
         diagnostics: bool = False,
         memory_mb: float = DEFAULT_MEMORY_MB,
         name: str | None = None,
+        roc_output_path: str | PathLike | None = None,
+        tensorboard_path: str | PathLike | None = None,
+        history: History | str | PathLike | None = None,
+        step: int | None = None,
     ) -> None:
         options = {
             "iou_thresh": iou_thresh,
@@ -42,6 +48,10 @@ class VOCMApMetric(CurveHooks):
             "diagnostics": diagnostics,
             "memory_mb": memory_mb,
             "name": name,
+            "roc_output_path": roc_output_path,
+            "tensorboard_path": tensorboard_path,
+            "history": history,
+            "step": step,
         }
         rules = voc_rules(
             iou_thresh, "voc", pixel_offset, False, self._eleven_point, threshold_name="iou_thresh"

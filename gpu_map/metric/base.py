@@ -32,12 +32,27 @@ class DetectionMetric(metrics.EvalMetric):
         self._kwargs = options
         self._evaluator = self._new_evaluator(rules, checked_class_names(class_names))
         self._publisher = Publisher.of(options)
+        if "history" in self._publisher.places:  # A folder of other results fails now, not after an epoch.
+            history = self._publisher.places["history"]
+            history._check_terms(self._evaluator.scorecard(), history._figures(history.steps[-1:]))
         super().__init__(
             name, output_names=options.get("output_names"), label_names=options.get("label_names")
         )
         if "_reported" not in vars(self):
             raise TypeError(f"{type(self).__name__}.reset must call super().reset(), or nothing is forgotten")
         self._kwargs, self._has_global_stats = options, True
+
+    @property
+    def step(self) -> int:
+        """Where the outputs put this evaluation. It can be set, and `reset` advances it once it was used.
+
+        Unless it is given, it starts after the last step in the history and in TensorBoard's folder.
+        """
+        return self._publisher.current_step()
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._publisher.set_step(step)
 
     def reset(self) -> None:
         """Forget everything. The step advances if anything was written at it."""
@@ -58,8 +73,10 @@ class DetectionMetric(metrics.EvalMetric):
         return self._names_and_values(window=False)
 
     def result(self) -> Result:
-        """Everything since `reset`, as a `Result`."""
-        return Result(self._scorecard())
+        """Everything since `reset`, as a `Result`. Like `get`, this adds it to the history."""
+        card, outputs = self._scorecard(), self._outputs()
+        self._publisher.publish(card, {name: outputs[name] for name in outputs.keys() & {"history"}})
+        return Result(card)
 
     def gather(self, allgather: Callable[[Any], Sequence[Any]]) -> Result:
         """The merged `Result` of all workers. Each of them must call this, and each gets the same.
@@ -164,7 +181,10 @@ class DetectionMetric(metrics.EvalMetric):
         card = self._scorecard(window)
         aps = self._reported_aps(card)
         self._reported[window] = card, aps
-        self._publisher.publish(card, self._outputs())
+        outputs = self._outputs()
+        if window and self._evaluator.has_earlier_windows:
+            outputs.pop("history", None)  # It holds whole evaluations only.
+        self._publisher.publish(card, outputs)
         return [*aps[: len(card.class_names or ())].tolist(), mean_of_defined(aps)]
 
     def _reported_aps(self, card: Scorecard) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Mapping, Sequence
 
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.runtime import Context, metrics
+from ..history import History
 from ..protocol import coco_rules
 from .rows import RowMetric
 
@@ -53,6 +54,8 @@ class COCOMApMetric(RowMetric):
         name: str = "mAP",
         output_names: Sequence[str] | None = None,
         label_names: Sequence[str] | None = None,
+        history: History | str | PathLike | None = None,
+        step: int | None = None,
     ) -> None:
         options = {
             "class_names": class_names,
@@ -69,5 +72,7 @@ class COCOMApMetric(RowMetric):
             "name": name,
             "output_names": output_names,
             "label_names": label_names,
+            "history": history,
+            "step": step,
         }
         super().__init__(coco_rules(iou_thresholds, max_dets, area_ranges), options)

@@ -9,6 +9,7 @@ from weakref import WeakSet
 from ..protocol import whole_number
 from ..result import Result
 from ..scoring.scorecard import Scorecard
+from .history import HistoryOutput
 from .roc import RocPictures
 from .tensorboard import TensorBoardLog
 
@@ -16,7 +17,11 @@ Output = Callable[[int, Result], None]
 
 # By the option that asks for each. `checked(value)` gives the place to write to, or raises now and not
 # after an epoch. Calling the class with that place gives the output, and `last_step(place)` its last step.
-OUTPUTS: dict[str, Any] = {"roc_output_path": RocPictures, "tensorboard_path": TensorBoardLog}
+OUTPUTS: dict[str, Any] = {
+    "history": HistoryOutput,
+    "roc_output_path": RocPictures,
+    "tensorboard_path": TensorBoardLog,
+}
 
 
 class Publisher:

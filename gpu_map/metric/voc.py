@@ -7,6 +7,7 @@ from typing import Sequence
 
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.runtime import Context, metrics
+from ..history import History
 from ..protocol import voc_rules
 from .rows import RowMetric
 from .ssd_hooks import CurveHooks
@@ -42,6 +43,10 @@ class MApMetric(RowMetric, CurveHooks):
         Whether to keep boxes and overlaps across classes, for `Result.errors` and its kin.
     memory_mb
         The working memory allowed on each context.
+    history
+        A folder, or a `History`, to which each evaluation is added.
+    step
+        The first step of the history and of TensorBoard; by default the one after their last.
 
     Examples
     --------
@@ -74,6 +79,8 @@ class MApMetric(RowMetric, CurveHooks):
         name: str = "mAP",
         output_names: Sequence[str] | None = None,
         label_names: Sequence[str] | None = None,
+        history: History | str | PathLike | None = None,
+        step: int | None = None,
     ) -> None:
         options = {
             "ovp_thresh": ovp_thresh,
@@ -91,6 +98,8 @@ class MApMetric(RowMetric, CurveHooks):
             "name": name,
             "output_names": output_names,
             "label_names": label_names,
+            "history": history,
+            "step": step,
         }
         rules = voc_rules(
             ovp_thresh,

@@ -85,7 +85,7 @@ def _result(label: str, card: Scorecard, keys: list[ClassKey], budget: int) -> d
     ]
     return {
         "label": str(label),
-        "rules": str(card.rules),
+        "rules": card.heading,
         "wideScores": bool(wide),
         "curveOfRow": [0, *(curve_of.get(key) for key in keys)],
         "settings": settings,

@@ -40,7 +40,7 @@ def write_report(path: str | os.PathLike[str], cards: Mapping[str, Scorecard]) -
     label, card = next(iter(cards.items()))
     lane = Lane.select(card)
     best = best_point(lane)
-    about = f"{label}: {card.rules}" if len(cards) > 1 else str(card.rules)
+    about = f"{label}: {card.heading}" if len(cards) > 1 else card.heading
     parts = [
         f"<header><h1>Detection report</h1><p>{escape(about)}</p></header>",
         _summary(lane, best),
@@ -77,7 +77,7 @@ def _summary(lane: Lane, best: OperatingPoint | None) -> str:
 
 
 def _side_by_side(cards: Mapping[str, Scorecard]) -> str:
-    rows = [(label, card.mean_ap, card.records.num_images, str(card.rules)) for label, card in cards.items()]
+    rows = [(label, card.mean_ap, card.records.num_images, card.heading) for label, card in cards.items()]
     return _table(Table(["result", "mAP", "images", "rules"], rows))
 
 

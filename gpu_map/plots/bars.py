@@ -1,17 +1,19 @@
-"""A row for each class: its AP, or its change between two results."""
+"""A row for each class or group: its AP, or its change between two results."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 
 import numpy as np
 
+from ..scoring.lane import Scope
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import ClassKey, Scorecard
 from ..table import Table
 from .lettering import add_legend, as_typed, printable
 from .selection import both_ends, by_falling_value
-from .style import BLUE, GREEN, GREY, RED, axes_for, dress, figure_text, say_empty
+from .style import BLUE, GREEN, GREY, INK, PALETTE, RED, axes_for, dress, figure_text, say_empty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,21 +30,108 @@ class _BarAxes(NamedTuple):
     font_size: float
 
 
-def plot_ap(card: Scorecard, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
+class Bars(NamedTuple):
+    """One result's bars, by the key of each row."""
+
+    label: str | None
+    values: dict[Any, float]
+    texts: dict[Any, str]
+    ranges: dict[Any, tuple[float, float]] | None = None
+
+
+def plot_ap(
+    card: Scorecard,
+    scope: Scope,
+    places: Sequence[int] | None = None,
+    ax: Axes | None = None,
+    label: str | None = None,
+) -> Axes:
     """Sorted bars. Where not all classes fit, the best and the weakest."""
-    ax, shown, heights, font_size = _bar_axes(card.keys, card.ap, places, ax)
-    mean = card.mean_ap if places is None else mean_of_defined(card.ap[list(places)])
-    has_mean = len(shown) > 1 and not np.isnan(mean)
-    dress(ax, f"AP by class, mean {mean:.3f} (dashed)" if has_mean else "AP by class", "AP", grid="x")
-    ax.tick_params(axis="y", labelsize=font_size)
-    ax.set(xlim=(0, 1.09), xticks=np.linspace(0, 1, 6))
-    bars = ax.barh(heights, np.nan_to_num(card.ap[shown]), height=0.72, color=BLUE)
-    backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.4}
-    ax.bar_label(
-        bars, [figure_text(ap) for ap in card.ap[shown]], padding=3, fontsize=font_size, bbox=backing
+    every_ap = scope.ap(card).tolist()
+    aps = {
+        card.keys[place]: every_ap[place] for place in (range(len(every_ap)) if places is None else places)
+    }
+    ax, series = with_earlier_bars(ax, Bars(label, aps, {key: figure_text(ap) for key, ap in aps.items()}))
+    ax = _sorted_bars(ax, series)
+    means = [mean_of_defined(np.array(list(bars.values.values()))) for bars in series] * (len(aps) > 1)
+    for mean, colour in zip(means, cycle(PALETTE if len(series) > 1 else [GREY])):
+        ax.axvline(mean, color=colour, linestyle="--", linewidth=1.2, zorder=0.9)
+    title = "AP by class" + f" at {printable(scope.in_words)}" * bool(scope.in_words)
+    title += f", mean {' and '.join(map(figure_text, means))} (dashed)" * (not np.isnan(means).all())
+    dress(ax, title, "AP", grid="x", keep_tick_sizes=True)
+    return ax
+
+
+def plot_groups(table: Table, level: float, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """A bar for each group of images, with its interval."""
+    texts = {row.group: f"{figure_text(row.map)}  ({row.images:,} images)" for row in table}
+    bars = Bars(
+        label, {row.group: row.map for row in table}, texts, {row.group: (row.low, row.high) for row in table}
     )
-    if has_mean:
-        ax.axvline(mean, color=GREY, linestyle="--", linewidth=1.2, zorder=0.9)
+    ax = _sorted_bars(*with_earlier_bars(ax, bars), right=1.3)
+    dress(
+        ax, "mAP by group of images", f"mAP, with {level * 100:g}% intervals", grid="x", keep_tick_sizes=True
+    )
+    return ax
+
+
+def with_earlier_bars(ax: Axes | None, bars: Bars) -> tuple[Axes | None, list[Bars]]:
+    """The Axes, cleared if it held other results' bars, and all the bars to draw in it side by side."""
+    earlier = [vars(one)["bars"] for one in getattr(ax, "containers", ()) if "bars" in vars(one)]
+    if ax is not None and earlier:
+        ax.clear()
+    return ax, [*earlier, bars]
+
+
+def draw_bars(
+    ax: Axes,
+    series: Sequence[Bars],
+    keys: Sequence[Any],
+    heights: np.ndarray,
+    font_size: float,
+    colours: Any = BLUE,
+) -> None:
+    """``colours`` serve while there is one result. Several get a colour each."""
+    backing, thickness = (
+        {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.4},
+        0.76 / len(series),
+    )
+    containers = []
+    for turn, (bars, colour) in enumerate(zip(series, cycle(PALETTE))):
+        middles = heights + thickness * (turn - (len(series) - 1) / 2)
+        widths = np.nan_to_num([bars.values.get(key, np.nan) for key in keys])
+        containers.append(
+            ax.barh(middles, widths, thickness * 0.95, color=colours if len(series) == 1 else colour)
+        )
+        vars(containers[-1])["bars"], ends = bars, widths
+        if bars.ranges is not None:
+            low, high = np.nan_to_num([bars.ranges.get(key, (0, 0)) for key in keys]).reshape(-1, 2).T
+            ax.hlines(middles, low, high, color=INK, linewidth=1.3)
+            ends = np.maximum(widths, high)
+        room = (
+            72 * ax.bbox.height / ax.figure.dpi / max(heights.max(initial=0) + 1.4, 1) * thickness
+        )  # points
+        for key, end, middle in zip(keys, ends, middles) if len(series) == 1 or room >= 6 else ():
+            size = font_size if len(series) == 1 else min(font_size, room)
+            style: dict = {"textcoords": "offset points", "va": "center", "fontsize": size, "bbox": backing}
+            ax.annotate(bars.texts.get(key, ""), (max(end, 0), middle), (4, 0), in_layout=False, **style)
+    if len(series) > 1 or series[0].label is not None:
+        labels = [
+            f"result {n}" if bars.label is None else printable(bars.label, 24)
+            for n, bars in enumerate(series, 1)
+        ]
+        add_legend(ax, containers, labels, loc="upper left", bbox_to_anchor=(1.01, 1))
+
+
+def _sorted_bars(ax: Axes | None, series: Sequence[Bars], right: float = 1.09) -> Axes:
+    """The first result decides the order."""
+    keys = list(dict.fromkeys(key for bars in series for key in bars.values))
+    order = np.array([series[0].values.get(key, np.nan) for key in keys], float)
+    ax, shown, heights, font_size = _bar_axes(keys, order, None, ax)
+    ax.tick_params(axis="y", labelsize=font_size)
+    ax.tick_params(axis="x", labelsize=9)
+    ax.set(xlim=(0, right), xticks=np.linspace(0, 1, 6))
+    draw_bars(ax, series, [keys[at] for at in shown], heights, font_size)
     return ax
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from ..scoring.lane import Lane
 from ..scoring.precision import mean_of_defined
 from ..scoring.sweep import sweep
 from .envelope import envelope_steps
-from .lettering import add_legend, as_typed, printable
+from .lettering import as_typed, printable
+from .overlay import Overlay, class_colour
 from .selection import both_ends, by_falling_value
 from .style import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
-    PALETTE,
     axes_for,
     dress,
     dress_curves,
@@ -38,7 +38,9 @@ _MOST_PANELS = 80
 _MOST_THRESHOLDS = 4000
 
 
-def plot_curves(lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
+def plot_curves(
+    lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+) -> Axes:
     """Each class's precision envelope. In a crowd, only the best and the weakest are coloured and named."""
     own_figure, ax = ax is None, axes_for(ax, 8, 5)
     ranked = by_falling_value(lane.ap, places)
@@ -46,27 +48,29 @@ def plot_curves(lane: Lane, places: Sequence[int] | None = None, ax: Axes | None
     named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_IN_A_CROWD)
     others = sorted(set(defined) - set(named))
 
-    handles: list = []
-    for turn, place in enumerate(named):
-        dashes = "-" if turn < len(PALETTE) else (0, (4, 1.5))
-        style: dict = {"color": PALETTE[turn % len(PALETTE)], "linestyle": dashes, "linewidth": 1.6}
-        label = f"{printable(lane.card.keys[place], 32)}  {figure_text(lane.ap[place])}"
-        handles += ax.plot(*_steps(lane, place), drawstyle="steps-pre", label=label, **style)
-    labels = [line.get_label() for line in handles]
+    overlay, card, handles = Overlay(ax, label), lane.card, []
+    for place in named:
+        style: dict = {
+            "linewidth": 1.6,
+            "drawstyle": "steps-pre",
+            **overlay.class_style(int(card.class_ids[place])),
+        }
+        name = f"{overlay.prefix}{printable(card.keys[place], 32)}  {figure_text(lane.ap[place])}"
+        handles += ax.plot(*_steps(lane, place), label=name, **style)
     if len(ranked) == 1:
-        shade(ax, *_steps(lane, ranked[0]))
-        _mark_recall_grid(ax, lane, ranked[0])
+        shade(ax, *_steps(lane, ranked[0]), style["color"])
+        _mark_recall_grid(ax, lane, ranked[0], style["color"])
     if others:
-        handles.insert(len(named) // 2, _draw_crowd(ax, lane, others))
-        labels.insert(len(named) // 2, f"{len(others):,} others")
+        handles.insert(
+            len(named) // 2, _draw_crowd(ax, lane, others, f"{overlay.prefix}{len(others):,} others")
+        )
 
-    dress_curves(ax, _subject(lane, ranked) if len(ranked) == 1 else _title(lane, ranked))
+    # The mean in a title would be that of the last result alone.
+    title = _title(lane, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(lane)}"
+    dress_curves(ax, _subject(lane, ranked) if len(ranked) == 1 else title)
     if not ranked:
         say_empty(ax, "No classes to show")
-    elif len(handles) > (4 if own_figure else 6):
-        add_legend(ax, handles, labels, title="AP", loc="upper left", bbox_to_anchor=(1.01, 1.02))
-    elif handles:
-        add_legend(ax, handles, labels, title="AP", loc="lower left")
+    overlay.legend(handles, outside_past=4 if own_figure else 6, title="AP", loc="lower left")
     return ax
 
 
@@ -109,7 +113,9 @@ def plot_grid(lane: Lane, places: Sequence[int] | None = None) -> Figure:
     return figure
 
 
-def plot_thresholds(lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None) -> Axes:
+def plot_thresholds(
+    lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+) -> Axes:
     """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
     ax = axes_for(ax, 7, 4.5)
     places = list(range(len(lane.card.keys)) if places is None else places)
@@ -123,22 +129,30 @@ def plot_thresholds(lane: Lane, places: Sequence[int] | None = None, ax: Axes | 
 
     best = finite[swept.f1[finite].argmax()]
     drawn = _spread(finite, swept.thresholds, best)
-    lines = []
-    for label, values, colour in (
+    overlay, lines = Overlay(ax, label), []
+    for name, values, colour in (
         ("Precision", swept.precision, BLUE),
         ("Recall", swept.recall, ORANGE),
         ("F1", swept.f1, GREEN),
     ):
         # Thresholds fall, and one between two scores keeps what the higher score does.
         style: dict = {"drawstyle": "steps-post", "marker": "o" if len(drawn) == 1 else "", "linewidth": 1.8}
-        lines += ax.plot(swept.thresholds[drawn], values[drawn], label=label, color=colour, **style)
+        lines += ax.plot(
+            swept.thresholds[drawn],
+            values[drawn],
+            label=overlay.prefix + name,
+            color=overlay.colour(colour),
+            **style,
+        )
     threshold, f1 = swept.thresholds[best], swept.f1[best]
     ax.axvline(threshold, color=GREY, linestyle=":", linewidth=1)
-    label = f"Best F1 {f1:.3f} at {threshold:.3g}"
-    lines += ax.plot(threshold, f1, "o", color=GREEN, markeredgecolor="white", markersize=8, label=label)
+    name = f"{overlay.prefix}Best F1 {f1:.3f} at {threshold:.3g}"
+    lines += ax.plot(
+        threshold, f1, "o", color=overlay.colour(GREEN), markeredgecolor="white", markersize=8, label=name
+    )
     ax.margins(x=0.01)
-    backing = {"frameon": True, "framealpha": 0.9, "edgecolor": "none"}
-    add_legend(ax, lines, [str(line.get_label()) for line in lines], loc="best", **backing)
+    backing: dict = {"frameon": True, "framealpha": 0.9, "edgecolor": "none"}
+    overlay.legend(lines, loc="best", **backing)
     return ax
 
 
@@ -147,31 +161,31 @@ def _steps(lane: Lane, place: int) -> tuple[np.ndarray, np.ndarray]:
     return envelope_steps(curve.recall, curve.precision)
 
 
-def _mark_recall_grid(ax: Axes, lane: Lane, place: int) -> None:
+def _mark_recall_grid(ax: Axes, lane: Lane, place: int, colour: str) -> None:
     """Under the 11-point rule, dot the heights whose mean is the AP."""
     grid = lane.card.rules.recall_grid
     if grid is not None and len(grid) == 11 and lane.object_counts[place]:
         recall, precision = _steps(lane, place)
         heights = precision[np.minimum(np.searchsorted(recall, grid), len(recall) - 1)]
-        ax.scatter(grid, heights, s=22, color=BLUE, zorder=3, clip_on=False, in_layout=False)
+        ax.scatter(grid, heights, s=22, color=colour, zorder=3, clip_on=False, in_layout=False)
 
 
-def _draw_crowd(ax: Axes, lane: Lane, places: Sequence[int]) -> object:
+def _draw_crowd(ax: Axes, lane: Lane, places: Sequence[int], label: str) -> Any:
     """Draw many curves faintly, as one artist, and return a legend handle for them."""
     from matplotlib.collections import LineCollection
-    from matplotlib.lines import Line2D
 
     steps = (_steps(lane, place) for place in places)
     paths = [np.column_stack([np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]]) for x, y in steps]
     alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
     ax.add_collection(LineCollection(list(paths), colors=GREY, linewidths=0.7, alpha=alpha, zorder=1))
-    return Line2D([], [], color=GREY, linewidth=0.7)
+    return ax.plot([], [], color=GREY, linewidth=0.7, label=label)[0]
 
 
 def _draw_panel(ax: Axes, lane: Lane, place: int, letters: int) -> None:
     recall, precision = _steps(lane, place)
-    shade(ax, recall, precision)
-    ax.plot(recall, precision, drawstyle="steps-pre", color=BLUE, linewidth=1.3)
+    colour = class_colour(int(lane.card.class_ids[place]))
+    shade(ax, recall, precision, colour)
+    ax.plot(recall, precision, drawstyle="steps-pre", color=colour, linewidth=1.3)
     dress(ax, printable(lane.card.keys[place], letters))
     ax.title.set_fontsize(9)
     ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
@@ -203,16 +217,16 @@ def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray
 def _title(lane: Lane, places: Sequence[int]) -> str:
     mean = figure_text(mean_of_defined(lane.ap[list(places)]))
     subject = "AP" if len(places) == 1 else f"{len(places):,} classes, mean AP"
-    return f"{subject} {mean}{_setting(lane)}"
+    return f"{subject} {mean}{setting_suffix(lane)}"
 
 
 def _subject(lane: Lane, places: Sequence[int]) -> str:
     if len(places) == 1:
-        return printable(lane.card.keys[places[0]], 40) + _setting(lane)
-    return f"{len(places):,} classes pooled{_setting(lane)}"
+        return printable(lane.card.keys[places[0]], 40) + setting_suffix(lane)
+    return f"{len(places):,} classes pooled{setting_suffix(lane)}"
 
 
-def _setting(lane: Lane) -> str:
+def setting_suffix(lane: Lane) -> str:
     """Which of a COCO result's lanes is shown."""
     if not lane.card.rules.area_ranges:
         return ""

@@ -1,4 +1,4 @@
-"""Why AP is lost: the kinds of error, and the confusion matrix."""
+"""Why AP is lost: the kinds of error, the confusion matrix, and scores that promise too much."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Mapping, Sequence
 
 import numpy as np
 
+from ..table import Table
+from .bars import Bars, draw_bars, with_earlier_bars
 from .lettering import as_typed, printable
-from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, dress, figure_text
+from .overlay import Overlay
+from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, dress, figure_text, say_empty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,21 +19,50 @@ ERROR_COLOURS = (BLUE, ORANGE, PURPLE, PALETTE[5], RED, GREY)
 
 
 def plot_errors(
-    ap_lost: Mapping[str, float], counts: Sequence[int], mean_ap: float, title: str, ax: Axes | None = None
+    ap_lost: Mapping[str, float],
+    counts: Sequence[int],
+    mean_ap: float,
+    title: str,
+    ax: Axes | None = None,
+    label: str | None = None,
 ) -> Axes:
     """A bar for each kind of error: the AP that it costs, and how many there are."""
-    ax = axes_for(ax, 7, 3.2)
-    kinds, lost = list(ap_lost), np.array(list(ap_lost.values()))
-    xlabel = f"Rise in mAP, from {figure_text(mean_ap)}, if that kind alone were fixed"
-    dress(ax, title, xlabel, grid="x")
-    widths = np.nan_to_num(lost)
-    bars = ax.barh(range(len(kinds)), widths, height=0.68, color=ERROR_COLOURS)
-    counted = [f"{count:,} error{'' if count == 1 else 's'}" for count in counts]
-    labels = [f"{figure_text(value)}  ({count})" for value, count in zip(lost, counted)]
-    ax.bar_label(bars, labels, padding=4, fontsize=9)
+    texts = {
+        kind: f"{figure_text(lost)}  ({count:,} error{'' if count == 1 else 's'})"
+        for (kind, lost), count in zip(ap_lost.items(), counts)
+    }
+    ax, series = with_earlier_bars(ax, Bars(label, dict(ap_lost), texts))
+    ax, kinds = axes_for(ax, 7, 3.2), list(ap_lost)
+    start = f", from {figure_text(mean_ap)}," * (len(series) == 1)
+    dress(ax, title, f"Rise in mAP{start} if that kind alone were fixed", grid="x")
+    draw_bars(ax, series, kinds, np.arange(len(kinds)), 9, ERROR_COLOURS)
     ax.set_yticks(range(len(kinds)), kinds)
     ax.tick_params(axis="y", length=0)
+    widths = np.nan_to_num([list(bars.values.values()) for bars in series])
     ax.set(xlim=(min(widths.min(), 0), widths.max() * 1.42 or 1), ylim=(len(kinds) - 0.4, -0.6))
+    return ax
+
+
+def plot_reliability(bins: Table, ece: float, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """Precision against the mean score of each bin. A dot's area follows the logarithm of its detections."""
+    ax = axes_for(ax, 5.6, 5.4)
+    overlay, filled = Overlay(ax, label), [row for row in bins if row.detections]
+    dress(ax, bins.title, "Mean score (larger dots hold more detections)", "Precision")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    if overlay.is_first:
+        ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    if not filled:
+        say_empty(ax, "No detections to show")
+    scores, precision, colour = (
+        [row.mean_score for row in filled],
+        [row.precision for row in filled],
+        overlay.colour(BLUE),
+    )
+    lines = ax.plot(
+        scores, precision, color=colour, linewidth=1.6, label=f"{overlay.prefix}ECE {figure_text(ece)}"
+    )
+    ax.scatter(scores, precision, [8 + 22 * np.log10(row.detections) for row in filled], colour, zorder=3)
+    overlay.legend(lines, loc="upper left")
     return ax
 
 

@@ -37,10 +37,10 @@ class ImageView(NamedTuple):
     ignored: LabelledBoxes  # detections and ground truth that do not count
 
 
-def draw(view: ImageView, image: Any = None, ax: Axes | None = None) -> Axes:
+def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any = None) -> Axes:
     """Draw the boxes, on ``image`` if given: a path, a PIL image or an array.
 
-    Boxes in pixels must refer to the image at the size given. Normalised ones are stretched over it.
+    ``size`` is the (width, height) that the boxes refer to: by default the image's, or 1 for normalised ones.
     """
     outcomes = (
         ("Hits", view.hits, GREEN, "solid"),
@@ -50,14 +50,15 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None) -> Axes:
     )
     corners = np.concatenate([boxes.boxes for _, boxes, _, _ in outcomes])  # (n, 4)
     corners = corners[np.isfinite(corners).all(axis=1)]
-    normalised = len(corners) > 0 and np.abs(corners).max() <= _LARGEST_NORMALISED
-    pixels = None if image is None else _pixels(image)
+    normalised = looks_normalised(corners)
+    pixels = None if image is None else pixels_of(image)
     if pixels is None:
-        left, right, top, bottom = _frame(corners, normalised)
+        extent = [] if size is None else [[0, 0, *_checked_size(size)]]
+        left, right, top, bottom = _frame(np.array([*corners, *extent]), normalised)
         shape = (bottom - top) / (right - left)
     else:
         left, top = 0.0, 0.0
-        bottom, right = (1, 1) if normalised else pixels.shape[:2]
+        right, bottom = frame_of(pixels, size, normalised)
         shape = pixels.shape[0] / pixels.shape[1]
 
     ax = axes_for(ax, 7, float(np.clip(6.4 * shape, 2, 7)) + 1)
@@ -83,6 +84,22 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None) -> Axes:
     gap = 0.4 if pixels is not None else 2.2  # room for the ticks
     add_legend(ax, handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=gap, ncol=4)
     return ax
+
+
+def looks_normalised(corners: np.ndarray) -> bool:
+    return len(corners) > 0 and bool(np.abs(corners).max() <= _LARGEST_NORMALISED)
+
+
+def frame_of(pixels: np.ndarray, size: Any, normalised: bool) -> tuple[float, ...]:
+    """The picture's width and height, in the units of the boxes."""
+    return _checked_size(size) if size is not None else (1, 1) if normalised else pixels.shape[1::-1]
+
+
+def _checked_size(size: Any) -> tuple[float, ...]:
+    sides = np.asarray(size)
+    if sides.shape != (2,) or sides.dtype.kind not in "iuf" or not ((sides > 0) & np.isfinite(sides)).all():
+        raise ValueError(f"size must be the positive (width, height) that the boxes refer to, got {size!r}")
+    return tuple(sides.tolist())
 
 
 def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, captions_below: bool) -> None:
@@ -121,12 +138,12 @@ def _frame(corners: np.ndarray, normalised: bool) -> tuple[float, float, float, 
     return low[0], high[0] + margin, low[1], high[1] + margin
 
 
-def _pixels(image: Any) -> np.ndarray:
+def pixels_of(image: Any) -> np.ndarray:
     """(height, width) or (height, width, 3 or 4), from 0 to 1."""
     pillow = require("PIL.Image", "plot", "Drawing on an image")
     if isinstance(image, (str, os.PathLike)):
         with pillow.open(image) as opened:
-            return _pixels(opened)
+            return pixels_of(opened)
     if isinstance(image, pillow.Image):
         image = image.convert("RGB")
     if type(image).__module__.startswith("mxnet."):

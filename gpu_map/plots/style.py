@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#2563c9", "#e8850c", "#16935b", "#d63a3a", "#8655c7", "#8a919e"
+INK = "#14181f"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, "#12a5b8", "#d957a4", "#8c5a3c", "#9aa312", "#3d4657")
 
 
@@ -46,14 +47,23 @@ def axes_for(ax: Any, width: float, height: float) -> Axes:
     return ax
 
 
-def dress(ax: Axes, title: str, xlabel: str = "", ylabel: str = "", grid: Any = "both") -> None:
+def dress(
+    ax: Axes,
+    title: str,
+    xlabel: str = "",
+    ylabel: str = "",
+    grid: Any = "both",
+    keep_tick_sizes: bool = False,
+) -> None:
     """Give the Axes its words, a light frame, and grid lines along ``grid``: "x", "y", "both" or None."""
     ax.set_title(title, fontsize=11, **as_typed(title))
     ax.set_xlabel(xlabel, **as_typed(xlabel))
     ax.set_ylabel(ylabel, **as_typed(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(GREY)
-    ax.tick_params(color=GREY, labelsize=9)
+    ax.tick_params(color=GREY)
+    if not keep_tick_sizes:
+        ax.tick_params(labelsize=9)
     ax.set_axisbelow(True)
     ax.grid(False)
     if grid:
@@ -66,9 +76,9 @@ def dress_curves(ax: Axes, title: str) -> None:
     ax.set(xlim=(0, 1.005), ylim=(0, 1.02))
 
 
-def shade(ax: Axes, recall: np.ndarray, precision: np.ndarray) -> None:
+def shade(ax: Axes, recall: np.ndarray, precision: np.ndarray, colour: str = BLUE) -> None:
     """Tint the area under an envelope's steps."""
-    ax.fill_between(recall, precision, step="pre", color=BLUE, alpha=0.12, linewidth=0)
+    ax.fill_between(recall, precision, step="pre", color=colour, alpha=0.12, linewidth=0)
 
 
 def say_empty(ax: Axes, message: str) -> None:

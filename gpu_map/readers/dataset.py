@@ -24,7 +24,7 @@ class BoxTable(NamedTuple):
 class Dataset(NamedTuple):
     """The last columns of the rows matter to COCO's rules only."""
 
-    class_names: tuple[str, ...]
+    class_names: tuple[str, ...] | None
     image_ids: np.ndarray  # (I,) int64 or str, distinct and ascending
     objects: BoxTable  # id, x1, y1, x2, y2, difficult or crowd, stored area, w * h
     detections: BoxTable  # id, score, x1, y1, x2, y2, w * h

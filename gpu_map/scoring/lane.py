@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -116,3 +117,28 @@ class Lane:
         flags = np.zeros(len(self.card.records.detections.scores), bool)
         flags[self.card.records.matches.detections[chosen_matches]] = True
         return flags
+
+
+class Scope(NamedTuple):
+    """What an AP is about: one area range, with one IoU threshold or the mean over all."""
+
+    area_index: int = 0
+    thresholds: slice = slice(None)
+    in_words: str = ""  # empty for the headline
+
+    @classmethod
+    def select(cls, card: Scorecard, iou: float | None, area: str) -> Scope:
+        lane = Lane.select(card, iou, area)
+        words = [f"IoU {lane.iou:g}"] * (iou is not None) + [f"area {area}"] * bool(lane.area_index)
+        thresholds = slice(None) if iou is None else slice(lane.iou_index, lane.iou_index + 1)
+        return cls(lane.area_index, thresholds, ", ".join(words))
+
+    def ap(self, card: Scorecard) -> np.ndarray:
+        """(C,)"""
+        return card.ap_in(self.area_index)[:, self.thresholds].mean(axis=1)
+
+    def heading(self, card: Scorecard) -> str:
+        return f"{card.heading}; at {self.in_words}" if self.in_words else card.heading
+
+
+HEADLINE = Scope()

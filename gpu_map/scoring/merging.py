@@ -18,12 +18,14 @@ def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
     first, parts, seen = cards[0], [], 0
     for card in cards:
         difference = rules_difference(first.rules, card.rules) or names_difference(first, card)
+        if not difference and first.cut[1:] != card.cut[1:]:
+            difference = f"what they were cut to: {first.heading!r} and {card.heading!r}"
         if difference:
             raise ValueError(f"cannot merge results that differ in {difference}")
         records = card.records
         parts.append(records if records.has_ids else replace(records, image_ids=records.image_ids + seen))
         seen += records.num_images
-    return Scorecard(first.rules, first.class_names, merge_records(parts))
+    return Scorecard(first.rules, first.class_names, merge_records(parts), first.cut._replace(of_images=None))
 
 
 def rules_difference(a: Rules, b: Rules) -> str | None:

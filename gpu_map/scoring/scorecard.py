@@ -12,6 +12,7 @@ import numpy as np
 
 from ..protocol import Rules
 from ..records import Records
+from .cut import Cut
 from .hits import Hits
 from .precision import mean_of_defined
 
@@ -28,6 +29,13 @@ class Scorecard:
     rules: Rules
     class_names: tuple[str, ...] | None
     records: Records
+    cut: Cut = Cut()  # noqa: RUF009 (it is immutable)
+
+    @property
+    def heading(self) -> str:
+        """The rules, and what the result was cut to."""
+        cut = self.cut.in_words(self.records.num_images, self.keys)
+        return f"{self.rules}; cut to {cut}" if cut else str(self.rules)
 
     @cached_property
     def class_ids(self) -> np.ndarray:
@@ -35,13 +43,20 @@ class Scorecard:
         detected = self.records.detections.classes
         changes = detected[1:][detected[1:] != detected[:-1]]
         named = np.arange(len(self.class_names or ()))
+        if self.cut.class_ids is not None:
+            named = named[np.isin(named, self.cut.class_ids)]
         return np.unique(np.concatenate([named, detected[:1], changes, self.records.objects.classes]))
 
     @cached_property
     def keys(self) -> tuple[ClassKey, ...]:
         """Each class's name, or its id where it has none."""
+        return self.keys_of(self.class_ids)
+
+    def keys_of(self, class_ids: np.ndarray) -> tuple[ClassKey, ...]:
         names = self.class_names or ()
-        return (*names, *self.class_ids[len(names) :].tolist())
+        return tuple(
+            names[class_id] if class_id < len(names) else class_id for class_id in class_ids.tolist()
+        )
 
     @cached_property
     def class_starts(self) -> np.ndarray:
@@ -107,10 +122,7 @@ class Scorecard:
             return self._places[key]
         if isinstance(key, Integral) and not isinstance(key, bool) and int(key) in self._places:
             return self._places[int(key)]
-        similar = difflib.get_close_matches(str(key), self.class_names or ())
-        shown = ", ".join(map(repr, similar or self.keys[:20])) or "none"
-        more = ", ..." if len(self.keys) > 20 and not similar else ""
-        raise UnknownClassError(f"no class {key!r}; {'nearest' if similar else 'classes'}: {shown}{more}")
+        raise no_such_class(key, self.keys)
 
     def places_of(self, classes: ClassKey | Iterable[ClassKey] | None) -> list[int]:
         """The places of one class, of several, or of all for None."""
@@ -138,3 +150,10 @@ class UnknownClassError(KeyError, ValueError):
     """A class that the result does not have: a failed look-up and a bad argument alike."""
 
     __str__ = ValueError.__str__
+
+
+def no_such_class(key: Any, keys: tuple[ClassKey, ...]) -> UnknownClassError:
+    similar = difflib.get_close_matches(str(key), [name for name in keys if isinstance(name, str)])
+    shown = ", ".join(map(repr, similar or keys[:20])) or "none"
+    more = ", ..." if len(keys) > 20 and not similar else ""
+    return UnknownClassError(f"no class {key!r}; {'nearest' if similar else 'classes'}: {shown}{more}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..protocol import Rules
 from ..records import IGNORED, TRUE_POSITIVE, UNMATCHED, Records, ranks_in_groups
+from ..scoring.scorecard import Scorecard
 
 
 def check_records(records: Records, rules: Rules) -> None:
@@ -25,6 +26,14 @@ def check_records(records: Records, rules: Rules) -> None:
     _require(matched, "matches.outcomes must not be 0 throughout a match")
     if records.has_diagnostics:
         _check_diagnostics(records)
+
+
+def check_cut(card: Scorecard) -> None:
+    classes = np.concatenate([card.records.detections.classes, card.records.objects.classes])
+    _require(
+        card.cut.class_ids is None or np.isin(classes, card.cut.class_ids),
+        "classes must be among those of its cut",
+    )
 
 
 def _require(holds: Any, promise: str) -> None:

@@ -13,8 +13,10 @@ from .image_ids import id_arrays
 _Contents = Tuple[Dict[str, Any], Dict[str, np.ndarray]]
 
 
-def _unpad_string_ids(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> _Contents:
-    """Format 1 has string ids as one NumPy array, each padded to the longest."""
+def _from_format_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> _Contents:
+    """It has no cuts, no flags or areas, and string ids as one NumPy array, each padded to the longest."""
+    uncut = dict.fromkeys(("of_images", "class_ids", "min_score", "max_dets"))
+    header = {**header, "cut": uncut, "flags_and_areas": False}
     ids = arrays.get("image_ids")
     if ids is None or ids.dtype.kind != "U":
         return header, arrays
@@ -25,4 +27,4 @@ def _unpad_string_ids(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> 
 
 
 # By the version that each reads.
-MIGRATIONS: dict[int, Callable[..., _Contents]] = {1: _unpad_string_ids}
+MIGRATIONS: dict[int, Callable[..., _Contents]] = {1: _from_format_1}

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..scoring.scorecard import Scorecard
 from .atomic import replacing
-from .consistency import check_records
+from .consistency import check_cut, check_records
 from .schema import Document, card_of, document_of, version_of
 
 MAX_BYTES, MAX_HEADER_BYTES = 32 * 2**30, 64 * 2**20
@@ -48,6 +48,7 @@ def load(path: str | os.PathLike) -> Scorecard:
             card = card_of(_read_document(file))
             try:
                 check_records(card.records, card.rules)
+                check_cut(card)
             except ValueError as error:
                 raise ValueError(f"damaged: {error}") from None
             _check_curves(card)

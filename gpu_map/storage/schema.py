@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocol import PROTOCOLS, Rules, checked_class_names, whole_number
+from ..protocol import PROTOCOLS, Rules, checked_class_names, real_number, whole_number
 from ..records import Detections, Matches, Objects, Records
+from ..scoring.cut import Cut
 from ..scoring.scorecard import Scorecard
 from .image_ids import id_arrays, ids_from_arrays
 from .migrations import MIGRATIONS
@@ -34,6 +35,7 @@ _COLUMNS = (
 )
 _COLUMNS_WITH_A_CAP = ("detections.ranks",)
 _COLUMNS_WITH_DIAGNOSTICS = ("detections.boxes", "detections.nearest", "detections.overlaps", "objects.boxes")
+_COLUMNS_FOR_RESCORING = ("detections.areas", "objects.flagged", "objects.areas")
 
 
 class Document(NamedTuple):
@@ -51,9 +53,16 @@ def document_of(card: Scorecard) -> Document:
         "has_ids": bool(records.has_ids),
         "num_repeated": int(records.num_repeated),
         "diagnostics": records.has_diagnostics,
+        "flags_and_areas": records.objects.flagged is not None,
+        "cut": {
+            "of_images": card.cut.of_images,
+            "class_ids": None if card.cut.class_ids is None else list(card.cut.class_ids),
+            "min_score": card.cut.min_score,
+            "max_dets": card.cut.max_dets,
+        },
     }
     arrays = id_arrays(records.image_ids)
-    for name in _columns(card.rules, records.has_diagnostics):
+    for name in _columns(card.rules, header):
         table, field = name.split(".")
         arrays[name] = getattr(getattr(records, table), field)
     return Document(header, arrays)
@@ -66,7 +75,7 @@ def card_of(document: Document) -> Scorecard:
         header, arrays = MIGRATIONS[version](header, arrays)
     try:
         rules, class_names = _rules_from_json(header["rules"]), checked_class_names(header["class_names"])
-        has_ids, diagnostics = _flag(header, "has_ids"), _flag(header, "diagnostics")
+        has_ids, cut, names = _flag(header, "has_ids"), _cut_from_json(header["cut"]), _columns(rules, header)
         num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
     except KeyError as error:
         raise ValueError(f"damaged header: it lacks {error}") from None
@@ -74,7 +83,7 @@ def card_of(document: Document) -> Scorecard:
         raise ValueError(f"damaged header: {error}") from None
 
     image_ids, columns = ids_from_arrays(arrays)
-    odd = sorted(set(_columns(rules, diagnostics)).symmetric_difference(columns))
+    odd = sorted(set(names).symmetric_difference(columns))
     if odd:
         raise ValueError(f"damaged: arrays are missing or unknown: {odd[:5]}")
     tables = {
@@ -83,9 +92,8 @@ def card_of(document: Document) -> Scorecard:
         )
         for table, kind in _TABLES.items()
     }
-    return Scorecard(
-        rules, class_names, Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
-    )
+    records = Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
+    return Scorecard(rules, class_names, records, cut)
 
 
 def version_of(header: Any) -> int:
@@ -127,8 +135,23 @@ def _rules_from_json(written: dict[str, Any]) -> Rules:
     return rules
 
 
-def _columns(rules: Rules, diagnostics: bool) -> tuple[str, ...]:
-    return _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.cap is not None) + _COLUMNS_WITH_DIAGNOSTICS * diagnostics
+def _cut_from_json(written: dict[str, Any]) -> Cut:
+    of_images, ids, min_score, max_dets = (
+        written[key] for key in ("of_images", "class_ids", "min_score", "max_dets")
+    )
+    return Cut(
+        None if of_images is None else whole_number(of_images, "of_images", least=0),
+        None if ids is None else tuple(whole_number(class_id, "class_ids", least=0) for class_id in ids),
+        None if min_score is None else real_number(min_score, "min_score"),
+        None if max_dets is None else whole_number(max_dets, "max_dets", least=1),
+    )
+
+
+def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:
+    columns = _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.cap is not None)
+    if _flag(header, "diagnostics"):
+        return columns + _COLUMNS_WITH_DIAGNOSTICS + _COLUMNS_FOR_RESCORING * _flag(header, "flags_and_areas")
+    return columns
 
 
 def _flag(header: dict[str, Any], key: str) -> bool:

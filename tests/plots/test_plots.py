@@ -83,8 +83,8 @@ def test_curves_stay_readable(classes, entries, faint):
         assert words(legend_of(ax))[-1].endswith(f"{min(sample(classes).ap.values()):.3f}")
 
 
-@pytest.mark.parametrize(("classes", "panels"), [(1, 1), (20, 20), (1200, 80)])
 @pytest.mark.slow
+@pytest.mark.parametrize(("classes", "panels"), [(1, 1), (20, 20), (1200, 80)])
 def test_the_grid_stays_readable(classes, panels):
     result = sample(classes)
     figure = result.plot_grid()

@@ -7,10 +7,10 @@ import unicodedata
 
 import numpy as np
 import pytest
-from gpu_map.storage.names import file_stems
 
 import gpu_map
 from gpu_map.plots import roc
+from gpu_map.storage.names import file_stems
 
 from .samples import AWKWARD_NAMES, scene, scored
 

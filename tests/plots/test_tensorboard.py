@@ -3,9 +3,9 @@ import threading
 
 import numpy as np
 import pytest
-from gpu_map.storage.names import tag_stems
 
 import gpu_map
+from gpu_map.storage.names import tag_stems
 
 from .samples import ranked_hits, scene, scored
 

@@ -20,16 +20,17 @@ class BoxIoU(Similarity):
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
         """A crowd's overlap is divided by the detection's area, not by the union."""
         ours, theirs = _columns(detections), _columns(objects)
-        shared = self._area_between(ours[0:2].maximum(theirs[0:2]), ours[2:4].minimum(theirs[2:4]))  # (n,)
+        low, high = ours[0:2].maximum(theirs[0:2]), ours[2:4].minimum(theirs[2:4])
+        shared = _area_between(low, high, self.rules.pixel_offset)  # (n,)
         union = self._areas(ours) + self._areas(theirs) - shared
         ious = shared / (union if crowds is None else where(crowds, self._areas(ours), union))
         return ious * (union >= self.rules.least_union) if self.rules.least_union else ious
 
     def areas(self, shapes: Tensor) -> Tensor:
-        """0 where a side is negative."""
+        """Without the pixel offset, and 0 where a side is negative."""
         columns = _columns(shapes)
         if len(columns) == 4:
-            return self._areas(columns)
+            return _area_between(columns[0:2], columns[2:4], 0)
         upright = columns[2:4] >= columns[0:2]  # (2, n)
         return where(upright[0] * upright[1], columns[4], 0)
 
@@ -41,12 +42,14 @@ class BoxIoU(Similarity):
         return where(keep, shapes, full(shapes.shape, 0, shapes.dtype) + inverted)
 
     def _areas(self, columns: Tensor) -> Tensor:
-        return self._area_between(columns[0:2], columns[2:4]) if len(columns) == 4 else columns[4]
+        if len(columns) > 4 and self.rules.area_ranges:  # Only pycocotools goes by the file's own.
+            return columns[4]
+        return _area_between(columns[0:2], columns[2:4], self.rules.pixel_offset)
 
-    def _area_between(self, low: Tensor, high: Tensor) -> Tensor:
-        offset = self.rules.pixel_offset
-        sides = (high - low + offset if offset else high - low).maximum(0)  # (2, n)
-        return sides[0] * sides[1]
+
+def _area_between(low: Tensor, high: Tensor, offset: int) -> Tensor:
+    sides = (high - low + offset if offset else high - low).maximum(0)  # (2, n)
+    return sides[0] * sides[1]
 
 
 def _columns(shapes: Tensor) -> Tensor:

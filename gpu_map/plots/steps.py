@@ -1,0 +1,110 @@
+"""A run over its steps: its figures, and one class's curve."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from ..scoring.lane import Lane
+from .curves import setting_suffix
+from .envelope import envelope_steps
+from .lettering import add_legend, printable
+from .overlay import Overlay
+from .selection import both_ends, by_falling_value
+from .style import GREY, INK, axes_for, dress, dress_curves, figure_text, say_empty
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_NAMED, _NAMED_IN_A_CROWD = 20, 10
+
+
+class StepCurve(NamedTuple):
+    recall: np.ndarray
+    precision: np.ndarray
+    ap: float
+    setting: str
+
+
+def step_curve(lane: Lane, place: int) -> StepCurve:
+    """All that is drawn, so that a step's records can be let go."""
+    curve = lane.curve(place)
+    return StepCurve(*envelope_steps(curve.recall, curve.precision), lane.ap[place], setting_suffix(lane))
+
+
+def plot_steps(
+    steps: Sequence[int],
+    mean_aps: Sequence[float],
+    classes: Sequence[tuple[object, int, Sequence[float]]],
+    ax: Axes | None = None,
+    label: str | None = None,
+) -> Axes:
+    """``classes`` holds each one's key, id and APs. Of very many, the best and the weakest are named."""
+    ax = axes_for(ax, 8, 4.8)
+    from matplotlib.ticker import MaxNLocator
+
+    overlay, marker = Overlay(ax, label), "o" if len(steps) <= 30 else ""
+    dress(ax, "AP over the steps", "Step", "AP")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if not steps:
+        say_empty(ax, "No steps to show")
+        return ax
+    style: dict = {
+        "color": overlay.colour(INK),
+        "linewidth": 2.6,
+        "marker": marker,
+        "markersize": 4,
+        "zorder": 3,
+    }
+    lines = ax.plot(steps, mean_aps, label=f"{overlay.prefix}mAP", **style)
+    if not np.isnan(mean_aps).all():
+        best = int(np.nanargmax(mean_aps))
+        ax.plot(steps[best], mean_aps[best], "*", color=style["color"], markersize=14, mec="white", zorder=4)
+        lines[0].set_label(f"{overlay.prefix}mAP, best {mean_aps[best]:.3f} at {steps[best]}")
+
+    ranked = by_falling_value(np.array([aps[-1] for _, _, aps in classes], float))
+    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(ranked, _NAMED_IN_A_CROWD)
+    for key, class_id, aps in (classes[at] for at in named):
+        style = {"linewidth": 1.3, "marker": marker, "markersize": 2.5, **overlay.class_style(class_id)}
+        lines += ax.plot(steps, aps, label=overlay.prefix + printable(key, 32), **style)
+    others = [classes[at][2] for at in sorted(set(ranked) - set(named))]
+    if others:
+        # As one line with gaps, which draws far quicker than many.
+        x, y = np.tile([*steps, np.nan], len(others)), np.ravel([[*aps, np.nan] for aps in others])
+        lines += ax.plot(
+            x, y, color=GREY, linewidth=0.5, alpha=0.3, zorder=1, label=f"{len(others):,} others"
+        )
+    overlay.legend(lines, outside_past=3, loc="best")
+    return ax
+
+
+def plot_curves_by_step(
+    key: object, curves: Mapping[int, StepCurve], num_steps: int, ax: Axes | None = None
+) -> Axes:
+    """From pale to dark, in the order given."""
+    ax = axes_for(ax, 8, 5)
+    from matplotlib import colormaps
+
+    setting = next((curve.setting for curve in curves.values()), "")
+    dress_curves(ax, f"{printable(key, 40)}{setting}, at {len(curves):,} of {num_steps:,} steps")
+    lines = []
+    for (step, curve), depth in zip(curves.items(), np.linspace(0, 0.88, len(curves))[::-1]):
+        style = {"color": colormaps["viridis"](depth), "linewidth": 1.7, "drawstyle": "steps-pre"}
+        lines += ax.plot(
+            curve.recall, curve.precision, label=f"step {step}  {figure_text(curve.ap)}", **style
+        )
+    if lines:
+        labels = [str(line.get_label()) for line in lines]
+        add_legend(
+            ax,
+            lines,
+            labels,
+            title="AP",
+            loc="upper left",
+            bbox_to_anchor=(1.01, 1.02),
+            ncol=-(-len(lines) // 22),
+        )
+    else:
+        say_empty(ax, "No step has kept its records")
+    return ax
