@@ -118,7 +118,7 @@ def test_a_warning_is_one_line_on_stderr(command, tmp_path):
         (["evaluate", "truth.json", "results.json", "--save", "./truth.json"], "--save would overwrite"),
         (["merge", VOC, "-o", "a", "--html", "a"], "--html would overwrite"),
         (["show", "truth.json"], "truth.json: not a saved result"),
-        (["show", "."], ".: Is a directory"),
+        (["show", "."], ".: is a folder without steps"),
         (["merge", VOC, VOC, COCO], f"{VOC} and {COCO}: cannot merge results that differ in protocol"),
         (["compare", VOC, COCO], f"{VOC} and {COCO}: cannot compare results that differ in protocol"),
     ],
