@@ -14,6 +14,7 @@ DEMO := .venv-demo-$(MXNET)
 DEV := .venv-dev-$(MXNET)
 BENCH := .venv-bench-$(MXNET)
 NOTEBOOKS := .venv-notebooks-$(MXNET)
+FIREFOX := .venv-firefox
 HOROVOD := .venv-horovod
 PYTHONS := .venv-python3.8 .venv-python3.12
 MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
@@ -23,7 +24,7 @@ METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py test
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
 
-.PHONY: help demo quick test lint docs notebooks bench fuzz horovod matrix clean
+.PHONY: help demo quick test firefox lint docs notebooks bench fuzz horovod matrix clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -36,6 +37,9 @@ quick: $(DEV)/ready ## Run the tests that take no more than a moment each
 
 test: $(DEV)/ready ## Run all the tests
 	$(DEV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+firefox: $(FIREFOX)/ready ## Run the page's tests in Firefox
+	PAGES_BROWSER=firefox $(FIREFOX)/bin/python -m pytest -q tests/pages $(ARGS)
 
 lint: $(DEV)/ready ## Check style and types
 	$(DEV)/bin/ruff check .
@@ -77,6 +81,12 @@ $(NOTEBOOKS)/ready: EXTRAS = notebook
 $(addsuffix /ready,$(DEMO) $(DEV) $(BENCH) $(NOTEBOOKS)): setup.py
 	@.ci/make-venv $(@D)
 	$(INSTALL) -e ".[$(MXNET),$(EXTRAS)]"
+	@touch $@
+
+# Later releases of Playwright send commands that Firefox ESR does not know yet.
+$(FIREFOX)/ready: setup.py
+	@.ci/make-venv $(@D)
+	$(INSTALL) -e ".[$(MXNET),notebook]" pytest "playwright==1.58.*"
 	@touch $@
 
 .venv-python%/ready: setup.py

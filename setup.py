@@ -23,7 +23,7 @@ TEST_TOOLS = [
     "pytest>=7",
     "pytest-xdist",
     "build",
-    "ipykernel",
+    "jupyterlab",
     "nbclient",
     "playwright",
     "tensorboard",
@@ -47,7 +47,7 @@ setup(
         "Typing :: Typed",
     ],
     packages=find_packages(include=["gpu_map", "gpu_map.*"]),
-    package_data={"gpu_map": ["py.typed"], "gpu_map.pages": ["*.html", "*.js", "*.css"]},
+    package_data={"gpu_map": ["py.typed"], "gpu_map.pages": ["assets/*"]},
     python_requires=">=3.8",
     # Every build of MXNet installs the same files, so requiring one would overwrite the user's.
     install_requires=["numpy>=1.20", "charset-normalizer>=3", "tqdm"],

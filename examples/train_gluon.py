@@ -6,6 +6,8 @@ A run that was stopped goes on after its last validated epoch.
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
 import shutil
 import time
 from typing import Sequence
@@ -72,7 +74,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def demo_history() -> gpu_map.History:
     """The history of the demo's run, which is made or finished first if need be."""
     if EPOCHS not in gpu_map.History(history_folder()):
-        main([])
+        with contextlib.redirect_stdout(io.StringIO()):
+            main([])
+        pyplot = require("matplotlib.pyplot", "plot", "The demo's picture")
+        pyplot.close("all")  # or a notebook would show the demo's figures
     return gpu_map.History(history_folder())
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from .analysis.bootstrap import DRAWS
 from .analysis.regressions import regressions
 from .extras import require
+from .pages import explorer, report
 from .plots import steps as plots
 from .protocol import whole_number
 from .result import Classes, Result, card_of, load
@@ -30,7 +31,7 @@ class History(ShownAsTable):
     """The results of a run, kept in a folder that is read afresh at each call.
 
     So it survives a kill and a restart, and a notebook can read it while training writes. It shows as a table
-    of the steps. Records are loaded only for ``history[step]``, `plot_curves` and `regressions`.
+    of the steps. Records are loaded only for ``history[step]``, and for curves and intervals.
 
     Parameters
     ----------
@@ -130,6 +131,21 @@ class History(ShownAsTable):
         dropped = len(figures) - 1 - len(others)
         notes = [f"Not looked at, since their records were not kept: {dropped:,} steps"] * bool(dropped)
         return Table(table.columns, table, table.title, [*table.notes, *notes])
+
+    def explore(self, *, images: Any = None, size: Any = None) -> Any:
+        """An interactive page for Jupyter: the APs over the steps, and a slider that moves the curves.
+
+        Up to 30 steps have their curves there. ``images`` and ``size`` are as for `Result.gallery`.
+        """
+        figures = self._figures()
+        if not any(one.has_records for one in figures.values()):
+            raise ValueError(f"{self.folder} has no step with its records")
+        best = _best_step(_values_of("mAP", figures))
+        return report.of_steps(figures, best, lambda step: self[step]._card, self._table(), images, size)
+
+    def to_html(self, path: str | os.PathLike[str], *, images: Any = None, size: Any = None) -> None:
+        """Write the page of `explore` as one file that works offline."""
+        explorer.write(explorer.checked_path(path), self.explore(images=images, size=size))
 
     def to_dataframe(self) -> Any:
         """A row for each step, which is the index, with the figures and each class's ``AP/<class>``."""

@@ -202,13 +202,33 @@ class Result(ShownAsTable):
         """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
         return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax, label)
 
-    def explore(self, *others: Result | Mapping[str, Result]) -> Any:
-        """Interactive curves for Jupyter. Other results, or a dict of them by label, are laid over."""
-        return explorer.explore(_labelled(self, others, "explore"))
+    def explore(
+        self, *others: Result | Mapping[str, Result], images: Any = None, size: Any = None, draws: int = DRAWS
+    ) -> Any:
+        """An interactive page for Jupyter: the classes, their curves, thresholds and mistakes.
 
-    def to_html(self, path: str | os.PathLike[str], *others: Result | Mapping[str, Result]) -> None:
-        """Write one report that works offline. ``others`` are as for `explore`."""
-        report.write_report(path, _labelled(self, others, "to_html"))
+        Parameters
+        ----------
+        others
+            Results to compare with, or a dict of them by label, which may name this one too.
+        images, size
+            As for `gallery`. With them, the worst images show as thumbnails.
+        draws
+            For the intervals of a comparison.
+        """
+        return report.of_results(_labelled(self, others, "explore"), images, size, draws=draws)
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        *others: Result | Mapping[str, Result],
+        images: Any = None,
+        size: Any = None,
+        draws: int = DRAWS,
+    ) -> None:
+        """Write the page of `explore` as one file that works offline."""
+        path, cards = explorer.checked_path(path), _labelled(self, others, "to_html")
+        explorer.write(path, report.of_results(cards, images, size, draws=draws))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ``.npz`` file for `load`, atomically."""

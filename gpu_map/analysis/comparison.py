@@ -76,6 +76,18 @@ def compare(
 ) -> Comparison:
     level, b = checked_fraction(level, "level", allow_one=False), paired(a, b)
     drawn_a, drawn_b = resampled_ap([a, b], draws, seed, scope)
+    return compare_draws(a, b, drawn_a, drawn_b, level, scope)
+
+
+def compare_draws(
+    a: Scorecard,
+    b: Scorecard,
+    drawn_a: np.ndarray,
+    drawn_b: np.ndarray,
+    level: float,
+    scope: Scope = HEADLINE,
+) -> Comparison:
+    """The comparison of two `paired` cards, given their `resampled_ap` from one seed."""
     mean_a, mean_b = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
     delta = mean_b - mean_a
     low, high = central_range(mean_by_draw(drawn_b) - mean_by_draw(drawn_a), level)
@@ -90,7 +102,10 @@ def compare(
         (key, before, after, after - before, *central_range(column, level))
         for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
     ]
-    notes = [f"mAP {figure(mean_a)} for a and {figure(mean_b)} for b; {method_note(a, draws)}", verdict]
+    notes = [
+        f"mAP {figure(mean_a)} for a and {figure(mean_b)} for b; {method_note(a, len(drawn_a))}",
+        verdict,
+    ]
     title = scope.heading(a) if a.heading == b.heading else f"a: {scope.heading(a)}. b: {scope.heading(b)}"
     table = Table(["class", "a", "b", "delta", "low", "high"], rows, title, notes)
     return Comparison(delta, low, high, level, verdict, table)

@@ -164,9 +164,16 @@ class Confusion(ShownAsTable):
 
 def confusion(lane: Lane, threshold: float) -> Confusion:
     card, threshold = lane.card, checked_threshold(threshold)
+    title = f"Confusion at score >= {threshold:g}, {setting(lane)}"
+    cells = cells_among(lane, kept_by(lane, threshold))
+    return Confusion(cells, card.keys, threshold, title, tuple(card.class_ids.tolist()))
+
+
+def cells_among(lane: Lane, kept: np.ndarray) -> Cells:
+    """The matrix of the detections in a (D,) mask."""
+    card = lane.card
     nearest = diagnostic(card.records.detections.nearest, "confusion()")[:, 1]  # (D,) of another class
     overlaps = diagnostic(card.records.detections.overlaps, "confusion()")[:, 1]  # (D,)
-    kept = kept_by(lane, threshold)
     missed, false = missed_objects(lane, kept), lane.false_positives & kept
 
     rows = np.flatnonzero(false & passes(lane, overlaps))
@@ -183,7 +190,4 @@ def confusion(lane: Lane, threshold: float) -> Confusion:
         [truth[counted] * size + detected[counted], card.object_places[missed] * size + background]
     )
     cells, times = np.unique(flat, return_counts=True)
-    title = f"Confusion at score >= {threshold:g}, {setting(lane)}"
-    return Confusion(
-        Cells(cells // size, cells % size, times), card.keys, threshold, title, tuple(card.class_ids.tolist())
-    )
+    return Cells(cells // size, cells % size, times)

@@ -70,11 +70,17 @@ def error_kinds(lane: Lane) -> np.ndarray:
     return np.select(list(tests.values()), list(tests), default=BOTH)
 
 
+def missed_outright(lane: Lane, kinds: np.ndarray) -> np.ndarray:
+    """(G,) the objects never found, less those that a better box or class would have found."""
+    missed = lane.counted_objects & (lane.found_by < 0)
+    missed[_fixable(lane, kinds)[1]] = False
+    return missed
+
+
 def errors(lane: Lane) -> Errors:
     card, kinds = lane.card, error_kinds(lane)
     fixable, their_objects = _fixable(lane, kinds)
-    missed = lane.counted_objects & (lane.found_by < 0)  # (G,)
-    missed[their_objects] = False
+    missed = missed_outright(lane, kinds)
 
     fixed = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
     for kind in range(len(KINDS)):

@@ -7,6 +7,7 @@ import io
 import os
 import sys
 import warnings
+from pathlib import Path
 from typing import Any, Sequence
 
 from ..extras import require
@@ -55,6 +56,8 @@ def _check_outputs(args: argparse.Namespace) -> None:
         check_replaceable(output)
     if args.html:
         require("plotly", "notebook", "--html")
+    if args.images is not None and not Path(args.images).is_dir():
+        raise ValueError(f"{args.images}: --images must be a folder of pictures")
 
 
 def _say(kind: str, message: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import Any
 
 from .. import __version__
@@ -54,4 +55,20 @@ def make_parser() -> argparse.ArgumentParser:
     for each in (scoring, showing, comparing, merging):
         each.add_argument("--json", action="store_true", help="print JSON in place of the table")
         each.add_argument("--html", metavar="FILE", help="write an interactive report")
+        each.add_argument(
+            "--images", metavar="FOLDER", help="pictures named by id, for the report's thumbnails"
+        )
+        each.add_argument(
+            "--image-size",
+            metavar="WxH",
+            type=_size,
+            help="the size that the boxes refer to; default: each picture's own",
+        )
     return parser
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = re.fullmatch(r"([1-9]\d{0,8})(?:[x,]([1-9]\d{0,8}))?", text.strip().lower())
+    if not sides:
+        raise argparse.ArgumentTypeError(f"expected a width and height such as 640x480, got {text!r}")
+    return int(sides[1]), int(sides[2] or sides[1])

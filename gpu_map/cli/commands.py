@@ -11,6 +11,7 @@ from typing import Any, Sequence
 
 from ..evaluation import evaluate
 from ..history import History
+from ..pages import explorer, report
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..storage.schema import rules_as_json
@@ -31,10 +32,6 @@ def run_show(args: argparse.Namespace) -> None:
     history = History(args.result)
     if not history.steps:
         raise ValueError(f"{args.result}: is a folder without steps, such as step-000001.npz")
-    if args.html:
-        raise ValueError(
-            f"{args.result}: --html takes one saved result, such as a step's .npz in this folder"
-        )
     steps = {
         str(step): {
             "mAP": one.stats["mAP"],
@@ -44,7 +41,11 @@ def run_show(args: argparse.Namespace) -> None:
         }
         for step, one in history._figures().items()
     }
-    print(_as_json(steps) if args.json else history, flush=True)
+    try:
+        print(_as_json(steps) if args.json else history, flush=True)
+    finally:
+        if args.html:
+            history.to_html(args.html, images=args.images, size=args.image_size)
 
 
 def run_merge(args: argparse.Namespace) -> None:
@@ -89,7 +90,9 @@ def run_compare(args: argparse.Namespace) -> None:
         print(_as_json(document) if args.json else comparison, flush=True)
     finally:
         if args.html:
-            a.to_html(args.html, {f"a: {Path(args.a).name}": a, f"b: {Path(args.b).name}": b})
+            cards = {f"b: {args.b}": b._card, f"a: {args.a}": a._card}
+            page = report.of_results(cards, args.images, args.image_size, level=args.level, seed=args.seed)
+            explorer.write(args.html, page)
 
 
 def _deliver(result: Result, args: argparse.Namespace) -> None:
@@ -100,7 +103,7 @@ def _deliver(result: Result, args: argparse.Namespace) -> None:
         if args.save:
             result.save(args.save)
         if args.html:
-            result.to_html(args.html)
+            result.to_html(args.html, images=args.images, size=args.image_size)
 
 
 def _figures(result: Result) -> dict[str, Any]:

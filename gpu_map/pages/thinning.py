@@ -1,101 +1,90 @@
-"""The points that the explorer draws: real operating points, as many as a budget allows.
+"""A result's curves in the form that a page holds: counts at each class's distinct scores.
 
-Axis letters: S curves, P points.
+The page adds them up, so any threshold that is typed there gets exact figures. Axis letter: P, the
+distinct pairs of class and score, which are the points of the curves.
 """
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from ..records import IGNORED, TRUE_POSITIVE
 from ..scoring.lane import Lane
 from ..scoring.scorecard import Scorecard
 
-MOST_POINTS = 500  # on one curve: about one for each pixel
-FEWEST_POINTS = 3  # both ends and the best F1, whatever the budget
+_DIGITS = (4, 3, 2, 1)
 
 
-class Points(NamedTuple):
-    """Curves laid end to end, each by falling threshold."""
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Where ``digits`` is not None, the card's scores are rounded down to that many significant ones."""
 
-    lengths: np.ndarray  # (S,) points on each curve
-    objects: np.ndarray  # (S,) what its recall divides by
-    thresholds: np.ndarray  # (P,)
-    hits: np.ndarray  # (P,) true positives that score at least the threshold
-    kept: np.ndarray  # (P,) true and false positives that do
+    card: Scorecard
+    digits: int | None = None
 
+    @classmethod
+    def within(cls, card: Scorecard, budget: int) -> Points:
+        """With the most digits that fit. Rounding down changes no figure at a threshold of as few digits."""
+        points = cls(card)
+        for digits in _DIGITS:
+            if len(points.first_rows) <= budget:
+                break
+            found = card.records.detections
+            rounded = found._replace(scores=rounded_down(found.scores, digits))
+            points = cls(replace(card, records=replace(card.records, detections=rounded)), digits)
+        return points
 
-class _Ranking(NamedTuple):
-    """Detections grouped into curves, best first. NaN scores pass no threshold, and are left out."""
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """(P,) the first detection at each point. All of a class's NaN scores make one, which is its last."""
+        found = self.card.records.detections
+        opens, unscored = np.ones(len(found.scores), bool), np.isnan(found.scores)
+        tied = (found.scores[1:] == found.scores[:-1]) | unscored[:-1]
+        opens[1:] = ~tied | (found.classes[1:] != found.classes[:-1])
+        return np.flatnonzero(opens)
 
-    rows: np.ndarray  # (D,)
-    starts: np.ndarray  # (S + 1,)
-    scores: np.ndarray  # (D,)
-    tie_ends: np.ndarray  # (D,) the last position with the same curve and score
+    @property
+    def scores(self) -> np.ndarray:
+        """(P,)"""
+        return self.card.records.detections.scores[self.first_rows]
 
+    @property
+    def class_starts(self) -> np.ndarray:
+        """(C + 1,)"""
+        return np.searchsorted(self.first_rows, self.card.class_starts)
 
-def thinned_curves(card: Scorecard, budget: int) -> Iterator[tuple[Lane, Points]]:
-    """For each area range and IoU threshold: the curve pooled over all classes, then each class's."""
-    scores = card.records.detections.scores
-    rows = np.flatnonzero(~np.isnan(scores))
-    pooled = _ranking(scores, rows[np.argsort(-scores[rows], kind="stable")], np.array([0, len(rows)]))
-    by_class = _ranking(scores, rows, np.searchsorted(rows, card.class_starts))
+    @property
+    def of_matches(self) -> np.ndarray:
+        """(K,) the point at which each match falls."""
+        return np.searchsorted(self.first_rows, self.card.records.matches.detections, "right") - 1
 
-    # The lane that opens first is the one most looked at.
-    opening = Lane.select(card)
-    shares = np.ones(card.records.matches.outcomes.shape[1:])  # (A, T)
-    shares[opening.area_index, opening.iou_index] = max(shares.size / 4, 1)
-    for (area, iou), share in np.ndenumerate(shares / shares.sum()):
-        lane = Lane(card, area, iou)
-        objects, allowed = lane.object_counts, int(budget * share)
-        whole = _thin(_points(lane, pooled, objects.sum(keepdims=True)), allowed // 10)
-        classes = _thin(_points(lane, by_class, objects), allowed - len(whole.hits))
-        yield lane, Points(*map(np.concatenate, zip(whole, classes)))
-
-
-def _ranking(scores: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> _Ranking:
-    ranked = scores[rows]
-    opens = np.zeros(len(rows) + 1, bool)  # whether a position begins a new score or curve
-    opens[1:-1] = ranked[1:] != ranked[:-1]
-    opens[starts] = True
-    bounds = np.flatnonzero(opens)
-    return _Ranking(rows, starts, ranked, np.repeat(bounds[1:] - 1, np.diff(bounds)))
-
-
-def _points(lane: Lane, ranking: _Ranking, objects: np.ndarray) -> Points:
-    """Every threshold that gains recall, and each curve's lowest."""
-    hit_at = np.flatnonzero(lane.true_positives[ranking.rows])
-    counted_at = np.flatnonzero((lane.true_positives | lane.false_positives)[ranking.rows])
-    hits_before, kept_before = (
-        np.searchsorted(at, ranking.starts) for at in (hit_at, counted_at)
-    )  # (S + 1,)
-    lowest = counted_at[kept_before[1:][np.diff(kept_before) > 0] - 1]
-    at = np.unique(ranking.tie_ends[np.concatenate([hit_at, lowest])])  # (P,)
-    lengths = np.diff(np.searchsorted(at, ranking.starts))
-    hits = np.searchsorted(hit_at, at, side="right") - np.repeat(hits_before[:-1], lengths)
-    kept = np.searchsorted(counted_at, at, side="right") - np.repeat(kept_before[:-1], lengths)
-    return Points(lengths, objects, ranking.scores[at], hits, kept)
+    def in_range(self, area: int) -> np.ndarray:
+        """(P,) the detections at each point that would count if none were matched."""
+        so_far = np.append(0, np.cumsum(self.card.records.detections.in_range[:, area]))
+        return np.diff(so_far[np.append(self.first_rows, -1)])
 
 
-def _thin(points: Points, budget: int) -> Points:
-    """Keep evenly spaced points of each curve, with both ends, and its best F1."""
-    lengths = points.lengths
-    allowances = np.arange(FEWEST_POINTS, MOST_POINTS + 1)
-    costs = np.minimum(lengths, allowances[:, None]).sum(axis=1)
-    allowance = allowances[costs <= budget].max(initial=FEWEST_POINTS)
+def effects_of_matches(lane: Lane) -> tuple[np.ndarray, np.ndarray]:
+    """(K,) each: what a match adds to its point's hits, and to the detections that count there."""
+    records = lane.card.records
+    outcomes = records.matches.outcomes[:, lane.area_index, lane.iou_index]
+    in_range = records.detections.in_range[records.matches.detections, lane.area_index]
+    hits = outcomes == TRUE_POSITIVE
+    return hits, (hits & ~in_range).astype(np.int8) - ((outcomes == IGNORED) & in_range)
 
-    starts = np.cumsum(lengths) - lengths  # (S,)
-    curves = np.repeat(np.arange(len(lengths)), lengths)  # (P,)
-    place, gaps = np.arange(len(curves)) - starts[curves], np.maximum(lengths - 1, 1)[curves]  # (P,)
-    chosen = place * (allowance - 2) // gaps != (place - 1) * (allowance - 2) // gaps
-    chosen |= lengths[curves] <= allowance
-    f1 = 2 * points.hits / (points.kept + points.objects[curves])
-    chosen[np.lexsort((-f1, curves))[starts[lengths > 0]]] = True
-    return Points(
-        np.bincount(curves[chosen], minlength=len(lengths)),
-        points.objects,
-        points.thresholds[chosen],
-        points.hits[chosen],
-        points.kept[chosen],
-    )
+
+def rounded_down(scores: np.ndarray, digits: int) -> np.ndarray:
+    """The highest numbers of so many significant digits, as they would be typed, that the scores reach.
+
+    >>> rounded_down(np.array([0.4567, 0.3, -1.234, 0, np.inf]), 2).tolist()
+    [0.45, 0.3, -1.3, 0.0, inf]
+    """
+    wide = scores.astype(np.float64)
+    decades = np.unique(np.floor(np.log10(np.abs(wide[np.isfinite(wide) & (wide != 0)])))).astype(int)
+    exponents = np.unique(decades[:, None] + [-1, 0, 1]) - digits + 1
+    typed = np.array([f"{n}e{e}" for e in exponents for n in range(10 ** (digits - 1), 10**digits)], float)
+    grid = np.concatenate([[-np.inf], -typed[::-1], [0], typed, [np.inf, np.nan]])
+    return grid[np.searchsorted(grid, wide, "right") - 1]

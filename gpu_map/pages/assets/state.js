@@ -1,0 +1,83 @@
+// All that a person can choose. The controls are always set from it, so they cannot differ from the chart.
+
+const state = {
+  subject: data.results[data.opening.subject],
+  baseline: data.results[data.opening.baseline] ?? null,
+  iou: data.results[data.opening.subject].headline,
+  area: "all",
+  chosen: new Map(), // row to its place in the palette; the latest has its mistakes shown
+  filter: "",
+  order: { column: "ap", sign: 1 },
+  view: "curve",
+  others: false,
+  aim: { kind: "best" }, // or "score" or "precision", with a value
+  zoom: null,
+};
+
+// A run's slider can bring the subject to the baseline, which is then held against nothing.
+const baseline = () => (state.baseline === state.subject ? null : state.baseline);
+const shownResults = () => [state.subject, baseline()].filter(Boolean);
+const pairOf = (b, a) => data.pairs[`${data.results.indexOf(b)} ${data.results.indexOf(a)}`];
+const isHeadline = () => state.iou === state.subject.headline && state.area === "all";
+
+// A mean over IoU thresholds has an AP, but no curve of its own.
+function curveIou() {
+  const { effects } = named(named(state.subject.areas, state.area).ious, state.iou);
+  return effects.length ? state.iou : state.subject.openingIou;
+}
+
+const shownAp = (result, row) => apOf(result, row, state.iou, state.area);
+const shownCurve = (result, row) => curveOf(result, row, curveIou(), state.area);
+
+// Colour is always the class. Past the palette's end, classes are grey.
+function choose(rows) {
+  const { length } = data.palette;
+  for (const row of rows.filter((one) => !state.chosen.has(one))) {
+    const taken = new Set(state.chosen.values());
+    const preferred = data.palette.map((_, step) => (row - 1 + step) % length);
+    state.chosen.set(
+      row,
+      row === POOLED ? "pooled" : (preferred.find((slot) => !taken.has(slot)) ?? "crowd"),
+    );
+  }
+}
+
+const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+function colourOf(row) {
+  const slot = state.chosen.get(row);
+  if (slot === "pooled" || slot === "crowd") return themed(slot === "pooled" ? "ink" : "faint");
+  const lift = document.documentElement.dataset.theme === "dark" ? 0.3 : 0;
+  const levels = data.palette[slot].match(/\w\w/g).map((hex) => parseInt(hex, 16));
+  return `rgb(${levels.map((level) => Math.round(level + lift * (255 - level)))})`;
+}
+
+// The point that the threshold controls ask for, or null if there is none.
+function aimedPoint(curve) {
+  const { kind, value } = state.aim;
+  return kind === "best" ? curve.best : kind === "score" ? curve.atScore(value) : curve.atPrecision(value);
+}
+
+function update(changes = {}) {
+  Object.assign(state, changes);
+  if (!named(named(state.subject.areas, state.area)?.ious, state.iou)) {
+    Object.assign(state, { iou: state.subject.headline, area: "all" });
+  }
+  showSummary();
+  showClasses();
+  updateChoice();
+}
+
+// These two leave the list as it is, and with it the keyboard's place.
+function updateChoice() {
+  showTicks();
+  showSteps();
+  showMistakes();
+  updateCurves();
+}
+
+function updateCurves(changes = {}) {
+  Object.assign(state, changes);
+  showChart();
+  showReadout();
+}

@@ -1,0 +1,63 @@
+"""What a person sees on a page, and does there."""
+
+import numpy as np
+import pytest
+
+
+def rows_of(page, selector):
+    rows = page.locator(f"{selector} tbody tr")
+    return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent))")
+
+
+def heads_of(page, selector):
+    heads = page.locator(f"{selector} thead th")
+    return heads.evaluate_all(
+        "heads => heads.map(head => [...head.querySelectorAll('b, small')].map(e => e.textContent).join('|'))"
+    )
+
+
+def open_class(page, name):
+    page.locator("#classes").get_by_text(name, exact=True).click()
+
+
+def traces(page, chart="chart"):
+    fields = "{x, y, line, marker}"
+    return page.evaluate(f"id => document.getElementById(id).data.map(({fields}) => ({fields}))", chart)
+
+
+def ranges(page):
+    return page.evaluate(
+        "['xaxis', 'yaxis'].map(axis => document.getElementById('chart').layout[axis].range)"
+    )
+
+
+def mouse_to(page, x, y):
+    area = page.locator("#chart .nsewdrag")
+    area.scroll_into_view_if_needed()
+    box, (across, up) = (
+        area.bounding_box(),
+        (np.interp(v, ends, [0, 1]) for v, ends in zip((x, y), ranges(page))),
+    )
+    page.mouse.move(box["x"] + box["width"] * across, box["y"] + box["height"] * (1 - up), steps=2)
+    page.wait_for_timeout(150)  # Plotly throttles hovering
+
+
+def printed(value):
+    """Equal to the number that a page prints for it."""
+    return pytest.approx(value, abs=5.001e-5)
+
+
+def assert_exact(row, curve):
+    """The threshold, typed as shown, keeps the detections that give the figures shown."""
+    threshold, *shown = map(float, row[-4:])
+    last = np.count_nonzero(curve.scores >= threshold) - 1
+    precision, recall = curve.precision[last], curve.recall[last]
+    assert shown == printed([precision, recall, 2 * precision * recall / (precision + recall or 1)])
+
+
+def clipped(page):
+    """Whatever is wider than its place, or than the window."""
+    return page.evaluate(
+        """[document.documentElement, ...document.querySelectorAll('.card, .sheet, .plot')]
+            .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.id || e.className || e.tagName)"""
+    )

@@ -1,0 +1,230 @@
+"""The page of one result, in a real browser."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import gpu_map
+from gpu_map.pages import content
+
+from ..plots.samples import AWKWARD_ID, AWKWARD_NAMES, awkward, bare, sample, scene, scored
+from .reading import assert_exact, clipped, heads_of, mouse_to, open_class, printed, ranges, rows_of, traces
+
+pytest.importorskip("plotly")
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_figure_has_its_iou_and_any_threshold_is_exact(show):
+    result = sample(8, "COCOMApMetric")
+    page = show(result)
+    assert heads_of(page, "#classes")[1::3] == ["AP|IoU 0.50:0.95", "Threshold|IoU 0.5"]
+    assert {row[0]: float(row[1]) for row in rows_of(page, "#classes")[1:]} == printed(result.ap)
+    for name, iou, area in [("class 5", 0.5, "small"), ("class 2", 0.75, "large")]:
+        page.select_option("#iou", str(iou))
+        page.select_option("#area", area)
+        open_class(page, name)
+        best, curve = result.operating_point(name, iou=iou, area=area), result.curve(name, iou, area)
+        assert heads_of(page, "#readout")[1] == heads_of(page, "#classes")[1] == f"AP|IoU {iou}, {area}"
+        (row,) = rows_of(page, "#readout")
+        assert float(row[-1]) == printed(best.f1)
+        assert_exact(row, curve)
+        for typed in ("0.5", "0,31", "2e-1"):
+            page.fill("#score", typed)
+            assert_exact(rows_of(page, "#readout")[0], curve)
+        page.fill("#precision", "40%")
+        wanted = result.operating_point(name, precision=0.4, iou=iou, area=area)
+        assert list(map(float, rows_of(page, "#readout")[0][-3:])) == printed(wanted[1:])
+        page.click("#best")
+        mouse_to(page, best.recall, best.precision)
+        assert page.inner_text("#tip").splitlines()[::4] == [name, f"F1 {row[-1]}"]
+    page.select_option("#view", "f1")
+    assert heads_of(page, "#readout")[1] == "Best F1|IoU 0.75, large"
+    assert float(rows_of(page, "#readout")[0][1]) == printed(best.f1)
+    (star,) = (trace for trace in traces(page) if trace["marker"].get("symbol") == "star")
+    assert (*star["x"], *star["y"]) == pytest.approx((best.threshold, best.f1))
+    page.fill("#precision", "ninety")
+    assert "must be above 0" in page.inner_text("#aim-error")
+
+
+def test_real_results_lead_from_a_class_to_its_mistakes(show, voc2007):
+    data = voc2007("e260")
+    metric = gpu_map.VOC07MApMetric(
+        class_names=data["class_names"].tolist(), convention="voc", diagnostics=True
+    )
+    result = scored(metric, data["labels"], data["preds"], data["image_ids"].tolist())
+    page = show(result, images=lambda image_id: np.zeros((30, 40, 3), np.uint8), size=(500, 375))
+    assert page.locator(".tiles b").all_text_contents() == ["0.7219", "0.7491", "4,952", "12,032", "98,023"]
+    assert [row[0] for row in rows_of(page, "#readout")] == ["bottle", "pottedplant", "chair", "All classes"]
+    tile = float(re.search(r"score ≥ (\S+)", page.inner_text(".tiles"))[1])
+    scores = data["preds"][..., 1]
+    assert np.array_equal(scores >= tile, scores >= result.operating_point().threshold)
+    assert re.findall(r"[\d,]*\d", page.inner_text("#not-found")) == ["3,850", "2,095", "1,308", "447"]
+    kinds = rows_of(page, "#mistakes .columns > :first-child")
+    assert [float(row[1]) for row in kinds] == printed(list(result.errors().ap_lost.values()))
+    assert [row[3] for row in kinds] == [f"{count:,}" for count in result.errors().counts.values()]
+    assert rows_of(page, "#mistakes .columns > :last-child")[0] == ["chair", "sofa", "26"]
+
+    open_class(page, "cat")
+    threshold = result.operating_point("cat").threshold
+    lost = next(row for row in result.errors().by_class if row.class_ == "cat")[2:]
+    assert [float(row[1]) for row in rows_of(page, "#mistakes .columns > :first-child")] == printed(lost)
+    assert all("cat" in row for row in rows_of(page, "#mistakes .columns > :last-child"))
+    worst = result.worst_images(threshold, classes="cat", limit=8)
+    assert page.locator("figcaption b").all_text_contents() == [row.image_id for row in worst]
+    for figure, row in zip(page.locator("figure").all(), worst):
+        assert (
+            tuple(figure.locator(f".{kind}").count() for kind in ("false-positive", "miss", "hit")) == row[1:]
+        )
+        assert (
+            figure.locator("img").evaluate("async image => (await image.decode(), image.naturalWidth)") == 40
+        )
+
+
+def test_names_ids_and_labels_stay_text(show):
+    label = '<img src="z.png" onerror="window.ran = true">'
+    page = show(awkward(), {label: awkward(), "other": sample(1)})
+    assert set(page.locator("#classes .name").all_text_contents()) == {
+        "All classes",
+        "class 0",
+        *AWKWARD_NAMES,
+    }
+    assert page.locator("#figures h2").all_text_contents() == [label, "other"]
+    for name in AWKWARD_NAMES[:4]:
+        open_class(page, name)
+        assert page.inner_text("#mistakes h2").startswith(f"Mistakes: {name}")
+        mouse_to(page, traces(page)[0]["x"][0], traces(page)[0]["y"][0])
+        assert page.inner_text("#tip").startswith(name)
+        assert {text[:-1] for text in page.locator("figcaption b").all_text_contents()} == {AWKWARD_ID}
+    assert page.evaluate("window.ran") is None
+    assert page.locator("img").count() == 0
+
+
+def test_the_keyboard_reaches_everything_among_1200_classes(show):
+    result = sample(1200)
+    page = show(result)
+    stops = []
+    while "readout" not in stops:
+        page.keyboard.press("Tab")
+        stops.append(page.evaluate("document.activeElement.id || document.activeElement.ariaLabel"))
+        assert len(stops) < 25
+    assert {"filter", "sort-threshold", "All classes", "view", "zoom-in", "score-slider", "best"} <= set(
+        stops
+    )
+
+    page.focus("#sort-ap")
+    page.keyboard.press("Enter")
+    aps = [float(row[1]) for row in rows_of(page, "#classes")[1:]]
+    assert aps == printed(sorted(result.ap.values(), reverse=True))
+    page.focus("#sort-threshold")
+    for key in ("Tab", "ArrowDown", "Enter", "ArrowDown", "Space"):
+        page.keyboard.press(key)
+    first, second = (row[0] for row in rows_of(page, "#classes")[1:3])
+    assert [row[0] for row in rows_of(page, "#readout")] == [first, second]
+    assert page.inner_text("#mistakes h2") == f"Mistakes: {second}"
+    page.focus("#score-slider")
+    page.keyboard.press("Home")
+    page.keyboard.press("ArrowRight")
+    assert rows_of(page, "#readout")[0][2] == "0.01"
+    assert_exact(rows_of(page, "#readout")[0], result.curve(first))
+
+    page.click("#choose-all")
+    assert len(traces(page)) < 15 and sum(len(trace["x"]) for trace in traces(page)) < 25_000
+    page.click("#choose-none")
+    page.fill("#filter", "119")
+    page.click("#choose-all")
+    assert {row[0] for row in rows_of(page, "#readout")} == {key for key in result.ap if "119" in key}
+
+
+def test_with_logits_a_reset_shows_the_whole_curve_and_back_keeps_the_controls_true(show, tmp_path):
+    labels, preds = scene(1)
+    preds[..., 1] = 30 * preds[..., 1] - 20
+    page = show(scored(gpu_map.COCOMApMetric(), labels, preds))
+    page.select_option("#view", "f1")
+    whole = ranges(page)
+    assert whole[0] == pytest.approx([preds[..., 1].min(), preds[..., 1].max()], abs=0.5)
+    mouse_to(page, -10, 0.8)
+    page.mouse.down()
+    mouse_to(page, 0, 0.2)
+    page.mouse.up()
+    page.wait_for_timeout(300)
+    page.fill("#score", "-3")
+    assert ranges(page)[0] == pytest.approx([-10, 0], abs=0.2)
+    page.click("#zoom-reset")
+    assert ranges(page) == whole
+    page.click("#zoom-in")
+    assert np.diff(ranges(page)) == pytest.approx(np.diff(whole) / 2)
+    page.locator("#chart .nsewdrag").dblclick(position={"x": 5, "y": 5}, force=True)
+    page.wait_for_timeout(300)
+    assert ranges(page) == whole
+
+    page.select_option("#iou", "0.75")
+    (tmp_path / "other-page.html").write_text("<!DOCTYPE html><meta charset='utf-8'>", encoding="utf-8")
+    page.goto((tmp_path / "other-page.html").as_uri())
+    page.evaluate("history.back()")
+    page.wait_for_selector("#readout th")
+    view, iou = page.input_value("#view"), page.input_value("#iou")
+    assert heads_of(page, "#classes")[1] == f"AP|IoU {iou}"
+    assert page.text_content("#chart .ytitle") == {"f1": "F1", "curve": "Precision"}[view]
+
+
+def test_rounded_scores_are_stated_and_still_exact(show, monkeypatch):
+    monkeypatch.setattr(content, "POINT_BUDGET", 400)
+    result = sample(3)
+    page = show(result)
+    assert "have 2 significant digits" in page.inner_text("#caption")
+    open_class(page, "class 1")
+    for typed, shown in (("0.5", "0.5"), ("0.4321", "0.44")):
+        page.fill("#score", typed)
+        assert rows_of(page, "#readout")[0][2] == shown
+        assert_exact(rows_of(page, "#readout")[0], result.curve("class 1"))
+
+
+def test_float64_scores_are_told_apart(show):
+    labels, preds = scene(1)
+    preds = preds.astype(np.float64)
+    preds[..., 1] = 7 + preds[..., 1] * 1e-9
+    result = scored(gpu_map.MApMetric(), labels, preds)
+    page = show(result)
+    assert_exact(rows_of(page, "#readout")[0], result.curve(0))
+    assert "diagnostics=True" in page.inner_text("#mistakes")
+
+
+def test_a_coco_report_opens_on_classes_with_curves_and_fits_a_narrow_pane(show, shared_data):
+    page = show(gpu_map.evaluate(*(shared_data / "coco100" / name for name in ("gt.json", "dt.json"))))
+    assert [len(trace["x"]) > 10 for trace in traces(page)[:4]] == [True] * 4
+    for width in (620, 700, 1200):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.wait_for_timeout(300)
+        assert page.evaluate("chart.layout.width === chart.parentElement.clientWidth")
+        assert clipped(page) == []
+
+
+@pytest.mark.parametrize("kind", ["no classes", "no objects", "no detections"])
+def test_a_report_with_little_to_show(show, kind):
+    page = show(bare(kind, "COCOMApMetric"))
+    assert not re.search(r"\b(nan|undefined|null)\b", page.inner_text("main"), re.IGNORECASE)
+    assert "No curve to show" in page.text_content("#chart")
+
+
+def test_a_missing_picture_is_a_warning_and_an_id(tmp_path):
+    pytest.importorskip("PIL.Image").new("RGB", (9, 9)).save(tmp_path / "3.png")
+    with pytest.warns(UserWarning, match=r"\d+ of \d+ pictures could not be read, and show as ids"):
+        page = scored(gpu_map.MApMetric(), *scene(2, images=5)).explore(images=tmp_path)
+    assert page.html.count("data:image/jpeg;base64,/9j") == 1
+    assert len(repr(page)) < 200
+
+
+def test_bad_calls_say_what_is_wrong(tmp_path, monkeypatch):
+    with pytest.raises(TypeError, match="path must be a string or a Path, got Result"):
+        sample(3).to_html(sample(3))
+    with pytest.raises(FileNotFoundError, match="report.html"):
+        sample(3).to_html(tmp_path / "absent" / "report.html")
+    with pytest.raises(ValueError, match="has no step"):
+        gpu_map.History(tmp_path).explore()
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
+    with pytest.raises(ImportError, match=r"needs plotly.*\[notebook\]"):
+        sample(3).to_html(tmp_path / "report.html")
+    assert not list(tmp_path.iterdir())
