@@ -161,9 +161,13 @@ def test_with_logits_a_reset_shows_the_whole_curve_and_back_keeps_the_controls_t
     assert ranges(page) == whole
 
     page.select_option("#iou", "0.75")
-    (tmp_path / "other-page.html").write_text("<!DOCTYPE html><meta charset='utf-8'>", encoding="utf-8")
-    page.goto((tmp_path / "other-page.html").as_uri())
-    page.evaluate("history.back()")
+    # Each browser puts a form's values back on another occasion.
+    if page.context.browser.browser_type.name == "chromium":
+        (tmp_path / "other-page.html").write_text("<!DOCTYPE html><meta charset='utf-8'>", encoding="utf-8")
+        page.goto((tmp_path / "other-page.html").as_uri())
+        page.evaluate("history.back()")
+    else:
+        page.reload()
     page.wait_for_selector("#readout th")
     view, iou = page.input_value("#view"), page.input_value("#iou")
     assert heads_of(page, "#classes")[1] == f"AP|IoU {iou}"
