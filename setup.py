@@ -15,6 +15,7 @@ FOR_MXNET = [
     "setuptools; python_version >= '3.12'",
 ]
 PLOT = ["matplotlib>=3.6"]
+YOLO = ["pyyaml", "pillow"]
 TENSORBOARD = ["tensorboardX>=2.6"]
 EXPLORE = [*PLOT, "plotly>=5", "pandas", "jinja2", "tabulate"]
 RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
@@ -57,9 +58,10 @@ setup(
         "cu117": ["mxnet-cu117>=1.9,<2", *FOR_MXNET],
         "plot": PLOT,
         "tensorboard": TENSORBOARD,
+        "yolo": YOLO,
         "notebook": [*EXPLORE, "jupyterlab"],
         "bench": [*PEERS, *PLOT],
-        "test": [*EXPLORE, *TENSORBOARD, *PEERS, *TEST_TOOLS, *MPI],
+        "test": [*EXPLORE, *TENSORBOARD, *YOLO, *PEERS, *TEST_TOOLS, *MPI],
         "dev": ["ruff", "mypy"],
     },
     entry_points={"console_scripts": ["gpu-map = gpu_map.cli:main"]},

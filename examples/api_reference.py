@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 import gpu_map
 from gpu_map.analysis import calibration, comparison, confusion, errors, groups, intervals, thresholds
+from gpu_map.explanation import Explanation
 from gpu_map.history import Best
 from gpu_map.scoring.lane import Curve
 from gpu_map.table import Table
@@ -26,6 +27,7 @@ ANSWERS = [
         calibration.Calibration,
         errors.Errors,
         confusion.Confusion,
+        Explanation,
         Table,
     ),
 ]

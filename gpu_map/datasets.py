@@ -9,6 +9,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from .analysis.questions import diagnostic
+from .findings import Findings
 from .progress import progress
 from .protocol import Rules, checked_class_names, rules_from_options, voc_rules
 from .readers.dataset import Batches, BoxTable, Dataset
@@ -18,16 +19,22 @@ _BATCH_BYTES = 8 * 2**20
 
 
 def score(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Scorecard:
+    return score_and_check(dataset, rules, ctx, diagnostics, memory_mb)[0]
+
+
+def score_and_check(
+    dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float
+) -> tuple[Scorecard, Findings]:
     # Imported here, so that importing gpu_map does not import MXNet.
     from .device.evaluator import Evaluator
     from .device.inputs import row_batch
 
-    evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb)
+    evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, finds_mixups=False)
     batches = Batches(dataset, max_bytes=int(min(_BATCH_BYTES, memory_mb * 2**20 / 8)))
     for labels, preds, image_ids in progress(batches, "Matching"):
         batch = row_batch(labels, preds, rules, ctx, carried_areas=diagnostics or bool(rules.area_ranges))
         evaluator.add([batch], image_ids)
-    return evaluator.scorecard()
+    return evaluator.scorecard(), evaluator.settle().findings
 
 
 def working_context(ctx: Any) -> Any:
@@ -58,7 +65,8 @@ def rescore(
 ) -> Scorecard:
     """Match a result's kept boxes again. Options that are None stay as they were."""
     records, rules = card.records, _changed_rules(card.rules, protocol, options)
-    dataset = _kept_boxes(card, rules)
+    _require_enough_detections(card, rules)
+    dataset = kept_boxes(card, rules, "rescore()")
     cut = card.cut
     if merge_classes not in (None, False):
         dataset = _with_classes_merged(dataset, card, merge_classes)
@@ -81,16 +89,26 @@ def _changed_rules(old: Rules, protocol: str | None, options: dict[str, Any]) ->
     return rules_from_options(old.protocol if protocol is None else protocol, options, defaults)
 
 
-def _kept_boxes(card: Scorecard, rules: Rules) -> Dataset:
-    found, truth, old = card.records.detections, card.records.objects, card.rules
-    boxes, object_boxes = diagnostic(found.boxes, "rescore()"), diagnostic(truth.boxes, "rescore()")
-    is_full = found.ranks is not None and found.ranks.max(initial=-1) + 1 == old.cap
-    if is_full and card.cut.max_dets is None and (rules.cap is None or rules.cap > old.max_dets[-1]):
+def reached_its_cap(card: Scorecard) -> bool:
+    """Whether the rules may have dropped detections."""
+    ranks = card.records.detections.ranks
+    return ranks is not None and ranks.max(initial=-1) + 1 == card.rules.cap and card.cut.max_dets is None
+
+
+def _require_enough_detections(card: Scorecard, rules: Rules) -> None:
+    old = card.rules
+    if reached_its_cap(card) and (rules.cap is None or rules.cap > old.max_dets[-1]):
         needed = "every detection" if rules.cap is None else f"up to {rules.cap} detections"
         raise ValueError(
             f"these rules need {needed}, but this result kept only {old.cap} for each image and class, "
             "and some image reached that. Evaluate again with a higher max_dets."
         )
+
+
+def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
+    """A result's boxes, to be scored under ``rules``."""
+    found, truth, old = card.records.detections, card.records.objects, card.rules
+    boxes, object_boxes = diagnostic(found.boxes, question), diagnostic(truth.boxes, question)
     flagged, areas, object_areas = truth.flagged, found.areas, truth.areas
     if flagged is None or areas is None or object_areas is None:
         if old.area_ranges or rules.area_ranges or not old.ignores_flagged:

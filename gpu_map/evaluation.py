@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import os
 import warnings
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence, Union
 
 import numpy as np
 
-from .datasets import score, working_context
-from .protocol import checked_class_names, checked_memory_mb, rules_from_options
+from .box_formats import BoxFormat
+from .datasets import score_and_check, working_context
+from .mixups.labels import has_pixel_ranges
+from .protocol import Rules, checked_memory_mb, rules_from_options
 from .readers import reader_for
 from .readers.dataset import Dataset
 from .readers.ids import ImageSet
+from .readers.joining import join
+from .readers.joining.options import ReadingOptions
+from .readers.side import Request
+from .rereading import in_words, mixups, quiet_scorer
 from .result import Result
+
+Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
+Size = Union[float, Sequence[float]]
 
 
 def evaluate(
-    truth: str | os.PathLike | dict,
-    detections: str | os.PathLike | list,
+    truth: Any,
+    detections: Any,
     protocol: str | None = None,
     ctx: Any = None,
     *,
@@ -33,37 +42,61 @@ def evaluate(
     area_ranges: Mapping[str, tuple[float, float]] | None = None,
     diagnostics: bool = False,
     memory_mb: float = 256,
+    box_format: BoxFormat | None = None,
+    score_column: str | None = None,
+    names: Names | None = None,
+    truth_names: Names | None = None,
+    class_map: int | Mapping[int | str, int | str | None] | None = None,
+    match_images: str | None = None,
+    images: Any = None,
+    image_size: Size | None = None,
+    detection_size: Size | None = None,
+    scale: Size | None = None,
 ) -> Result:
-    """Score COCO or PASCAL VOC files.
+    """Score detections from files, tables or arrays. Input that looks mixed up gets a warning.
 
     Parameters
     ----------
     truth, detections
-        COCO's ground truth and results, as JSON files or parsed. Or a folder of VOC's XML
-        annotations and a folder of ``comp4_det_test_<class>.txt`` files.
+        Each in any of these forms: COCO JSON, as a file or parsed; a folder of VOC's XML annotations, or of
+        its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
+        a CSV file or a DataFrame; a list with an array for each image.
     protocol : "voc", "voc07" or "coco"
-        By default "coco" for COCO files and "voc" (all-point) for VOC files. Any protocol takes
-        either format: a crowd is a difficult box, and the reverse.
+        By default "coco" for COCO's and YOLO's ground truth, and otherwise "voc" (all-point). Any protocol
+        takes any format: a crowd is a difficult box, and the reverse.
     ctx : Context, or a string such as "gpu:0"
         Where the matching runs; by default the current context.
     image_set : path or list of ids
         The images to score; by default all of the ground truth's.
     class_names : list of str
-        For VOC files, the classes and their order; by default the annotations' names, sorted.
+        For ground truth that has only names, the classes and their order; by default sorted.
     iou_threshold, convention, pixel_offset, use_difficult
         VOC's rules. The defaults are the devkit's (0.5, "voc", 1, False), except that nothing is
-        added to the sides of COCO's boxes.
+        added to the sides of COCO's boxes or of normalised ones.
     iou_thresholds, max_dets, area_ranges
         COCO's rules, as for `COCOMApMetric`.
     diagnostics, memory_mb
         As for the metrics.
+    box_format : "xyxy", "xywh", "cxcywh" or "yxyx"
+        For the sides whose files do not say, or else for the detections. A pair is for one side each.
+    score_column : "first" or "last"
+        Where the score stands in text files, if the numbers leave that open.
+    names, truth_names : list, or a .names, .txt or .yaml file
+        The names that the detections' class ids stand for, and the ground truth's if they differ.
+    class_map : int or dict
+        What to add to the detections' class ids; or the ground truth's class for some of theirs, or None.
+    match_images : "id" or "file_name"
+        What the detections name their images by, if both would fit.
+    images, image_size
+        A folder of pictures, or one (width, height), for images whose size neither side gives.
+    detection_size, scale
+        The (width, height) that the detections refer to, such as the network's; or factors for x and y.
 
     Raises
     ------
     ValueError
         For a bad file, with its name, the place and the cause.
     """
-    reader = reader_for(truth, detections)
     options = {
         "iou_threshold": iou_threshold,
         "convention": convention,
@@ -73,15 +106,48 @@ def evaluate(
         "max_dets": max_dets,
         "area_ranges": area_ranges,
     }
-    rules = rules_from_options(reader.protocol if protocol is None else protocol, options, reader.options)
-    names = checked_class_names(class_names)
+    reading = ReadingOptions(
+        *(image_set, class_names, box_format, score_column, names, truth_names, class_map, match_images),
+        *(images, image_size, detection_size, scale),
+    )
+    ctx, memory_mb = working_context(ctx), checked_memory_mb(memory_mb)
+    return scored(*read_pair(truth, detections, protocol, options, reading), ctx, diagnostics, memory_mb)
 
-    ctx = working_context(ctx)
-    memory_mb = checked_memory_mb(memory_mb)
-    dataset = reader.read(truth, detections, image_set, names)
-    if image_set is None:
+
+def read_pair(
+    truth: Any, detections: Any, protocol: str | None, options: Mapping[str, Any], reading: ReadingOptions
+) -> tuple[Dataset, Rules]:
+    """The boxes, and the rules to score them by."""
+    reader, detections_reader = reader_for(truth, "truth"), reader_for(detections, "detections")
+    protocol = reader.protocol if protocol is None else protocol
+    if protocol is not None:  # A bad option fails before the files are read.
+        rules_from_options(protocol, options, {})
+    reading = reading.checked()
+    request = Request(True, reading.image_set, reading.class_names)
+    sides = reader.read(truth, request), detections_reader.read(detections, request._replace(is_truth=False))
+    dataset, is_normalised, lacks_sizes = join(*sides, reading)
+
+    protocol = protocol or ("coco" if is_normalised else "voc")
+    defaults = {**reader.options, **({"pixel_offset": 0} if is_normalised else {})}
+    rules = rules_from_options(protocol, options, defaults)
+    if lacks_sizes and has_pixel_ranges(rules) and options.get("area_ranges") is None:
+        rules = rules_from_options(protocol, {**options, "area_ranges": {}}, defaults)
+        warnings.warn(
+            "The figures for small, medium and large objects are undefined and left out, since some boxes "
+            "are normalised and nothing gives their images' sizes. The others do not depend on that. To get "
+            "all, give the pictures' folder (images, --images) or one size (image_size, --image-size).",
+            stacklevel=3,
+        )
+    if reading.image_set is None:
         _warn_of_bare_images(dataset)
-    return Result(score(dataset, rules, ctx, diagnostics, memory_mb))
+    return dataset, rules
+
+
+def scored(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
+    card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
+    for suspicion, figure in mixups(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
+        warnings.warn(in_words(suspicion, figure, card.mean_ap), stacklevel=3)
+    return Result(card)
 
 
 def _warn_of_bare_images(dataset: Dataset) -> None:
@@ -92,5 +158,5 @@ def _warn_of_bare_images(dataset: Dataset) -> None:
             f"{bare:,} of {total:,} images have no detection, and their objects count as missed. If the "
             "ground truth holds more than the set you ran (such as trainval beside test), "
             "give the image set (image_set, --image-set).",
-            stacklevel=3,
+            stacklevel=4,
         )

@@ -1,10 +1,10 @@
-"""What the checks found in the values, and how to say it."""
+"""What the checks found in the values."""
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
 
-from .protocol import COCO_AREA_RANGES, Rules
+import numpy as np
 
 
 class Tally(NamedTuple):
@@ -15,6 +15,9 @@ class Tally(NamedTuple):
     bad_scores: int = 0
     normalised: int = 0  # among a sample of the finite boxes
     in_pixels: int = 0
+    inverted: int = 0  # for labels only, as are the next two
+    zero_areas: int = 0
+    odd_flags: int = 0  # above 0, but not 1
 
     def plus(self, other: Tally) -> Tally:
         return Tally(*(ours + theirs for ours, theirs in zip(self, other)))
@@ -35,41 +38,41 @@ class Fault(NamedTuple):
     cause: str
 
 
+class Boxes(NamedTuple):
+    images: np.ndarray  # (n,)
+    classes: np.ndarray  # (n,)
+    corners: np.ndarray  # (n, 4) float64
+
+    def take(self, rows: np.ndarray) -> Boxes:
+        return Boxes(*(column[rows] for column in self))
+
+
+class OtherImages(NamedTuple):
+    """Where detections would go if what names their images were looked up in the other way."""
+
+    match_images: str
+    positions: np.ndarray  # (I,) by the image that they are on now, or -1
+
+
 class Findings(NamedTuple):
     preds: Tally = Tally()
     labels: Tally = Tally()
     fault: Fault | None = None  # the one in the earliest image
+    samples: tuple[tuple[Boxes, Boxes], ...] = ()  # of the first images' objects and best detections
 
     def plus(self, other: Findings) -> Findings:
         fault = min(filter(None, (self.fault, other.fault)), default=None)
-        return Findings(self.preds.plus(other.preds), self.labels.plus(other.labels), fault)
+        tallies = self.preds.plus(other.preds), self.labels.plus(other.labels)
+        return Findings(*tallies, fault, self.samples + other.samples)
 
-    def warnings(self, rules: Rules) -> Iterator[tuple[str, str]]:
-        """A kind and a message for each thing that deserves a warning."""
-        preds, labels = self.preds, self.labels
-        if preds.bad_scores or preds.bad_boxes:
-            yield "diverged", (
-                f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
-                f"{preds.bad_boxes} a NaN or infinite box. Has the network diverged? A NaN score ranks last, "
-                "and a non-finite box overlaps nothing."
-            )  # fmt: skip
-        if preds.units and labels.units and preds.units != labels.units:
-            yield "units", (
-                f"The predicted boxes look {preds.units} but the labels look {labels.units}, so little can "
-                "match. Scale one side by the image size; no option does it for you."
-            )  # fmt: skip
-        elif labels.units == "normalised" and rules.pixel_offset:
-            yield "units", (
-                "The boxes look normalised, but 1 is added to each side as if they were in pixels, which "
-                "inflates every IoU. Pass pixel_offset=0, or scale the boxes to pixels."
-            )  # fmt: skip
-        elif labels.units == "normalised" and _has_pixel_ranges(rules):
-            yield "units", (
-                "The boxes look normalised, but the area ranges are in pixels, so every box is small. "
-                "Scale the boxes to pixels, or pass area_ranges in their units."
-            )  # fmt: skip
-
-
-def _has_pixel_ranges(rules: Rules) -> bool:
-    unlimited = COCO_AREA_RANGES["all"][1]
-    return any(1 < end < unlimited for _, *ends in rules.area_ranges for end in ends)
+    @property
+    def divergence(self) -> str | None:
+        """A warning, if there are detections that are not finite."""
+        preds = self.preds
+        if not (preds.bad_scores or preds.bad_boxes):
+            return None
+        return (
+            f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
+            f"{preds.bad_boxes} a NaN or infinite box. Has the network diverged? A NaN score ranks last, "
+            "and a non-finite box overlaps nothing."
+        )

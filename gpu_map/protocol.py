@@ -250,6 +250,11 @@ def rules_from_options(name: Any, options: Mapping[str, Any], defaults: Mapping[
     if not isinstance(name, str) or name not in PROTOCOLS:
         raise ValueError(f"protocol must be {', '.join(map(repr, PROTOCOLS))} or None, got {name!r}")
     protocol, given = PROTOCOLS[name], {key: value for key, value in options.items() if value is not None}
+    if "iou" in given:  # the command's flag, for whichever the protocol has
+        ious, takes_several = given.pop("iou"), "iou_thresholds" in protocol.options
+        if len(ious) > 1 and not takes_several:
+            raise ValueError(f"protocol {name!r} takes one IoU threshold, got {len(ious)}")
+        given.update({"iou_thresholds": ious} if takes_several else {"iou_threshold": ious[0]})
     foreign = [key for key in given if key not in protocol.options]
     if foreign:
         hint = "".join(f" (it has {key}s)" for key in foreign if f"{key}s" in protocol.options)

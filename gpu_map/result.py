@@ -20,6 +20,7 @@ from .analysis.images import gallery, image_mask
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
 from .datasets import rescore
+from .explanation import Explanation, explain_result
 from .pages import explorer, report
 from .plots import bars, curves, picture
 from .protocol import Rules, real_number, whole_number
@@ -146,6 +147,15 @@ class Result(ShownAsTable):
             "area_ranges": area_ranges,
         }
         return Result(rescore(self._card, protocol, merge_classes, ctx, memory_mb, options))
+
+    def explain(
+        self, theirs: float | str | None = None, ctx: Any = None, *, memory_mb: float = 256
+    ) -> Explanation:
+        """The mAP under each common convention. Needs ``diagnostics=True``, and MXNet.
+
+        ``theirs`` is a figure from elsewhere, such as 0.744 or ``"74.40%"``, to be traced to its convention.
+        """
+        return explain_result(self._card, theirs, ctx, memory_mb)
 
     def curve(self, name: ClassKey, iou: float | None = None, area: str = "all") -> Curve:
         """One class's ``recall``, ``precision`` and ``scores``, best score first."""

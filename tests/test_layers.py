@@ -12,8 +12,9 @@ PACKAGE = Path(__file__).resolve().parents[1] / "gpu_map"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
 # Each may import itself and those after it.
 LAYERS = """
-    __main__ cli __init__ gluoncv metric history evaluation released result datasets pages analysis plots
-    readers storage device scoring findings records protocol table progress extras
+    __main__ cli __init__ gluoncv metric history evaluation released result explanation rereading datasets
+    pages analysis plots readers storage device scoring mixups findings box_formats records protocol table
+    progress extras
     """.split()  # noqa: SIM905
 
 

@@ -9,7 +9,7 @@ import gpu_map
 from gpu_map import protocol, readers
 from gpu_map.device import similarity
 from gpu_map.device.similarity.boxes import BoxIoU
-from gpu_map.readers.dataset import BoxTable, Dataset, Reader
+from gpu_map.readers.side import Labels, Reader, Side
 
 TRUTH = {
     "images": [{"id": 1}],
@@ -41,15 +41,14 @@ def test_a_protocol_with_a_similarity_of_its_own(monkeypatch):
 
 
 def test_a_file_format(monkeypatch):
-    def read(truth, detections, image_set, class_names):
-        tables = (BoxTable(np.zeros(len(rows), int), rows) for rows in (truth, detections))
-        return Dataset(("cat",), np.array([7]), *tables)
+    def read(given, request):
+        image, name, score, *box = given.decode().split()
+        labels, numbers = (Labels.of([image]), Labels.of([name])), np.array([[score, *box]], float)
+        return Side("bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0])
 
-    reader = Reader("arrays", lambda given: isinstance(given, np.ndarray), read, "voc", {})
+    reader = Reader(lambda given: isinstance(given, bytes), read, "voc")
     monkeypatch.setattr(readers, "READERS", (*readers.READERS, reader))
-    assert gpu_map.evaluate(
-        np.array([[0.0, 0, 0, 9, 9, 0, 81, 81]]), np.array([[0.0, 1, 0, 0, 9, 9, 81]])
-    ).ap == {"cat": 1}
+    assert gpu_map.evaluate(TRUTH, b"1 cat 0.5 0 0 10 10").ap == {"cat": 1}
 
 
 def test_an_output_gets_each_evaluation_once_and_again_if_it_failed():

@@ -1,4 +1,4 @@
-"""The ``gpu-map`` command. Only ``evaluate`` needs MXNet."""
+"""The ``gpu-map`` command. Only ``evaluate`` and ``explain`` need MXNet."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Fail before the work, and never write over an input. A merge may replace one of its parts."""
-    inputs = [vars(args).get(name) for name in ("truth", "detections", "image_set", "result", "a", "b")]
+    inputs = [
+        vars(args).get(name)
+        for name in ("truth", "detections", "image_set", "names", "truth_names", "result", "a", "b")
+    ]
     for option, output, others in (
         ("--save", args.save, inputs),
         ("--html", args.html, [*inputs, *vars(args).get("parts", ()), args.save]),

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import re
-from typing import Any
+from typing import Any, Callable
 
 from .. import __version__
+from ..box_formats import BOX_FORMATS
 from ..protocol import PROTOCOLS
 from . import commands
 
@@ -16,7 +17,7 @@ PROGRAM = "gpu-map"
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=PROGRAM, description="Mean average precision for object detection.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
-    parser.set_defaults(save=None)
+    parser.set_defaults(save=None, html=None)
     subcommands = parser.add_subparsers(title="commands", dest="command", required=True)
 
     def command(name: str, run: Any, summary: str) -> argparse.ArgumentParser:
@@ -24,19 +25,16 @@ def make_parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         return added
 
-    scoring = command("evaluate", commands.run_evaluate, "score COCO or PASCAL VOC files")
-    add = scoring.add_argument
-    add("truth", metavar="TRUTH", help="COCO ground truth (JSON), or a folder of VOC annotations (XML)")
-    add("detections", metavar="DETECTIONS", help="COCO results (JSON), or a folder of comp4_det_*.txt files")
-    add(
-        "--protocol",
-        choices=list(PROTOCOLS),
-        help="default: coco for COCO files, voc (all-point) for VOC files",
+    scoring = command("evaluate", commands.run_evaluate, "score detections against ground truth")
+    explaining = command("explain", commands.run_explain, "score them under each common convention")
+    for each in (scoring, explaining):
+        _add_inputs(each)
+    scoring.add_argument(
+        "--diagnostics", action="store_true", help="keep what error analysis needs, for --save and --html"
     )
-    add("--image-set", metavar="FILE", help="score only these images, one id on each line")
-    add("--classes", metavar="A,B,...", help="the classes of VOC files; default: those in the annotations")
-    add("--diagnostics", action="store_true", help="keep what error analysis needs, for --save and --html")
-    add("--ctx", help="where matching runs, such as gpu:0; default: cpu")
+    explaining.add_argument(
+        "--theirs", metavar="FIGURE", help="a figure from elsewhere, to trace to its convention"
+    )
 
     showing = command("show", commands.run_show, "print a saved result, or a run's history")
     showing.add_argument("result", metavar="FILE|FOLDER")
@@ -53,18 +51,104 @@ def make_parser() -> argparse.ArgumentParser:
     for each in (scoring, merging):
         each.add_argument("-o", "--save", metavar="FILE", help="save the result, as .npz")
     for each in (scoring, showing, comparing, merging):
-        each.add_argument("--json", action="store_true", help="print JSON in place of the table")
         each.add_argument("--html", metavar="FILE", help="write an interactive report")
-        each.add_argument(
-            "--images", metavar="FOLDER", help="pictures named by id, for the report's thumbnails"
-        )
-        each.add_argument(
-            "--image-size",
-            metavar="WxH",
-            type=_size,
-            help="the size that the boxes refer to; default: each picture's own",
-        )
+    for each in (scoring, explaining, showing, comparing, merging):
+        add = each.add_argument
+        add("--json", action="store_true", help="print JSON in place of the table")
+        add("--images", metavar="FOLDER", help="pictures named by id, for their sizes and for thumbnails")
+        add("--image-size", metavar="WxH", type=_size, help="the images' size; default: each picture's own")
     return parser
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("truth", metavar="TRUTH", help="COCO JSON, CSV, or a folder of VOC XML, YOLO or other text files")
+    add(
+        "detections",
+        metavar="DETECTIONS",
+        help="COCO JSON, CSV, or a folder of text files by class or by image",
+    )
+    add("--image-set", metavar="FILE", help="score only these images, one id on each line")
+    add("--ctx", help="where matching runs, such as gpu:0; default: cpu")
+
+    add = parser.add_argument_group("rules").add_argument
+    add(
+        "--protocol",
+        choices=list(PROTOCOLS),
+        help="default: coco for COCO and YOLO files, else voc (all-point)",
+    )
+    add(
+        "--iou",
+        metavar="T[,T...]",
+        type=_list_of(float),
+        help="the IoU threshold; for coco, any number of them",
+    )
+    add("--convention", choices=["voc", "ssd"], help="the devkit's rules (default), or mxnet-ssd's")
+    add("--pixel-offset", type=int, choices=[0, 1], help="what VOC's rules add to each side")
+    add("--use-difficult", action="store_true", default=None, help="count difficult boxes like any other")
+    add("--max-dets", metavar="N[,N...]", type=_list_of(int), help="COCO's caps; default: 1,10,100")
+
+    add = parser.add_argument_group("reading").add_argument
+    add("--box-format", metavar="[TRUTH,]FORMAT", type=_box_format, help=f"any of {', '.join(BOX_FORMATS)}")
+    add("--score-column", choices=["first", "last"], help="in text files, before or after the box")
+    add("--names", metavar="FILE", help="the names of the class ids, in a .names, .txt or data.yaml file")
+    add("--truth-names", metavar="FILE", help="those of the ground truth's ids, if they differ")
+    add(
+        "--classes",
+        dest="class_names",
+        metavar="A,B,...",
+        type=_list_of(str.strip),
+        help="the classes, in order",
+    )
+    add(
+        "--class-map",
+        metavar="N|A=B,...",
+        type=_class_map,
+        help="add N to the detections' class ids, or map some",
+    )
+    add("--match-images", choices=["id", "file_name"], help="what the detections name their images by")
+    add(
+        "--detection-size",
+        metavar="WxH",
+        type=_size,
+        help="the size that the detections refer to; 1 if normalised",
+    )
+    add("--scale", metavar="X[,Y]", type=_scale, help="multiply the detections' coordinates")
+
+
+def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def values(text: str) -> list[Any]:
+        listed = [convert(part) for part in text.split(",") if part.strip()]
+        if not listed and convert is not str.strip:
+            raise ValueError(text)
+        return listed
+
+    values.__name__ = "comma-separated"  # for argparse's message
+    return values
+
+
+def _box_format(text: str) -> Any:
+    parts = [part.strip().lower() or None for part in text.split(",")]
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def _scale(text: str) -> Any:
+    try:
+        factors = tuple(map(float, re.split("[x,]", text)))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a factor or two, such as 1.5,1.2; got {text!r}") from None
+    return factors[0] if len(factors) == 1 else factors
+
+
+def _class_map(text: str) -> Any:
+    if re.fullmatch(r"\s*[-+]?\d{1,9}\s*", text):
+        return int(text)
+    pairs = [[side.strip() for side in part.split("=")] for part in text.split(",")]
+    if any(len(pair) != 2 or not pair[0] for pair in pairs):
+        raise argparse.ArgumentTypeError(
+            f"expected a number to add, or such as 0=1,car=vehicle; got {text!r}"
+        )
+    return {ours: theirs or None for ours, theirs in pairs}
 
 
 def _size(text: str) -> tuple[int, int]:

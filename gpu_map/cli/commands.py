@@ -9,20 +9,38 @@ import warnings
 from pathlib import Path
 from typing import Any, Sequence
 
-from ..evaluation import evaluate
+from ..datasets import working_context
+from ..evaluation import read_pair, scored
+from ..explanation import explain
 from ..history import History
 from ..pages import explorer, report
+from ..protocol import Rules
+from ..readers.dataset import Dataset
+from ..readers.joining.options import ReadingOptions
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..storage.schema import rules_as_json
 
+_RULE_FLAGS = ("iou", "convention", "pixel_offset", "use_difficult", "max_dets")
+_MEMORY_MB = 256
+
 
 def run_evaluate(args: argparse.Namespace) -> None:
-    names = (
-        None if args.classes is None else [name.strip() for name in args.classes.split(",") if name.strip()]
-    )
-    options = {"image_set": args.image_set, "class_names": names, "diagnostics": args.diagnostics}
-    _deliver(evaluate(args.truth, args.detections, args.protocol, args.ctx, **options), args)
+    ctx = working_context(args.ctx)
+    _deliver(scored(*_read(args), ctx, args.diagnostics, _MEMORY_MB), args)
+
+
+def run_explain(args: argparse.Namespace) -> None:
+    ctx = working_context(args.ctx)
+    told = explain(*_read(args), args.theirs, ctx, _MEMORY_MB, [])
+    document = {"figures": told.figures, "matches": told.matches, "mixups": told.mixups}
+    print(_as_json(document) if args.json else told, flush=True)
+
+
+def _read(args: argparse.Namespace) -> tuple[Dataset, Rules]:
+    options = {name: vars(args)[name] for name in _RULE_FLAGS}
+    reading = ReadingOptions(*(vars(args)[name] for name in ReadingOptions._fields))
+    return read_pair(args.truth, args.detections, args.protocol, options, reading)
 
 
 def run_show(args: argparse.Namespace) -> None:

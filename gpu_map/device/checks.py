@@ -34,6 +34,7 @@ class _Glance(NamedTuple):
     all_good: int
     normalised: int
     in_pixels: int
+    suspect: tuple[int, ...]  # the last three of a `Tally`
 
 
 def check(preds: ChunkSide | None, labels: ChunkSide | None, rules: Rules) -> Steps[list[CheckedSide]]:
@@ -46,7 +47,8 @@ def check(preds: ChunkSide | None, labels: ChunkSide | None, rules: Rules) -> St
             checked.append(CheckedSide())
             continue
         found = CheckedSide(
-            Tally(side.count, 0, 0, glance.normalised, glance.in_pixels), glance.highest_class
+            Tally(side.count, 0, 0, glance.normalised, glance.in_pixels, *glance.suspect),
+            glance.highest_class,
         )
         if not glance.all_good or glance.highest_class > MAX_CLASS_ID:
             found = yield from _with_details(found, side.rows, name, rules)
@@ -71,7 +73,20 @@ def _glance(rows: Rows, rules: Rules) -> _Glance:
     reach = corners.column(2).maximum(corners.column(3))
     counts = _is_finite(reach) * (rows.images[:_SAMPLE_ROWS] >= 0)
     normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
-    return _Glance(read(ids.max()), read(all_good), read(total(normalised)), read(total(in_pixels)))
+    suspect = _suspect_labels(rows, rules) if rows.scores is None else ()
+    return _Glance(read(ids.max()), read(all_good), read(total(normalised)), read(total(in_pixels)), suspect)
+
+
+def _suspect_labels(rows: Rows, rules: Rules) -> tuple[int, ...]:
+    corners = similarity_for(rules).boxes(rows.shapes).T  # (4, G)
+    inverted = (corners[2] - corners[0]).minimum(corners[3] - corners[1]) < -rules.pixel_offset
+    zero_areas = None if rows.areas is None else rows.areas == 0
+    odd_flags = None if rows.flags is None else (rows.flags > 0) * (rows.flags != 1)
+    real = rows.images >= 0
+    return tuple(
+        0 if flags is None else read(total(flags.astype(np.int32) * real))
+        for flags in (inverted, zero_areas, odd_flags)
+    )
 
 
 def _with_details(found: CheckedSide, rows: Rows, name: str, rules: Rules) -> Steps[CheckedSide]:

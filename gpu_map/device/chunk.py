@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..box_formats import CORNERS
 from ..findings import Findings
 from ..protocol import Rules
 from ..records import Detections, Matches, Objects, Records, concatenate, ranks_in_groups, rows_at, take_rows
@@ -16,6 +17,7 @@ from .checks import check, finite_rows
 from .diagnostics import nearest_objects
 from .matchers import MATCHERS
 from .preparation import ground_truth, image_and_class, ranked_detections
+from .sampling import sample_of
 from .scene import ChunkSide, RankedDetections, Rows, Scene
 from .similarity import similarity_for
 from .steps import Steps, step, together
@@ -34,6 +36,8 @@ class Settings:
     rules: Rules
     diagnostics: bool
     budget: Budget
+    box_formats: tuple[str, str] = CORNERS  # of the labels and of the predictions
+    sampled_images: int = 0
 
 
 def match_chunk(
@@ -42,8 +46,12 @@ def match_chunk(
     image_ids: np.ndarray,
     has_ids: bool,
     settings: Settings,
+    sampled: np.ndarray,
 ) -> Steps[tuple[Records, Findings]]:
-    """None stands for no rows. A chunk with a fault gives no records."""
+    """None stands for no rows. A chunk with a fault gives no records.
+
+    ``sampled`` holds the arrivals of those of its first images that may give a sample.
+    """
     rules, empty = settings.rules, Records.empty(settings.rules, settings.diagnostics)
     of_preds, of_labels = yield from check(preds, labels, rules)
     fault = min(filter(None, (of_labels.fault, of_preds.fault)), default=None)
@@ -76,7 +84,12 @@ def match_chunk(
     if settings.diagnostics:
         nearest, overlaps = yield from nearest_objects(scene, count)
         found = found._replace(nearest=nearest, overlaps=overlaps)
-    return Records(image_ids, found, truth, matches, has_ids), findings
+    records = Records(image_ids, found, truth, matches, has_ids)
+    if scene is not None and len(sampled):
+        # Corners that are read as sizes on both sides still match each other.
+        boxes, always = (objects.shapes, detections.shapes), settings.box_formats != CORNERS
+        findings = findings._replace(samples=(yield from sample_of(records, boxes, sampled, always)))
+    return records, findings
 
 
 class _Columns(NamedTuple):

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
+from ..box_formats import CORNERS
 from ..findings import Findings
+from ..mixups.sample import Sample, joined
+from ..mixups.suspicions import suspicions
 from ..protocol import Rules
 from ..records import Records, kind_of_ids
 from ..scoring.merging import merge_records
@@ -20,6 +23,7 @@ from .image_ids import checked_ids
 from .inputs import Batch
 from .pipeline import Pipeline
 from .runtime import Context, MXNetError, isolated
+from .sampling import SAMPLED_IMAGES
 from .stage_matching import LabelSource
 from .staging import images_in_budget
 
@@ -57,6 +61,10 @@ class Evaluator:
         Arrivals past this count are left out.
     dataset
         Ground truth to look up by image id, for batches that bring none.
+    box_formats
+        How the labels and the predictions come.
+    finds_mixups
+        Whether to look for them and warn. Whoever holds all the boxes can do better.
     """
 
     def __init__(
@@ -69,11 +77,15 @@ class Evaluator:
         *,
         num_images: int | None = None,
         dataset: LabelSource | None = None,
+        box_formats: tuple[str, str] = CORNERS,
+        finds_mixups: bool = True,
     ) -> None:
         if ctx is not None and not isinstance(ctx, Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
         self.rules, self.class_names, self.ctx = rules, class_names, ctx
-        self._settings = Settings(rules, bool(diagnostics), Budget.of(memory_mb, rules))
+        self._settings = Settings(
+            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * finds_mixups
+        )
         self._limit, self._dataset = num_images, dataset
         self._lock = threading.RLock()
         self.reset()
@@ -88,6 +100,7 @@ class Evaluator:
             self._ledger = _Ledger((), self._empty, Findings(), 0)
             self._cards: dict[bool, tuple[_Ledger, Scorecard]] = {}
             self._warned: set[str] = set()
+            self._samples_searched = 0
             self._damage = None
 
     def add(self, batches: Sequence[Batch], image_ids: Any = None) -> None:
@@ -216,8 +229,11 @@ class Evaluator:
             pipeline.check_copies()
 
     def _warn_about(self, card: Scorecard, findings: Findings) -> None:
-        for kind, message in findings.warnings(self.rules):
-            self._warn_once(kind, message)
+        if findings.divergence:
+            self._warn_once("diverged", findings.divergence)
+        if self._settings.sampled_images and "reading" not in self._warned:
+            for suspicion in suspicions(findings, self.rules, self._new_sample(findings)):
+                self._warn_once(suspicion.kind, suspicion.in_words())
         unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]
         if unnamed:
             listed = ", ".join(map(str, unnamed[:20])) + ", ..." * (len(unnamed) > 20)
@@ -226,6 +242,14 @@ class Evaluator:
                 f"Class ids beyond the {len(card.keys) - len(unnamed)} class_names: {listed}. "
                 "They are scored, and count in the mean.",
             )
+
+    def _new_sample(self, findings: Findings) -> Sample | None:
+        """None unless it has grown since it was last searched."""
+        if len(findings.samples) == self._samples_searched:
+            return None
+        self._samples_searched = len(findings.samples)
+        truth, found = map(joined, zip(*findings.samples))
+        return Sample(truth, found, self._settings.box_formats)
 
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:

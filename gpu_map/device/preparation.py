@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..box_formats import to_corners
 from ..protocol import Rules
 from .checks import CheckedSide
 from .ranking import best_first, in_order
@@ -12,8 +13,15 @@ from .segments import differs_from, stable_order, where_true
 from .similarity import similarity_for
 from .sizes import power_of_two
 from .steps import Steps, head, read, step
-from .tensor import Tensor, full, scatter
+from .tensor import Tensor, concatenate, full, scatter
 from .zones import AreaZones
+
+
+def as_corners(side: ChunkSide | None, box_format: str) -> Steps[ChunkSide | None]:
+    if side is None or box_format == "xyxy":
+        return side
+    shapes = yield from _corners(side.rows.shapes, box_format)
+    return side._replace(rows=side.rows._replace(shapes=shapes))
 
 
 def ranked_detections(
@@ -44,6 +52,12 @@ def ground_truth(labels: Rows, rules: Rules) -> GroundTruth:
 def image_and_class(table: RankedDetections | GroundTruth) -> Tensor:
     """(n,) both in one int32, the class in its low 16 bits."""
     return table.images * 2**16 + table.classes
+
+
+@step
+def _corners(boxes: Tensor, box_format: str) -> Tensor:
+    columns = boxes.T.astype(np.float64)  # (4, n)
+    return concatenate(to_corners([columns[at : at + 1] for at in range(4)], box_format)).T  # (n, 5)
 
 
 @step

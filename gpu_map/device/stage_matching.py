@@ -9,6 +9,7 @@ import numpy as np
 from ..findings import Fault, Findings
 from ..records import Records
 from .chunk import Settings, match_chunk
+from .preparation import as_corners
 from .runtime import Context
 from .scene import ChunkSide
 from .staging import Stage
@@ -40,9 +41,16 @@ def match_stage(stage: Stage, settings: Settings, source: LabelSource | None) ->
     parts = []
     for first, stop in chunk_bounds(starts, settings.budget.rows):
         preds, labels = yield from gather_rows(sides, first, stop)
+        labels = yield from as_corners(labels, settings.box_formats[0])
+        preds = yield from as_corners(preds, settings.box_formats[1])
         if source is not None:
             preds, labels = yield from source.pair(preds, ids[first:stop], stage.ctx)
-        records, findings = yield from match_chunk(preds, labels, ids[first:stop], bool(stage.ids), settings)
+        sampled = np.array(
+            [n for n in stage.arrivals[first:stop][: settings.sampled_images] if n < settings.sampled_images]
+        )
+        records, findings = yield from match_chunk(
+            preds, labels, ids[first:stop], bool(stage.ids), settings, sampled
+        )
         if findings.fault is not None:
             image = first + findings.fault.image
             name = f"id {ids.item(image)!r}" if stage.ids else f"{ids[image]} (counting from 0 since reset)"

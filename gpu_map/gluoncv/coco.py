@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.evaluator import Evaluator
 from ..device.image_ids import checked_ids
@@ -65,6 +66,7 @@ class COCODetectionMetric(DetectionMetric):
         tensorboard_path: str | PathLike | None = None,
         history: History | str | PathLike | None = None,
         step: int | None = None,
+        box_format: BoxFormat = "xyxy",
     ) -> None:
         options = {
             "dataset": dataset,
@@ -82,6 +84,7 @@ class COCODetectionMetric(DetectionMetric):
             "tensorboard_path": tensorboard_path,
             "history": history,
             "step": step,
+            "box_format": box_format,
         }
         self.dataset = dataset
         self._results_file = None if cleanup else checked_path(save_prefix, use_time)

@@ -7,6 +7,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.inputs import column_batches
 from ..device.runtime import Context
@@ -39,6 +40,7 @@ class VOCMApMetric(CurveHooks):
         tensorboard_path: str | PathLike | None = None,
         history: History | str | PathLike | None = None,
         step: int | None = None,
+        box_format: BoxFormat = "xyxy",
     ) -> None:
         options = {
             "iou_thresh": iou_thresh,
@@ -52,6 +54,7 @@ class VOCMApMetric(CurveHooks):
             "tensorboard_path": tensorboard_path,
             "history": history,
             "step": step,
+            "box_format": box_format,
         }
         rules = voc_rules(
             iou_thresh, "voc", pixel_offset, False, self._eleven_point, threshold_name="iou_thresh"

@@ -6,6 +6,7 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
+from ..box_formats import checked_formats
 from ..device.evaluator import Evaluator
 from ..device.runtime import metrics
 from ..device.stage_matching import LabelSource
@@ -152,7 +153,9 @@ class DetectionMetric(metrics.EvalMetric):
         options, limit = self._kwargs, self._kwargs.get("num_images")
         limit = None if limit is None else whole_number(limit, "num_images", least=1)
         settings = (options[name] for name in ("ctx", "diagnostics", "memory_mb"))
-        return Evaluator(rules, class_names, *settings, num_images=limit, dataset=labels)
+        of_labels, of_preds = checked_formats(options.get("box_format"))
+        formats = (of_labels or "xyxy") if labels is None else "xyxy", of_preds or "xyxy"
+        return Evaluator(rules, class_names, *settings, num_images=limit, dataset=labels, box_formats=formats)
 
     def _scorecard(self, window: bool = False) -> Scorecard:
         return self._evaluator.scorecard(window)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from os import PathLike
 from typing import Mapping, Sequence
 
+from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.runtime import Context, metrics
 from ..history import History
@@ -56,6 +57,7 @@ class COCOMApMetric(RowMetric):
         label_names: Sequence[str] | None = None,
         history: History | str | PathLike | None = None,
         step: int | None = None,
+        box_format: BoxFormat = "xyxy",
     ) -> None:
         options = {
             "class_names": class_names,
@@ -74,5 +76,6 @@ class COCOMApMetric(RowMetric):
             "label_names": label_names,
             "history": history,
             "step": step,
+            "box_format": box_format,
         }
         super().__init__(coco_rules(iou_thresholds, max_dets, area_ranges), options)

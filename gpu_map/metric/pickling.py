@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from ..device.evaluator import Snapshot
-from ..findings import Fault, Findings, Tally
+from ..findings import Boxes, Fault, Findings, Tally
 from ..scoring.scorecard import Scorecard
 from ..storage import schema
 from .outputs import Publisher
 
-_TALLY = ("rows", "bad_boxes", "bad_scores", "normalised", "in_pixels")
+_TALLY = ("rows", "bad_boxes", "bad_scores", "normalised", "in_pixels", "inverted", "zero_areas", "odd_flags")
 
 
 def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
-    preds, labels, fault = snapshot.findings
+    preds, labels, fault, samples = snapshot.findings
     cards = [Scorecard(snapshot.rules, snapshot.class_names, records) for records in snapshot.windows]
     return {
         "windows": [tuple(schema.document_of(card)) for card in cards],
         "tallies": [{name: getattr(tally, name) for name in _TALLY} for tally in (preds, labels)],
         "fault": fault and (fault.image, fault.cause),
+        "samples": [[tuple(boxes) for boxes in sample] for sample in samples],
         "arrivals": snapshot.arrivals,
         "kind_of_ids": snapshot.kind_of_ids,
         "damage": snapshot.damage,
@@ -34,11 +35,12 @@ def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
 def restored(saved: dict[str, Any]) -> tuple[Snapshot, Publisher]:
     cards = [schema.card_of(schema.Document(*document)) for document in saved["windows"]]
     preds, labels = (Tally(**tally) for tally in saved["tallies"])
+    samples = tuple((Boxes(*truth), Boxes(*found)) for truth, found in saved["samples"])
     snapshot = Snapshot(
         cards[0].rules,
         cards[0].class_names,
         tuple(card.records for card in cards),
-        Findings(preds, labels, saved["fault"] and Fault(*saved["fault"])),
+        Findings(preds, labels, saved["fault"] and Fault(*saved["fault"]), samples),
         saved["arrivals"],
         saved["kind_of_ids"],
         saved["damage"],

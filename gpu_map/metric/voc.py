@@ -5,6 +5,7 @@ from __future__ import annotations
 from os import PathLike
 from typing import Sequence
 
+from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.runtime import Context, metrics
 from ..history import History
@@ -47,6 +48,8 @@ class MApMetric(RowMetric, CurveHooks):
         A folder, or a `History`, to which each evaluation is added.
     step
         The first step of the history and of TensorBoard; by default the one after their last.
+    box_format
+        ``"xyxy"``, ``"xywh"``, ``"cxcywh"`` or ``"yxyx"``; or a pair, for the labels and the predictions.
 
     Examples
     --------
@@ -81,6 +84,7 @@ class MApMetric(RowMetric, CurveHooks):
         label_names: Sequence[str] | None = None,
         history: History | str | PathLike | None = None,
         step: int | None = None,
+        box_format: BoxFormat = "xyxy",
     ) -> None:
         options = {
             "ovp_thresh": ovp_thresh,
@@ -100,6 +104,7 @@ class MApMetric(RowMetric, CurveHooks):
             "label_names": label_names,
             "history": history,
             "step": step,
+            "box_format": box_format,
         }
         rules = voc_rules(
             ovp_thresh,

@@ -10,13 +10,12 @@ from xml.parsers import expat
 from charset_normalizer.utils import any_specified_encoding
 
 from ..protocol import MAX_COORDINATE
+from .fields import flag
+from .side import Image, image_of
 from .text import decode, read_bytes, shown
 
 MAX_XML_BYTES = 64 * 2**20
 MAX_DEPTH = 100
-
-# Labelling tools write all of these.
-_FLAG_WORDS = {"": False, "false": False, "no": False, "unspecified": False, "true": True, "yes": True}
 
 
 class AnnotatedObject(NamedTuple):
@@ -41,8 +40,8 @@ class _Fault(Exception):
     """Its arguments are a line and a cause."""
 
 
-def read_objects(path: Path) -> list[AnnotatedObject]:
-    """The objects in file order. The boxes of their parts are not objects."""
+def read_annotation(path: Path) -> tuple[Image, list[AnnotatedObject]]:
+    """The image's size, and the objects in file order. The boxes of their parts are not objects."""
     data = read_bytes(path, MAX_XML_BYTES)
     # expat itself reads neither GBK nor Shift JIS, nor a file that is not in the encoding it declares.
     text = decode(data, path, any_specified_encoding(bytes(data[:200]).partition(b"?>")[0]))
@@ -50,7 +49,12 @@ def read_objects(path: Path) -> list[AnnotatedObject]:
         root = _parse(text)
         if root.tag != "annotation":
             raise _Fault(root.line, f"not a VOC annotation: the root is <{root.tag}>, not <annotation>")
-        return [_object(element) for element in _objects_in(root)]
+        size = {
+            side.tag: side.text for child in root.children if child.tag == "size" for side in child.children
+        }
+        return image_of(None, size.get("width"), size.get("height")), [
+            _object(element) for element in _objects_in(root)
+        ]
     except _Fault as fault:
         raise ValueError(f"{path}: line {fault.args[0]}: {fault.args[1]}") from None
 
@@ -117,8 +121,8 @@ def _child(parent: _Element, tag: str) -> _Element:
 
 
 def _flag(element: _Element) -> bool:
-    word = element.text.lower()
-    return _FLAG_WORDS[word] if word in _FLAG_WORDS else _number(element, "0 or 1") > 0
+    value = flag(element.text)
+    return (_number(element, "0 or 1") if isinstance(value, str) else value) > 0
 
 
 def _number(element: _Element, expected: str = "a finite number, such as 48 or 48.5") -> float:

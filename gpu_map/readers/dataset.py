@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
-ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
+from ..findings import OtherImages
 
 
 class BoxTable(NamedTuple):
@@ -28,25 +28,24 @@ class Dataset(NamedTuple):
     image_ids: np.ndarray  # (I,) int64 or str, distinct and ascending
     objects: BoxTable  # id, x1, y1, x2, y2, difficult or crowd, stored area, w * h
     detections: BoxTable  # id, score, x1, y1, x2, y2, w * h
+    # What only files know.
+    box_formats: tuple[str, str] | None = None  # in which the two sides were read
+    sizes: np.ndarray | None = None  # (I, 2) each image's width and height, or NaN
+    other_images: OtherImages | None = None
 
     def of_images(self, kept: np.ndarray) -> Dataset:
         """The images in an (I,) mask."""
-        return Dataset(
-            self.class_names,
-            self.image_ids[kept],
-            self.objects.of_images(kept),
-            self.detections.of_images(kept),
+        other = self.other_images
+        if other is not None:
+            numbers = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+            other = other._replace(positions=numbers[other.positions[kept]])
+        return self._replace(
+            image_ids=self.image_ids[kept],
+            objects=self.objects.of_images(kept),
+            detections=self.detections.of_images(kept),
+            sizes=None if self.sizes is None else self.sizes[kept],
+            other_images=other,
         )
-
-
-class Reader(NamedTuple):
-    """A format of ground truth and detections."""
-
-    description: str  # what it takes, as a part of a sentence
-    recognises: Callable[[Any], bool]  # whether an existing path, or parsed data, may be in this format
-    read: Callable[..., Dataset]  # from truth, detections, image_set and class_names
-    protocol: str  # the default
-    options: Mapping[str, Any]  # defaults for the options of any protocol that has them
 
 
 class Batches(Sequence):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import re
 import unicodedata
@@ -9,14 +10,15 @@ import warnings
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, Iterable, Sequence, Union
+from typing import Any, Iterable, NamedTuple, Sequence, Union
 
 import numpy as np
 
-from .dataset import Dataset
 from .text import read_lines, shown
 
 ImageSet = Union[str, os.PathLike, Iterable[Union[int, str]]]
+
+MAX_ID_LENGTH = 1000
 
 _PICTURE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|xml)$", re.IGNORECASE)
 # The devkit's lists for one class say whether the image shows it. All their images count.
@@ -35,7 +37,7 @@ class Index:
 
     def __init__(self, ids: Sequence[int | str], file_names: bool = False) -> None:
         self._ids, self._file_names = ids, file_names
-        self._exact: dict[Any, int | None] = {id_: position for position, id_ in enumerate(ids)}
+        self._exact = _positions(ids)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -46,16 +48,21 @@ class Index:
         if id_ not in self._exact:
             spelling = _plain(id_)
             if self._file_names and spelling not in self._by_spelling and _PICTURE.search(spelling):
-                spelling = _plain(_PICTURE.sub("", re.split(r"[/\\]", spelling)[-1]))
+                spelling = _plain(stem(spelling))
             self._exact[id_] = self._by_spelling.get(spelling)
         return self._exact[id_]
 
     @cached_property
     def _by_spelling(self) -> dict[str, int | None]:
-        positions: dict[str, int | None] = {}
-        for position, spelling in enumerate(map(_plain, self._ids)):
-            positions[spelling] = None if spelling in positions else position
-        return positions
+        return _positions(map(_plain, self._ids))
+
+
+def _positions(keys: Iterable[Any]) -> dict[Any, int | None]:
+    """None for a key that repeats."""
+    positions: dict[Any, int | None] = {}
+    for position, key in enumerate(keys):
+        positions[key] = None if key in positions else position
+    return positions
 
 
 def _plain(id_: Any) -> str:
@@ -65,41 +72,92 @@ def _plain(id_: Any) -> str:
     return (whole[1].lstrip("0") or "0") if whole else text
 
 
-def chosen_images(image_set: ImageSet | None, index: Index) -> np.ndarray:
-    """The (I,) mask of the images in a file with an id on each line, or in a list. None chooses all."""
-    if image_set is None:
-        return np.ones(len(index), bool)
-    if isinstance(image_set, (str, os.PathLike)):
-        source = os.fspath(image_set)
-        entries: list[tuple[str, Any]] = [(f"line {n}", line) for n, line in read_lines(Path(image_set))]
-    elif isinstance(image_set, Iterable):
-        source, entries = "image_set", [(f"item {n}", id_) for n, id_ in enumerate(image_set)]
+def stem(file_name: str) -> str:
+    return _PICTURE.sub("", re.split(r"[/\\]", file_name)[-1])
+
+
+def is_picture(name: Any) -> bool:
+    return isinstance(name, str) and bool(_PICTURE.search(name))
+
+
+def id_fault(id_: Any) -> str | None:
+    if isinstance(id_, str):
+        is_fit = len(id_) <= MAX_ID_LENGTH and "\0" not in id_
+        return None if is_fit else f"must have at most {MAX_ID_LENGTH:,} characters, and no NUL"
+    is_whole = isinstance(id_, Real) and not isinstance(id_, bool) and id_ % 1 == 0
+    return None if is_whole else f"must be an integer or a string, got {shown(id_)}"
+
+
+def own_ids(ids: Iterable[Any]) -> list[Any]:
+    """Integers if int64 holds them all, else strings."""
+    whole = [id_ if isinstance(id_, str) else int(id_) for id_ in ids]
+    fit = all(isinstance(id_, int) and -(2**63) <= id_ < 2**63 for id_ in whole)
+    return whole if fit else list(map(str, whole))
+
+
+def as_number(label: Any) -> int | None:
+    """The whole number that a label is or spells."""
+    text = _plain(label)
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def not_among(id_: Any, ids: Sequence[Any], kind: str) -> str:
+    """Why an id was not found. A range is given only if it does not hold the id."""
+    number, known = as_number(id_), sorted(ids)
+    if not known:
+        hint = "since it has none"
+    elif number is None or isinstance(known[0], str):
+        hint = f"which are such as {', '.join(map(shown, known[:2]))}"
+    elif known[0] < number < known[-1]:
+        above = bisect.bisect(known, number)
+        hint = f"whose ids skip from {known[above - 1]} to {known[above]}"
     else:
+        hint = f"whose ids run from {known[0]} to {known[-1]}"
+    return f"{shown(id_)} is not among the ground truth's {kind}, {hint}"
+
+
+class ImageList(NamedTuple):
+    """An image set, as it was given."""
+
+    source: str
+    entries: list[tuple[str, Any]]  # each with its place
+
+    @classmethod
+    def of(cls, image_set: ImageSet) -> ImageList:
+        if isinstance(image_set, (str, os.PathLike)):
+            return cls(os.fspath(image_set), [(f"line {n}", line) for n, line in read_lines(Path(image_set))])
+        if isinstance(image_set, Iterable):
+            return cls("image_set", [(f"item {n}", id_) for n, id_ in enumerate(image_set)])
         raise TypeError(f"image_set must be a path or a list of image ids, got {type(image_set).__name__}")
-    chosen = np.zeros(len(index), bool)
-    for place, entry in entries:
+
+
+def listed_images(image_set: ImageList, index: Any, may_lack: bool = False) -> list[int]:
+    """Their positions in an `Index` or its like. If it ``may_lack`` some, those get a warning."""
+    positions, unknown = [], []
+    for place, entry in image_set.entries:
         position = index.find(entry)
         if position is None and isinstance(entry, str):
             if entry.startswith("#"):
                 continue
             position = index.find(_CLASS_FLAG.sub("", entry))
         if position is None:
-            raise ValueError(f"{source}: {place}: image {shown(entry)} is not in the ground truth")
-        chosen[position] = True
-    if not chosen.any():
-        raise ValueError(f"{source}: lists no images")
-    return chosen
-
-
-def narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:
-    """The chosen images alone, with a warning if that leaves detections out."""
-    if chosen.all():
-        return dataset
-    outside = dataset.detections.images[~chosen[dataset.detections.images]]
-    if len(outside):
+            unknown.append(f"{image_set.source}: {place}: image {shown(entry)} is not in the ground truth")
+        else:
+            positions.append(position)
+    if unknown and not (may_lack and positions):
+        raise ValueError(unknown[0])
+    if unknown:
         warnings.warn(
-            f"{len(outside):,} detections are on images outside the image set, and are left out "
-            f"(the first is on {shown(dataset.image_ids.item(outside[0]))}).",
-            stacklevel=4,
+            f"{unknown[0]}. It is taken to be empty, as are {len(unknown) - 1:,} more.", stacklevel=5
         )
-    return dataset.of_images(chosen)
+    if not positions:
+        raise ValueError(f"{image_set.source}: lists no images")
+    return positions
+
+
+def chosen_images(image_set: ImageList | None, index: Any, may_lack: bool = False) -> np.ndarray:
+    """The (I,) mask of the images in a set. None chooses all."""
+    chosen = np.full(len(index), image_set is None)
+    if image_set is not None:
+        chosen[listed_images(image_set, index, may_lack)] = True
+    return chosen

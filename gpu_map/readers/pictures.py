@@ -7,10 +7,12 @@ import re
 from pathlib import Path
 from typing import Any, Callable
 
+from ..extras import require
 from .ids import Index
 from .text import shown
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+_ORIENTATION = 274  # the EXIF tag
 
 
 def picture_source(images: Any) -> Callable[[Any], Any]:
@@ -39,3 +41,17 @@ def picture_source(images: Any) -> Callable[[Any], Any]:
         return paths[place]
 
     return find
+
+
+def picture_size(picture: Any) -> tuple[int, int]:
+    """Width and height, as the picture is shown. Of a file, only the header is read."""
+    if not isinstance(picture, (str, os.PathLike)):
+        return picture.shape[1::-1] if hasattr(picture, "shape") else picture.size
+    pillow = require("PIL.Image", "yolo", "Reading the sizes of pictures")
+    try:
+        with pillow.open(picture) as opened:
+            # For a PNG, the method of the same name would decode it all.
+            is_turned = pillow.Image.getexif(opened).get(_ORIENTATION) in (5, 6, 7, 8)
+            return opened.size[::-1] if is_turned else opened.size
+    except (OSError, pillow.DecompressionBombError) as error:
+        raise ValueError(f"{os.fspath(picture)}: cannot be read as a picture ({error})") from None

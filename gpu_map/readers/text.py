@@ -17,6 +17,28 @@ _ENCODINGS = ["utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", 
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04")  # gzip, zip
 
 
+def is_path(given: Any) -> bool:
+    return isinstance(given, (str, os.PathLike))
+
+
+def is_folder(given: Any) -> bool:
+    return is_path(given) and Path(given).is_dir()
+
+
+def files_in(folder: Path, suffix: str) -> list[Path]:
+    """By name, and without hidden files, such as the ``._`` twins that macOS leaves."""
+    paths = [path for path in folder.iterdir() if path.suffix.lower() == suffix]
+    return sorted((path for path in paths if not path.name.startswith(".")), key=lambda path: path.stem)
+
+
+def files_by_image(folder: Path, suffix: str) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in files_in(folder, suffix):
+        if files.setdefault(path.stem, path) != path:
+            raise ValueError(f"{path}: is the same image as {files[path.stem].name}; keep one of them")
+    return files
+
+
 def read_bytes(path: Path, limit: int) -> bytearray:
     """All of a file or a pipe, unless there is more than ``limit``."""
     data = bytearray()
@@ -33,7 +55,7 @@ def read_bytes(path: Path, limit: int) -> bytearray:
 def decode(data: bytearray, path: Path, declared: str | None = None) -> str:
     """The text, in the encoding of its byte-order mark, else the declared one, else UTF-8 or Windows-1252."""
     if data.startswith(_PACKED):
-        raise ValueError(f"{path}: is an archive, not text; unpack it first")
+        raise ValueError(f"{path}: is an archive or a workbook, not text; unpack it, or save it as CSV")
     preferred = [*filter(None, [declared]), *_ENCODINGS[:3]]
     readings = from_bytes(data, cp_isolation=preferred + _ENCODINGS, threshold=math.inf)
 
@@ -48,10 +70,14 @@ def decode(data: bytearray, path: Path, declared: str | None = None) -> str:
     return str(min(readings, key=doubt))
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
+def read_text(path: Path, limit: int) -> str:
     # Files joined end to end keep their marks, and DOS tools end a file with Ctrl-Z.
-    text = decode(read_bytes(path, MAX_LINES_BYTES), path).replace("\ufeff", "").rstrip("\x1a")
+    return decode(read_bytes(path, limit), path).replace("\ufeff", "").rstrip("\x1a")
+
+
+def read_lines(path: Path, limit: int = MAX_LINES_BYTES) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    text = read_text(path, limit)
     lines = map(str.strip, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 

@@ -12,9 +12,10 @@ from . import damage, engine
 
 # Each kind of trial, with its share of the time.
 KINDS = {
-    "engine": (engine.trial, 0.7),
+    "engine": (engine.trial, 0.6),
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
+    "text": (damage.text_trial, 0.1),
     "load": (damage.load_trial, 0.1),
 }
 MOST_FAULTS = 10

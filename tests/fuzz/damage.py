@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import gpu_map
-from tests.readers.samples import VOC_FILES, assert_identical, coco_sample, write_voc
+from tests.readers.samples import (
+    CSV_FILES,
+    TEXT_FILES,
+    VOC_FILES,
+    YOLO_FILES,
+    assert_identical,
+    coco_sample,
+    write_voc,
+)
 
 from .cases import pick
 
@@ -43,6 +51,21 @@ def voc_trial(seed):
             Path(folder), {**VOC_FILES, name: _damaged_bytes(VOC_FILES[name].encode(), rng)}
         )
         _scored_or_refused(folder, gpu_map.evaluate, *paths, image_set=pick(rng, [None, image_set]))
+
+
+def text_trial(seed):
+    """Tables, YOLO's files and other text, in any pair."""
+    rng, files = np.random.default_rng(seed), {**CSV_FILES, **TEXT_FILES, **YOLO_FILES}
+    sides = pick(rng, ["truth.csv", "text/truth", "yolo"]), pick(rng, ["found.csv", "text/found", "predict"])
+    name = pick(rng, [name for name in files if name.startswith(sides)])
+    options = {
+        "box_format": "xyxy" if "text" in "".join(sides) else None,
+        "image_size": pick(rng, [None, (200, 100)]),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        write_voc(Path(folder), {**files, name: _damaged_bytes(files[name].encode(), rng)})
+        paths = (Path(folder, side) for side in sides)
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, names=["cat", "hot dog"], **options)
 
 
 def load_trial(seed):

@@ -5,10 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from gpu_map.evaluation import read_pair
+from gpu_map.readers.joining.options import ReadingOptions
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parents[2]
@@ -75,6 +79,31 @@ VOC_FILES = {
 }
 
 
+# The same two images of 200 x 100 in each form. One of two cats is found, and the hot dog.
+CSV_FILES = {
+    "truth.csv": (
+        "image,class,xmin,ymin,xmax,ymax\n"
+        "a.jpg,hot dog,100,10,180,50\na.jpg,cat,20,20,40,40\nb.jpg,cat,10,20,50,80\n"
+    ),
+    "found.csv": (
+        "image,class,score,xmin,ymin,xmax,ymax\na.jpg,hot dog,0.8,100,10,180,50\nb.jpg,cat,0.9,10,20,50,80\n"
+    ),
+}
+TEXT_FILES = {
+    "text/truth/a.txt": "hot dog 100 10 180 50\ncat 20 20 40 40\ncat 60 60 90 90 difficult\n",
+    "text/truth/b.txt": "cat 10 20 50 80 0\n",
+    "text/found/a.txt": "hot dog 0.8 100 10 180 50\n",
+    "text/found/b.txt": "cat .9 10 20 50 80\n",
+}
+YOLO_FILES = {
+    "yolo/data.yaml": "path: .\nnames:\n  0: cat\n  1: hot dog\n",
+    "yolo/labels/a.txt": "1 0.7 0.3 0.4 0.4\n0 0.15 0.3 0.1 0.2\n",
+    "yolo/labels/b.txt": "0 0.15 0.5 0.2 0.6\n",
+    "predict/a.txt": "1 0.7 0.3 0.4 0.4 0.8\n",
+    "predict/b.txt": "0 0.15 0.5 0.2 0.6 0.9\n",
+}
+
+
 def write_voc(folder, files=VOC_FILES):
     """Write text or bytes by name. Return the annotations' folder, the results' and the image set."""
     for name, content in files.items():
@@ -114,3 +143,19 @@ def pycocotools_stats(truth, results):
     run.accumulate()
     run.summarize()
     return np.where(run.stats < 0, np.nan, run.stats)
+
+
+def joined(truth, detections, image_set=None, **options):
+    """The boxes that `evaluate` would score."""
+    reading = ReadingOptions(image_set, **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* images have no detection")
+        return read_pair(truth, detections, None, {}, reading)[0]
+
+
+def with_warnings(function, *arguments, **options):
+    """What it returns, and what it said."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        outcome = function(*arguments, **options)
+    return outcome, [str(warning.message) for warning in caught if warning.category is UserWarning]

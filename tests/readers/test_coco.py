@@ -4,7 +4,9 @@ import gzip
 import numpy as np
 import pytest
 
-from gpu_map.readers import coco, text
+from gpu_map.readers import text
+
+from .samples import joined
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,11 +27,11 @@ def parse(table, row, **changes):
     truth, results = copy.deepcopy((TRUTH, RESULTS))
     entries = results if table == "results" else truth[table]
     entries[row] = {key: value for key, value in {**entries[row], **changes}.items() if value is not GONE}
-    return coco.parse(truth, results)
+    return joined(truth, results)
 
 
 def test_rows_carry_the_stored_area_and_the_exact_one():
-    dataset = coco.parse(TRUTH, RESULTS)
+    dataset = joined(TRUTH, RESULTS)
     assert (dataset.class_names, dataset.image_ids.tolist()) == (("person", "dog"), [7, 42, 100])
     assert dataset.objects.images.tolist() == [1, 0]
     assert dataset.objects.values.tolist() == [
@@ -60,13 +62,17 @@ def test_rows_carry_the_stored_area_and_the_exact_one():
     ],
 )
 def test_a_variant_reads_as_the_clean_data(table, row, changes):
-    np.testing.assert_equal(parse(table, row, **changes), coco.parse(TRUTH, RESULTS))
+    np.testing.assert_equal(parse(table, row, **changes), joined(TRUTH, RESULTS))
 
 
 @pytest.mark.parametrize(
     ("table", "changes", "message"),
     [
-        ("results", {"image_id": 43}, r"detections: \[0\].image_id: 43 is not among .* images.* 7 to 100"),
+        (
+            "results",
+            {"image_id": 43},
+            r"detections: \[0\].image_id: 43 is not among .* images, whose ids skip from 42 to 100",
+        ),
         ("results", {"image_id": "42.jpg"}, "'42.jpg' is not among"),
         ("results", {"image_id": [42]}, r"\[42\] is not among"),
         ("results", {"category_id": 0}, r"\[0\].category_id: 0 is not among .* categories.* 1 to 18"),
@@ -100,14 +106,13 @@ def test_a_bad_entry_names_its_place_and_cause(table, changes, message):
         (RESULTS, TRUTH, "truth: is a list.*swapped"),
         (TRUTH, TRUTH, "detections: looks like ground truth"),
         ({"images": [], "categories": []}, [], "truth: is not COCO ground truth: it has no 'annotations'"),
-        (3, [], "truth: is not COCO ground truth"),
         (TRUTH, {"a": 1}, "detections: results must be a list"),
-        (TRUTH, [[42, 1]], r"detections: \[0\]: must be an object"),
+        (TRUTH, [42], r"detections: \[0\]: must be an object"),
     ],
 )
 def test_the_wrong_document_is_named(truth, results, message):
     with pytest.raises(ValueError, match=message):
-        coco.parse(truth, results)
+        joined(truth, results)
 
 
 def test_ids_become_strings_unless_int64_holds_them_all():
@@ -118,7 +123,7 @@ def test_ids_become_strings_unless_int64_holds_them_all():
 
 def test_category_ids_in_quotes_keep_the_order_of_numbers():
     truth = {**TRUTH, "categories": [{"id": str(id_)} for id_ in (18, 2, 1)]}
-    assert coco.parse(truth, RESULTS).class_names == ("1", "2", "18")
+    assert joined(truth, RESULTS).class_names == ("1", "2", "18")
 
 
 def test_every_category_gets_a_name_of_its_own():

@@ -6,7 +6,6 @@ import pytest
 
 import gpu_map
 from gpu_map.protocol import coco_rules, voc_rules
-from gpu_map.readers import coco
 from gpu_map.readers.dataset import Batches
 
 from .samples import (
@@ -14,6 +13,7 @@ from .samples import (
     VOC_FILES,
     assert_identical,
     coco_sample,
+    joined,
     pycocotools_stats,
     write_coco,
     write_voc,
@@ -113,14 +113,14 @@ def test_three_shards_with_repeats_merge_in_any_order_to_the_single_run(tmp_path
 
 def test_the_memory_budget_does_not_change_the_result():
     truth, results = coco_sample(3, 600)
-    assert len(Batches(coco.parse(truth, results), 2**17)) > 2
+    assert len(Batches(joined(truth, results), 2**17)) > 2
     assert_identical(gpu_map.evaluate(truth, results, memory_mb=1), gpu_map.evaluate(truth, results))
 
 
 def test_one_crowded_image_pads_few_others():
     truth, results = coco_sample(0, 500)
     results += [results[0]] * 20_000
-    dataset = coco.parse(truth, results)
+    dataset = joined(truth, results)
     batches = list(Batches(dataset, 2**20))
     assert len(batches) == 3
     assert all(labels.nbytes + preds.nbytes <= 2**20 or len(ids) == 1 for labels, preds, ids in batches)
@@ -151,9 +151,9 @@ def test_a_bad_option_fails_before_the_files_are_read(tmp_path, options, error, 
 def test_bad_sources_are_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="missing"):
         gpu_map.evaluate(tmp_path, tmp_path / "missing")
-    with pytest.raises(TypeError, match="detections must be a path or parsed COCO JSON, got NoneType"):
+    with pytest.raises(TypeError, match="detections must be a path, .* got NoneType"):
         gpu_map.evaluate(tmp_path, None)
-    with pytest.raises(ValueError, match="results.json: is not in the same format as .*two folders"):
+    with pytest.raises(ValueError, match="holds no .xml annotations"):
         gpu_map.evaluate(tmp_path, write_coco(tmp_path, {}, [])[1])
 
 

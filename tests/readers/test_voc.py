@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from gpu_map.readers import voc
+from gpu_map.readers.annotation import read_annotation
 
-from .samples import VOC_FILES, annotation, write_voc
+from .samples import VOC_FILES, annotation, joined, write_voc
 
 XML, DOGS = "Annotations/000001.xml", "results/comp4_det_test_dog.txt"
 PART = (
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def read(folder, files=VOC_FILES, **options):
-    return voc.read(*write_voc(folder, files), **options)
+    return joined(*write_voc(folder, files), **options)
 
 
 def changed(name, old, new):
@@ -58,6 +58,10 @@ VARIANTS = {
     "no last newline": every_file(str.rstrip),
     "joined files": changed(DOGS, "000003", "\ufeff000003"),
     "comment": changed(DOGS, "000003", "# image score box\n000003"),
+    "quotes": changed(DOGS, "000003 0.8 1 1 20 20", '"000003" "0.8" "1" "1" "20" "20"'),
+    "commas": changed(DOGS, " ", ","),
+    "semicolons and decimal commas": {**VOC_FILES, DOGS: VOC_FILES[DOGS].replace(" ", ";").replace(".", ",")},
+    "title and header": changed(DOGS, "000002 0.7", "Dogs, run 2\nimage score x1 y1 x2 y2\n000002 0.7"),
     "exponent": changed(DOGS, "0.7", "7e-01"),
     "zeros lost": changed(DOGS, "00000", ""),
     "picture names": changed("test.txt", "000002", "C:\\data\\JPEGImages\\000002.JPG"),
@@ -97,15 +101,18 @@ def test_a_variant_reads_as_the_clean_files(tmp_path, variant):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (changed(DOGS, "000003", "000009"), r"dog.txt: line 4: image '000009' is not in the ground truth"),
+        (
+            changed(DOGS, "000003", "000009"),
+            r"dog.txt: line 4: '000009' is not among the ground truth's images",
+        ),
         (changed(DOGS, " 0.8 ", " "), r"dog.txt: line 4: expected 'image score xmin"),
-        (changed(DOGS, " 0.8 ", " 7 0.8 "), r"dog.txt: line 4: .* or the line has more than"),
+        (changed(DOGS, " 0.8 ", " 7 0.8 "), r"dog.txt: line 4: '000003 7' is not among"),
         (changed(DOGS, "0.8", "0,8"), r"dog.txt: line 4: .*a point in decimals"),
+        (changed(DOGS, " 20 20", " 20 x"), r"dog.txt: line 4: expected a number, got 'x'"),
         (changed("test.txt", "000003", "x"), r"test.txt: line 3: image 'x' is not in the ground truth"),
         ({**VOC_FILES, "test.txt": "\n"}, r"test.txt: lists no images"),
-        (renamed("_dog", "_unicorn"), r"unicorn.txt: class 'unicorn' is not among .*'cat', 'dog'"),
         ({**VOC_FILES, "results/comp4_det_val_dog.txt": ""}, r"val_dog.txt: is for the same class as"),
-        (renamed("comp4_det_test_", ""), r"results: holds no comp4_det_test_<class>.txt files"),
+        (renamed("comp4_det_test_", ""), r"cat.txt: line 1: nothing says|is not among"),
         (changed(XML, "</annotation>", ""), r"000001.xml: line \d+: not valid XML"),
         (changed(XML, "annotation>", "annotations>"), r"000001.xml: line 1: not a VOC annotation"),
         (changed(XML, ">49<", ">49,5<"), r"line 5: <xmax> must be a finite number.* got '49,5'"),
@@ -136,17 +143,17 @@ def test_a_bad_file_names_its_place_and_cause(tmp_path, files, message):
 def test_a_declared_encoding_spells_the_names(tmp_path, encoding, name):
     xml = f'<?xml version="1.0" encoding="{encoding}"?>{annotation((name, 1, 1, 2, 2, 0))}'
     (tmp_path / "a.xml").write_bytes(xml.encode(encoding))
-    assert [found.name for found in voc.read_objects(tmp_path / "a.xml")] == [name]
+    assert [found.name for found in read_annotation(tmp_path / "a.xml")[1]] == [name]
 
 
 def test_swapped_folders_are_named(tmp_path):
     truth, results, _ = write_voc(tmp_path)
     with pytest.raises(ValueError, match="results: holds no .xml annotations.*swapped"):
-        voc.read(results, truth)
+        joined(results, truth)
 
 
 def test_the_folder_above_the_annotations_will_do(tmp_path):
-    np.testing.assert_equal(read(tmp_path), voc.read(tmp_path, tmp_path / "results"))
+    np.testing.assert_equal(read(tmp_path), joined(tmp_path, tmp_path / "results"))
 
 
 def test_an_oversized_annotation_is_refused_unread(tmp_path):
@@ -154,7 +161,7 @@ def test_an_oversized_annotation_is_refused_unread(tmp_path):
     with (tmp_path / XML).open("wb") as file:
         file.truncate(64 * 2**20 + 1)
     with pytest.raises(ValueError, match="000001.xml: too large: the limit is 64 MiB"):
-        voc.read(*paths)
+        joined(*paths)
 
 
 @pytest.mark.parametrize("cats", [{}, {"results/comp4_det_test_cat.txt": ""}])
@@ -195,7 +202,7 @@ def test_an_id_may_hold_spaces_but_is_never_guessed(tmp_path):
         f"Annotations/{name}.xml": annotation(("a", 1, 1, 2, 2, 0)) for name in ("01", "001", "my photo")
     }
     truth, results, _ = write_voc(tmp_path, {**files, "results/det_test_a.txt": "my photo 0.5 1 1 2 2"})
-    assert voc.read(truth, results).detections.images.tolist() == [2]
+    assert joined(truth, results).detections.images.tolist() == [2]
     write_voc(tmp_path, {"results/det_test_a.txt": "1 0.5 1 1 2 2"})
-    with pytest.raises(ValueError, match="image '1' is not in the ground truth"):
-        voc.read(truth, results)
+    with pytest.raises(ValueError, match="'1' is not among"):
+        joined(truth, results)

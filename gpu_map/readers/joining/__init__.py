@@ -1,0 +1,65 @@
+"""Any ground truth with any detections: their images, their classes and their boxes in common terms."""
+
+from __future__ import annotations
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from ...records import id_array
+from ..dataset import BoxTable, Dataset
+from ..side import Side
+from ..text import shown
+from .classes import join_classes
+from .images import join_images
+from .layouts import is_normalised, with_layouts
+from .options import ReadingOptions
+from .units import in_common_units
+
+
+class Joined(NamedTuple):
+    dataset: Dataset
+    truth_is_normalised: bool  # in its files
+    lacks_sizes: bool  # whether some boxes could not be brought to pixels
+
+
+def join(truth: Side, found: Side, options: ReadingOptions) -> Joined:
+    truth, found = with_layouts(truth, found, options)
+    images, classes = join_images(truth, found, options), join_classes(truth, found, options)
+    objects, detections, sizes, lacks_sizes = in_common_units(truth, found, images, options)  # (n, 5) each
+    flags = np.zeros(len(objects)) if truth.flags is None else truth.flags
+    stored = np.full(len(objects), np.nan) if truth.areas is None or is_normalised(truth) else truth.areas
+    areas = np.where(np.isnan(stored), objects[:, 4], stored)
+    kept = classes.of_detections >= 0
+    assert truth.box_format and found.box_format and found.scores is not None
+    dataset = Dataset(
+        classes.names,
+        id_array(images.ids),
+        BoxTable(
+            images.of_objects,
+            np.column_stack([classes.of_objects, objects[:, :4], flags, areas, objects[:, 4]]),
+        ),
+        BoxTable(
+            images.of_detections[kept],
+            np.column_stack([classes.of_detections, found.scores, detections])[kept],
+        ),
+        (truth.box_format, found.box_format),
+        sizes,
+        images.other,
+    )
+    return Joined(_narrowed(dataset, images.chosen), is_normalised(truth), lacks_sizes)
+
+
+def _narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:
+    """The chosen images alone, with a warning if that leaves detections out."""
+    if chosen.all():
+        return dataset
+    outside = dataset.detections.images[~chosen[dataset.detections.images]]
+    if len(outside):
+        warnings.warn(
+            f"{len(outside):,} detections are on images outside the image set, and are left out "
+            f"(the first is on {shown(dataset.image_ids.item(outside[0]))}).",
+            stacklevel=5,
+        )
+    return dataset.of_images(chosen)

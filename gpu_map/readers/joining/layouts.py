@@ -1,0 +1,89 @@
+"""Which of a row's numbers is the score, and what the other four mean. Nothing is guessed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...box_formats import checked_formats, to_corners
+from ..side import Side
+from ..text import shown
+from .options import ReadingOptions
+
+# Normalised boxes stray a little past the edges.
+_REACH, _STRAY = 1.5, 0.05
+
+
+def with_layouts(truth: Side, found: Side, options: ReadingOptions) -> tuple[Side, Side]:
+    """Both with their formats, and the detections with their scores."""
+    of_truth, of_found = checked_formats(options.box_format)
+    if isinstance(options.box_format, str):
+        # One format is for the sides that have none of their own, or else for the detections.
+        truth_is_open = _is_open(truth, found)
+        of_truth = of_truth if truth_is_open else None
+        of_found = of_found if _is_open(found, truth) or not truth_is_open else None
+    truth = _with_format(truth, of_truth)
+    return truth, _with_format(_with_scores(found, of_found, options.score_column), of_found)
+
+
+def is_normalised(side: Side) -> bool:
+    boxes = side.boxes if side.boxes.shape[1] == 4 else side.boxes[:, 1:4]  # the score is first or last
+    finite = boxes[np.isfinite(boxes).all(axis=1)]
+    return not side.in_pixels and np.count_nonzero(finite.max(axis=1) <= _REACH) > 0.9 * len(finite)
+
+
+def _is_open(side: Side, other: Side) -> bool:
+    is_yolo = side.usual_format is None and is_normalised(side) and not is_normalised(other)
+    return side.box_format is None and not (is_yolo and any(map(_are_centres, _candidates(side))))
+
+
+def _with_format(side: Side, given: str | None) -> Side:
+    box_format = given or side.box_format or side.usual_format
+    if box_format is None and (not len(side.boxes) or (is_normalised(side) and _are_centres(side.boxes))):
+        box_format = "cxcywh"
+    if box_format is None:
+        side.fail(
+            0,
+            "box",
+            f"nothing says whether boxes such as {shown(side.boxes[0].tolist())} are corners, a corner and a "
+            "size, or a centre and a size. Give box_format (--box-format) as xyxy, xywh or cxcywh.",
+        )
+    return replace(side, box_format=box_format)
+
+
+def _with_scores(side: Side, box_format: str | None, column: str | None) -> Side:
+    if side.scores is not None:
+        return side
+    scores = {"first": side.boxes[:, 0], "last": side.boxes[:, 4]}
+    boxes = dict(zip(scores, _candidates(side)))
+    if column is None:
+        possible = [name for name, values in scores.items() if not ((values < 0) | (values > 1)).any()]
+        if len(possible) == 2 and is_normalised(side):
+            inside = {name: _share_inside(boxes[name], box_format or "cxcywh") for name in possible}
+            possible = [name for name in possible if inside[name] >= 0.8 * max(inside.values())]
+        if len(possible) != 1 and len(side.boxes):
+            side.fail(
+                0,
+                "box",
+                f"nothing says whether the score is first or last in {shown(side.boxes[0].tolist())}. "
+                "Give score_column (--score-column) as first or last.",
+            )
+        column = possible[0]
+    return replace(side, boxes=boxes[column], scores=scores[column])
+
+
+def _candidates(side: Side) -> list[np.ndarray]:
+    return [side.boxes] if side.boxes.shape[1] == 4 else [side.boxes[:, 1:], side.boxes[:, :4]]
+
+
+def _are_centres(boxes: np.ndarray) -> bool:
+    """Whether normalised boxes can be YOLO's, and not corners. A corner would put them too far left."""
+    return _share_inside(boxes, "cxcywh") >= 0.9 and bool((boxes[:, 2:] < boxes[:, :2]).any())
+
+
+def _share_inside(boxes: np.ndarray, box_format: str) -> float:
+    with np.errstate(all="ignore"):
+        x1, y1, x2, y2, _ = to_corners(list(boxes.T), box_format)
+    inside = (np.minimum(x1, y1) >= -_STRAY) & (np.maximum(x2, y2) <= 1 + _STRAY) & (x1 <= x2) & (y1 <= y2)
+    return np.count_nonzero(inside) / max(len(boxes), 1)

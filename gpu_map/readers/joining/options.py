@@ -1,0 +1,65 @@
+"""What a user can say about how two sides are read and joined."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import Any, Mapping, NamedTuple
+
+from ...box_formats import checked_formats
+from ...protocol import checked_class_names
+from ..ids import ImageList
+from ..names import read_names
+from ..pictures import picture_source
+
+
+class ReadingOptions(NamedTuple):
+    """Those of `evaluate`, where None is not given."""
+
+    image_set: Any = None
+    class_names: Any = None
+    box_format: Any = None
+    score_column: Any = None
+    names: Any = None
+    truth_names: Any = None
+    class_map: Any = None
+    match_images: Any = None
+    images: Any = None
+    image_size: Any = None
+    detection_size: Any = None
+    scale: Any = None
+
+    def checked(self) -> ReadingOptions:
+        """With the lists read from their files, and every size as a pair."""
+        checked_formats(self.box_format)
+        for name, choices in (("score_column", ("first", "last")), ("match_images", ("id", "file_name"))):
+            if getattr(self, name) not in (None, *choices):
+                raise ValueError(
+                    f"{name} must be {choices[0]!r} or {choices[1]!r}, got {getattr(self, name)!r}"
+                )
+        if isinstance(self.class_map, bool) or not isinstance(
+            self.class_map, (type(None), Integral, Mapping)
+        ):
+            raise TypeError(
+                f"class_map must be an integer to add to the ids, or a dict; got {self.class_map!r}"
+            )
+        if self.scale is not None and self.detection_size is not None:
+            raise ValueError("scale and detection_size both rescale the detections; give one of them")
+        changes = {
+            "image_set": lambda value, name: ImageList.of(value),
+            "class_names": lambda value, name: checked_class_names(value),
+            "images": lambda value, name: picture_source(value),
+            **dict.fromkeys(("names", "truth_names"), read_names),
+            **dict.fromkeys(("image_size", "detection_size", "scale"), _pair),
+        }
+        given = {
+            name: value for name, value in self._asdict().items() if value is not None and name in changes
+        }
+        return self._replace(**{name: changes[name](value, name) for name, value in given.items()})
+
+
+def _pair(value: Any, argument: str) -> tuple[float, float]:
+    pair = tuple(value) if isinstance(value, (list, tuple)) else (value, value)
+    if len(pair) != 2 or not all(isinstance(one, Real) and 0 < float(one) < math.inf for one in pair):
+        raise ValueError(f"{argument} must be a positive number, or one for x and one for y; got {value!r}")
+    return float(pair[0]), float(pair[1])
