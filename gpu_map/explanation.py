@@ -151,7 +151,7 @@ class _Figures:
     def __init__(self, dataset: Dataset, scorer: Any) -> None:
         self.scorer, self._dataset = scorer, dataset
         self._card = lru_cache(maxsize=None)(self._matched)
-        self._slice = lru_cache(maxsize=1)(self._sliced)
+        self._part = lru_cache(maxsize=1)(self._sliced)
         rows = dataset.detections
         lowest = np.nanmin(rows.values[:, 1], initial=np.inf)
         most = np.unique(rows.images * 2**16 + rows.values[:, 0], return_counts=True)[1].max(initial=0)
@@ -169,7 +169,7 @@ class _Figures:
         return is_below_cap and (rules.ignores_flagged or not variant.counts_flagged)
 
     def of(self, convention: _Convention, variant: _Variant) -> float:
-        card = self._slice(convention.rules, variant)
+        card = self._part(convention.rules, variant)
         at = convention.threshold
         return card.mean_ap if at is None else mean_of_defined(card.ap_in(0)[:, at])
 

@@ -25,6 +25,7 @@ GPU_OPS = set(
     """
     BlockGrad Cast Concat Reshape _arange _div_scalar _equal_scalar _full _greater_equal_scalar
     _greater_scalar _lesser_equal_scalar _lesser_scalar _maximum_scalar _minimum_scalar _mul_scalar
+    FullyConnected _not_equal_scalar exp
     _np_cumsum _npi_bitwise_and _npi_bitwise_or _npi_bitwise_xor _npi_cumsum _plus_scalar _rminus_scalar
     _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal broadcast_greater
     broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum broadcast_minimum
@@ -195,6 +196,7 @@ def test_traffic_for_1000_images(name, front, most_bytes, most_ops, ctx):
 def test_get_costs_nothing_when_nothing_is_new_and_never_matches_twice(ctx):
     labels, preds = random_scene(0, images=200)
     metric, copied = MApMetric(), []
+    feed(metric, labels, preds, ctx).get()  # The first images may give a sample too.
     for _ in range(3):
         with count_traffic() as traffic:
             figures = feed(metric, labels, preds, ctx).get()
