@@ -29,6 +29,7 @@ TEST_TOOLS = [
     "playwright",
     "tensorboard",
     "tidecv",
+    "lvis",
 ]
 MPI = ["mpi4py", "mpich"]
 
@@ -59,6 +60,7 @@ setup(
         "plot": PLOT,
         "tensorboard": TENSORBOARD,
         "yolo": YOLO,
+        "masks": ["pycocotools>=2.0.7"],
         "notebook": [*EXPLORE, "jupyterlab"],
         "bench": [*PEERS, *PLOT],
         "test": [*EXPLORE, *TENSORBOARD, *YOLO, *PEERS, *TEST_TOOLS, *MPI],

@@ -15,8 +15,22 @@ from gpu_map.table import Table
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 SECTIONS = {
-    "Metrics": ["MApMetric", "VOC07MApMetric", "COCOMApMetric"],
-    "GluonCV's metrics": ["gluoncv.VOCMApMetric", "gluoncv.VOC07MApMetric", "gluoncv.COCODetectionMetric"],
+    "Metrics": [
+        "MApMetric",
+        "VOC07MApMetric",
+        "COCOMApMetric",
+        "COCOMaskMetric",
+        "COCOKeypointMetric",
+        "LVISMetric",
+    ],
+    "GluonCV's metrics": [
+        "gluoncv.VOCMApMetric",
+        "gluoncv.VOC07MApMetric",
+        "gluoncv.COCODetectionMetric",
+        "gluoncv.COCOInstanceMetric",
+        "gluoncv.COCOKeyPointsMetric",
+        "gluoncv.replace_metrics",
+    ],
     "Results": ["evaluate", "load", "merge", "compare", "tabulate", "Result", "History"],
 }
 ANSWERS = [

@@ -11,12 +11,22 @@ from .released import install_former_modules
 from .result import Result, compare, load, merge, tabulate
 
 if TYPE_CHECKING:
-    from .metric import COCOMApMetric, MApMetric, VOC07MApMetric
+    from .metric import (
+        COCOKeypointMetric,
+        COCOMApMetric,
+        COCOMaskMetric,
+        LVISMetric,
+        MApMetric,
+        VOC07MApMetric,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
+    "COCOKeypointMetric",
     "COCOMApMetric",
+    "COCOMaskMetric",
     "History",
+    "LVISMetric",
     "MApMetric",
     "Result",
     "VOC07MApMetric",
@@ -28,7 +38,7 @@ __all__ = [
 ]
 
 # These import MXNet, which a saved result must open without.
-_LAZY = {"COCOMApMetric": "metric", "MApMetric": "metric", "VOC07MApMetric": "metric"}
+_LAZY = {name for name in __all__ if name.endswith("Metric")}
 
 install_former_modules()
 
@@ -37,7 +47,7 @@ def __getattr__(name: str) -> Any:
     if name == "gluoncv":
         return importlib.import_module(".gluoncv", __name__)
     if name in _LAZY:
-        return getattr(importlib.import_module(f".{_LAZY[name]}", __name__), name)
+        return getattr(importlib.import_module(".metric", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

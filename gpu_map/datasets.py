@@ -10,12 +10,9 @@ import numpy as np
 
 from .analysis.questions import diagnostic
 from .findings import Findings
-from .progress import progress
 from .protocol import Rules, checked_class_names, rules_from_options, voc_rules
-from .readers.dataset import Batches, BoxTable, Dataset
+from .readers.dataset import BoxTable, Dataset
 from .scoring.scorecard import Scorecard
-
-_BATCH_BYTES = 8 * 2**20
 
 
 def score(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Scorecard:
@@ -27,12 +24,10 @@ def score_and_check(
 ) -> tuple[Scorecard, Findings]:
     # Imported here, so that importing gpu_map does not import MXNet.
     from .device.evaluator import Evaluator
-    from .device.inputs import row_batch
+    from .feeding import batches_of
 
     evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, finds_mixups=False)
-    batches = Batches(dataset, max_bytes=int(min(_BATCH_BYTES, memory_mb * 2**20 / 8)))
-    for labels, preds, image_ids in progress(batches, "Matching"):
-        batch = row_batch(labels, preds, rules, ctx, carried_areas=diagnostics or bool(rules.area_ranges))
+    for batch, image_ids in batches_of(dataset, rules, ctx, diagnostics, memory_mb):
         evaluator.add([batch], image_ids)
     return evaluator.scorecard(), evaluator.settle().findings
 
@@ -64,7 +59,9 @@ def rescore(
     options: dict[str, Any],
 ) -> Scorecard:
     """Match a result's kept boxes again. Options that are None stay as they were."""
+    require_boxes(card.rules, "rescore()")
     records, rules = card.records, _changed_rules(card.rules, protocol, options)
+    require_boxes(rules, "rescore()")
     _require_enough_detections(card, rules)
     dataset = kept_boxes(card, rules, "rescore()")
     cut = card.cut
@@ -87,6 +84,14 @@ def _changed_rules(old: Rules, protocol: str | None, options: dict[str, Any]) ->
     ):
         del defaults["pixel_offset"]  # It followed from the convention, and follows a new one.
     return rules_from_options(old.protocol if protocol is None else protocol, options, defaults)
+
+
+def require_boxes(rules: Rules, question: str) -> None:
+    if not rules.can_rematch:
+        raise ValueError(
+            f"{question} is for boxes under VOC's or COCO's rules, not for {rules}. A result keeps neither "
+            "masks, nor points, nor LVIS's lists of classes; evaluate again instead."
+        )
 
 
 def reached_its_cap(card: Scorecard) -> bool:

@@ -52,6 +52,8 @@ def evaluate(
     image_size: Size | None = None,
     detection_size: Size | None = None,
     scale: Size | None = None,
+    iou_type: str = "bbox",
+    sigmas: Sequence[float] | None = None,
 ) -> Result:
     """Score detections from files, tables or arrays. Input that looks mixed up gets a warning.
 
@@ -61,7 +63,7 @@ def evaluate(
         Each in any of these forms: COCO JSON, as a file or parsed; a folder of VOC's XML annotations, or of
         its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
         a CSV file or a DataFrame; a list with an array for each image.
-    protocol : "voc", "voc07" or "coco"
+    protocol : "voc", "voc07", "coco" or "lvis"
         By default "coco" for COCO's and YOLO's ground truth, and otherwise "voc" (all-point). Any protocol
         takes any format: a crowd is a difficult box, and the reverse.
     ctx : Context, or a string such as "gpu:0"
@@ -91,6 +93,10 @@ def evaluate(
         A folder of pictures, or one (width, height), for images whose size neither side gives.
     detection_size, scale
         The (width, height) that the detections refer to, such as the network's; or factors for x and y.
+    iou_type : "bbox", "segm" or "keypoints"
+        What to score in COCO's or LVIS's JSON. Masks need the extra ``masks``.
+    sigmas
+        One for each keypoint; by default COCO's 17.
 
     Raises
     ------
@@ -105,6 +111,8 @@ def evaluate(
         "iou_thresholds": iou_thresholds,
         "max_dets": max_dets,
         "area_ranges": area_ranges,
+        "iou_type": iou_type,
+        "sigmas": sigmas,
     }
     reading = ReadingOptions(
         *(image_set, class_names, box_format, score_column, names, truth_names, class_map, match_images),
@@ -119,16 +127,23 @@ def read_pair(
 ) -> tuple[Dataset, Rules]:
     """The boxes, and the rules to score them by."""
     reader, detections_reader = reader_for(truth, "truth"), reader_for(detections, "detections")
-    protocol = reader.protocol if protocol is None else protocol
-    if protocol is not None:  # A bad option fails before the files are read.
-        rules_from_options(protocol, options, {})
+    if protocol is None:
+        protocol = reader.protocol if options.get("iou_type") in (None, "bbox") else "coco"
+    # A bad option fails before the files are read.
+    rules = Rules() if protocol is None else rules_from_options(protocol, options, {})
     reading = reading.checked()
-    request = Request(True, reading.image_set, reading.class_names)
+    request = Request(True, reading.image_set, reading.class_names, rules)
     sides = reader.read(truth, request), detections_reader.read(detections, request._replace(is_truth=False))
-    dataset, is_normalised, lacks_sizes = join(*sides, reading)
+    if rules.is_federated and sides[0].class_lists is None:
+        raise ValueError(f"{sides[0].source}: lists no classes for its images, as LVIS's JSON does")
+    dataset, is_normalised, lacks_sizes = join(*sides, reading, rules.iou_type)
 
     protocol = protocol or ("coco" if is_normalised else "voc")
-    defaults = {**reader.options, **({"pixel_offset": 0} if is_normalised else {})}
+    defaults = {
+        **reader.options,
+        "frequencies": sides[0].frequencies,
+        **({"pixel_offset": 0} if is_normalised else {}),
+    }
     rules = rules_from_options(protocol, options, defaults)
     if lacks_sizes and has_pixel_ranges(rules) and options.get("area_ranges") is None:
         rules = rules_from_options(protocol, {**options, "area_ranges": {}}, defaults)
@@ -138,7 +153,7 @@ def read_pair(
             "all, give the pictures' folder (images, --images) or one size (image_size, --image-size).",
             stacklevel=3,
         )
-    if reading.image_set is None:
+    if reading.image_set is None and rules.sigmas is None:  # Half of COCO's images show nobody.
         _warn_of_bare_images(dataset)
     return dataset, rules
 

@@ -10,7 +10,7 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .datasets import kept_boxes, reached_its_cap, score_and_check, working_context
+from .datasets import kept_boxes, reached_its_cap, require_boxes, score_and_check, working_context
 from .protocol import Rules, coco_rules, voc_rules
 from .readers.dataset import Dataset
 from .rereading import in_words, mixups, quiet_scorer
@@ -106,6 +106,7 @@ class Explanation(ShownAsTable):
 
 
 def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> Explanation:
+    require_boxes(card.rules, "explain()")
     notes = [
         f"This result kept only {card.rules.cap} detections for each image and class."
     ] * reached_its_cap(card)
@@ -115,6 +116,7 @@ def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> 
 def explain(
     dataset: Dataset, rules: Rules, theirs: Any, ctx: Any, memory_mb: float, notes: list[str]
 ) -> Explanation:
+    require_boxes(rules, "explain")
     target = None if theirs is None else _Target.of(theirs)
     ctx = working_context(ctx)
     card, findings = score_and_check(dataset, rules, ctx, False, memory_mb)

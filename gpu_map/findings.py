@@ -73,6 +73,6 @@ class Findings(NamedTuple):
             return None
         return (
             f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
-            f"{preds.bad_boxes} a NaN or infinite box. Has the network diverged? A NaN score ranks last, "
-            "and a non-finite box overlaps nothing."
+            f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
+            "A NaN score ranks last, and such a shape overlaps nothing."
         )

@@ -55,6 +55,13 @@ class Matches(NamedTuple):
     outcomes: np.ndarray  # (K, A, T) uint8
 
 
+class ClassLists(NamedTuple):
+    """What LVIS says of one image, as class ids."""
+
+    negative: np.ndarray  # known to be absent
+    not_exhaustive: np.ndarray  # present, but not all annotated
+
+
 Columns = TypeVar("Columns", Detections, Objects, Matches)
 
 

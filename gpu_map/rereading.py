@@ -40,6 +40,8 @@ def mixups(
     """Each with the mAP under its reading, where there is one."""
     for suspicion in suspicions(findings, card.rules, _sample(dataset)):
         reading = suspicion.reading
+        if card.rules.iou_type == "segm" and suspicion.reading.options.keys() != {"class_map"}:
+            reading = reading._replace(found=None)  # Masks do not fit other images.
         yield (
             suspicion,
             None if reading.found is None else scorer(_reread(dataset, reading), card.rules).mean_ap,
@@ -81,7 +83,7 @@ def _reread(dataset: Dataset, reading: Reading) -> Dataset:
             follows = (table.values[:, 6] == table.values[:, 7]) | (table.values[:, 6] < 0)
             values[follows, 6] = values[follows, 7]
         kept = (new.images >= 0) & (new.images < len(dataset.image_ids)) & (new.classes <= MAX_CLASS_ID)
-        return BoxTable(new.images[kept], values[kept])
+        return BoxTable(new.images, values, table.details).take(kept)
 
     return dataset._replace(
         objects=changed(dataset.objects, _OBJECT, reading.truth),

@@ -13,8 +13,8 @@ SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE
 # Each may import itself and those after it.
 LAYERS = """
     __main__ cli __init__ gluoncv metric history evaluation released result explanation rereading datasets
-    pages analysis plots readers storage device scoring mixups findings box_formats records protocol table
-    progress extras
+    feeding pages analysis plots readers storage device scoring mixups findings box_formats records protocol
+    table progress extras
     """.split()  # noqa: SIM905
 
 
@@ -44,7 +44,11 @@ def test_imports_point_down(name):
         (r"^\s*(import|from) mxnet", {"device/runtime.py"}),
         (r"\b(mx|nd)(\.\w+)*\._[a-zA-Z]|\bmx\.base\b|\.handle\b|\._slice\((?![01],)", {"device/runtime.py"}),
         (r"\.(asnumpy|asscalar)\(", {"device/transfer.py"}),
-        (r"\b(VOC|COCO)Rules\b", {"protocol.py"}),
+        (
+            r"\b(VOC|COCO|Keypoint|LVIS)Rules\b",
+            {name for name in SOURCES if name.startswith("protocol/")}
+            - {"protocol/arguments.py", "protocol/base.py"},
+        ),
         # An event file is a log that is only appended to.
         (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py", "metric/tensorboard.py"}),
     ],

@@ -28,7 +28,7 @@ class Dice(BoxIoU):
 @dataclass(frozen=True)
 class DiceRules(protocol.Rules):
     iou_thresholds: tuple = (0.7, 0.8)
-    protocol, similarity, matcher = "dice", "dice", "coco"
+    protocol, iou_type, matcher = "dice", "dice", "coco"
     area_ranges = max_dets = ()
     pixel_offset = 0
 

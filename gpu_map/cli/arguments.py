@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from .. import __version__
 from ..box_formats import BOX_FORMATS
-from ..protocol import PROTOCOLS
+from ..protocol import IOU_TYPES, PROTOCOLS
 from . import commands
 
 PROGRAM = "gpu-map"
@@ -83,6 +83,8 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         type=_list_of(float),
         help="the IoU threshold; for coco, any number of them",
     )
+    add("--iou-type", choices=IOU_TYPES, help="boxes (default), masks or keypoints")
+    add("--sigmas", metavar="S,S,...", type=_list_of(float), help="one for each keypoint; default: COCO's 17")
     add("--convention", choices=["voc", "ssd"], help="the devkit's rules (default), or mxnet-ssd's")
     add("--pixel-offset", type=int, choices=[0, 1], help="what VOC's rules add to each side")
     add("--use-difficult", action="store_true", default=None, help="count difficult boxes like any other")

@@ -21,7 +21,7 @@ from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..storage.schema import rules_as_json
 
-_RULE_FLAGS = ("iou", "convention", "pixel_offset", "use_difficult", "max_dets")
+_RULE_FLAGS = ("iou", "convention", "pixel_offset", "use_difficult", "max_dets", "iou_type", "sigmas")
 _MEMORY_MB = 256
 
 

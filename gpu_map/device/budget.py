@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..protocol import Rules, checked_memory_mb
-from .sizes import size_class_within
+from .sizes import LEAST_SIZE, size_class_within
 
 DEFAULT_MEMORY_MB = 256
 
@@ -20,6 +20,9 @@ _ROW_BYTES = 128
 _PAIR_BYTES = 150
 _LISTING_BYTES = 64
 _CELL_BYTES = 12
+_POINT_BYTES = 130  # more for a row or a pair, with each keypoint
+_RUN_BYTES = 128
+_PIXEL_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ class Budget:
 
     total_bytes: int
     lanes: int  # area ranges times IoU thresholds
+    points: int = 0
 
     @classmethod
     def of(cls, memory_mb: Any, rules: Rules) -> Budget:
-        return cls(
-            int(checked_memory_mb(memory_mb) * 2**20), len(rules.area_names) * len(rules.iou_thresholds)
-        )
+        lanes = len(rules.area_names) * len(rules.iou_thresholds)
+        return cls(int(checked_memory_mb(memory_mb) * 2**20), lanes, len(rules.sigmas or ()))
 
     @property
     def stage_bytes(self) -> int:
@@ -45,12 +48,12 @@ class Budget:
     @property
     def rows(self) -> int:
         """How many detections, and how many objects, a chunk may hold."""
-        return self._items(_ROW_BYTES, _MOST_ROWS)
+        return self._items(_ROW_BYTES + self.points * _POINT_BYTES, _MOST_ROWS)
 
     @property
     def pairs(self) -> int:
         """How many pairs of a detection and an object can be in hand at once."""
-        return self._items(_PAIR_BYTES + self.lanes // 4, _MOST_ROWS)
+        return self._items(_PAIR_BYTES + self.lanes // 4 + self.points * _POINT_BYTES, _MOST_ROWS)
 
     @property
     def listings(self) -> int:
@@ -60,6 +63,16 @@ class Budget:
     @property
     def cells(self) -> int:
         return self._items(_CELL_BYTES, 16 * _MOST_ROWS)
+
+    @property
+    def runs(self) -> int:
+        """How many runs of detections can be laid on their objects at once."""
+        return max(self._items(_RUN_BYTES, _MOST_ROWS // 4), LEAST_SIZE)
+
+    @property
+    def pixels(self) -> int:
+        """How many pixels of masks can be searched for runs at once."""
+        return max(self._items(_PIXEL_BYTES, 16 * _MOST_ROWS), 32 * LEAST_SIZE)
 
     def _items(self, item_bytes: int, most: int) -> int:
         return size_class_within(min(self.total_bytes // 8 // item_bytes, most))

@@ -71,7 +71,7 @@ def _glance(rows: Rows, rules: Rules) -> _Glance:
         all_good = all_good * rows.shapes.all_finite() * rows.scores.all_finite()
     corners = similarity_for(rules).boxes(rows.shapes[:_SAMPLE_ROWS])
     reach = corners.column(2).maximum(corners.column(3))
-    counts = _is_finite(reach) * (rows.images[:_SAMPLE_ROWS] >= 0)
+    counts = _is_finite(reach) * (reach != 0) * (rows.images[:_SAMPLE_ROWS] >= 0)
     normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
     suspect = _suspect_labels(rows, rules) if rows.scores is None else ()
     return _Glance(read(ids.max()), read(all_good), read(total(normalised)), read(total(in_pixels)), suspect)
@@ -127,6 +127,7 @@ def _usable_shapes(rows: Rows, rules: Rules) -> Tensor:
         return finite_rows(rows.shapes)
     # The ground truth sizes the grid, so its arithmetic must not overflow either.
     finite = (abs(similarity_for(rules).boxes(rows.shapes)) <= MAX_COORDINATE).min(1).reshape(-1)
+    finite = finite * finite_rows(rows.shapes) if rows.shapes.shape[1] > 5 else finite
     for column in (rows.flags, rows.areas):
         finite = finite if column is None else finite * _is_finite(column)
     return finite

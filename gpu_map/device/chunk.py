@@ -15,6 +15,7 @@ from ..records import Detections, Matches, Objects, Records, concatenate, ranks_
 from .budget import Budget
 from .checks import check, finite_rows
 from .diagnostics import nearest_objects
+from .federation import Keys, among, taking_part
 from .matchers import MATCHERS
 from .preparation import ground_truth, image_and_class, ranked_detections
 from .sampling import sample_of
@@ -47,10 +48,12 @@ def match_chunk(
     has_ids: bool,
     settings: Settings,
     sampled: np.ndarray,
+    keys: Keys | None,
 ) -> Steps[tuple[Records, Findings]]:
     """None stands for no rows. A chunk with a fault gives no records.
 
-    ``sampled`` holds the arrivals of those of its first images that may give a sample.
+    ``sampled`` holds the arrivals of those of its first images that may give a sample. ``keys`` is for
+    federated rules.
     """
     rules, empty = settings.rules, Records.empty(settings.rules, settings.diagnostics)
     of_preds, of_labels = yield from check(preds, labels, rules)
@@ -58,12 +61,14 @@ def match_chunk(
     findings = Findings(of_preds.tally, of_labels.tally, fault)
     if fault is not None:
         return empty, findings
+    if keys is not None:
+        preds, labels = yield from taking_part(preds, labels, keys, rules)
     if preds is None and labels is None:
         return replace(empty, image_ids=image_ids, has_ids=has_ids), findings
 
     ranked, count = (None, 0) if preds is None else (yield from ranked_detections(preds, of_preds, rules))
     detections, objects, detection_columns, object_columns = yield from _prepare(
-        ranked, labels and labels.rows, of_preds.all_finite, settings
+        ranked, labels and labels.rows, of_preds.all_finite, keys and keys.not_exhaustive, settings
     )
     scene = None
     if preds is not None and labels is not None:
@@ -71,7 +76,16 @@ def match_chunk(
             max(of_preds.highest_class, of_labels.highest_class) + 1,
             min(preds.most, rules.cap or count),
         )
-        scene = Scene(detections, objects, len(image_ids), classes, most, rules, settings.budget)
+        scene = Scene(
+            detections,
+            objects,
+            len(image_ids),
+            classes,
+            most,
+            rules,
+            settings.budget,
+            (preds.runs, labels.runs),
+        )
 
     def tables() -> Steps[tuple[Detections, Objects]]:
         truth = empty.objects if labels is None else _object_records(object_columns, labels.count, rules)
@@ -117,9 +131,16 @@ class _Columns(NamedTuple):
 
 @step
 def _prepare(
-    ranked: RankedDetections | None, labels: Rows | None, all_finite: bool, settings: Settings
+    ranked: RankedDetections | None,
+    labels: Rows | None,
+    all_finite: bool,
+    excused: Tensor | None,
+    settings: Settings,
 ) -> tuple[Any, ...]:
-    """The detections and objects for the matcher, and then the columns of each for the host."""
+    """The detections and objects for the matcher, and then the columns of each for the host.
+
+    Unmatched detections of the ``excused`` images and classes are no false positives.
+    """
     rules, similarity, zones = settings.rules, similarity_for(settings.rules), AreaZones(settings.rules)
     objects = found = truth = None
     if labels is not None:
@@ -131,9 +152,17 @@ def _prepare(
         if not all_finite:
             ranked = ranked._replace(shapes=similarity.blanked(ranked.shapes, finite_rows(ranked.shapes)))
         areas = similarity.areas(ranked.shapes)
-        sizes = zones.of(areas).astype(zones.dtype) if rules.area_ranges else None
+        sizes = (
+            zones.of(areas)
+            if excused is None
+            else zones.of(areas) * (1 - among(image_and_class(ranked), excused))
+        )
         details = (("boxes", boxes), ("areas", areas)) if settings.diagnostics else ()
-        found = _Columns(image_and_class(ranked), sizes, (("scores", ranked.scores), *details))
+        found = _Columns(
+            image_and_class(ranked),
+            sizes.astype(zones.dtype) if rules.area_ranges else None,
+            (("scores", ranked.scores), *details),
+        )
     return ranked, objects, found, truth
 
 

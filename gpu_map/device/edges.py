@@ -55,6 +55,9 @@ class EdgeRule(NamedTuple):
     strict: bool = False  # whether the IoU must exceed it
     across_classes: bool = False  # then ignored objects are left out
 
+    def passed_by(self, ious: Tensor) -> Tensor:
+        return (ious > self.least_iou if self.strict else ious >= self.least_iou).astype(np.int32)
+
 
 class _Pairing(NamedTuple):
     """Detections, each with the stretch of the candidates' objects that it meets."""
@@ -85,6 +88,11 @@ def find_edges(scene: Scene, rule: EdgeRule) -> Steps[Iterator[Steps[Slab | None
         edges, passed, count = yield from _overlaps(
             scene.detections, scene.objects, candidates, some, size_class(pairs), rule, scene.rules
         )
+        if count and not similarity.is_exact:
+            edges = yield from _take(edges, head(passed, count))
+            ious = yield from similarity.exact_overlaps(scene, edges.detections, edges.objects)
+            edges = edges._replace(ious=ious)
+            passed, count = yield from _passing(edges, rule)
         return Slab(edges, head(passed, count), power_of_two(longest), stop == cuts[-1]) if count else None
 
     return (slab(*part) for part in zip(cuts, cuts[1:], np.diff(pair_cuts).tolist()) if part[2])
@@ -129,10 +137,19 @@ def _overlaps(
 
     crowds = truth.ignored.take(objects) if rules.has_crowds else None
     ious = similarity_for(rules).overlaps(found.shapes.take(detections), truth.shapes.take(objects), crowds)
-    passes = (ious > rule.least_iou if rule.strict else ious >= rule.least_iou).astype(np.int32)
+    passes = rule.passed_by(ious)
     if rule.across_classes:
         passes = passes > truth.ignored.take(objects)
     elif candidates.mixes_classes:
         passes = passes * (found.classes.take(detections) == truth.classes.take(objects))
     passed, count = where_true(passes * (owners >= 0))
     return Edges(detections, objects, ious), passed, read(count)
+
+
+_take = step(Edges.take)
+
+
+@step
+def _passing(edges: Edges, rule: EdgeRule) -> tuple[Tensor, int]:
+    passed, count = where_true(rule.passed_by(edges.ious) * (edges.objects >= 0))
+    return passed, read(count)

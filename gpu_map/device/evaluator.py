@@ -130,6 +130,10 @@ class Evaluator:
                 self._damage = None
 
     @property
+    def budget(self) -> Budget:
+        return self._settings.budget
+
+    @property
     def has_earlier_windows(self) -> bool:
         return bool(self._ledger.earlier)
 

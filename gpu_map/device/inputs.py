@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from ..protocol import Rules
+from ..records import ClassLists
 from .runtime import Context, Description, NDArray, context_of, describe, mx
 
 
@@ -20,7 +21,7 @@ class Field(NamedTuple):
 
     name: str
     array: int
-    columns: tuple[int, ...]
+    columns: Sequence[int]
 
 
 class Format(NamedTuple):
@@ -39,6 +40,7 @@ class Layout(NamedTuple):
     rows: tuple[int, int]  # for each image
     formats: tuple[Format, Format]
     is_ready: bool  # whether every array has rows, and lies on the context in its staged dtype
+    runs: tuple[int, ...] = ()  # for masks, how many in all
 
 
 class Batch(NamedTuple):
@@ -46,16 +48,23 @@ class Batch(NamedTuple):
 
     layout: Layout
     arrays: Sequence[Any]  # the predictions', then the labels'
+    runs: Sequence[Any] = ()  # for masks, (R, 2) int32 for each side
+    lists: Sequence[ClassLists] = ()  # for federated rules, by image
 
     def images(self, start: int, stop: int) -> Batch:
         """Some of the images, as views."""
         if stop - start == self.layout.num_images:
             return self
-        return Batch(self.layout._replace(num_images=stop - start), _images(self.arrays, start, stop))
+        layout = self.layout._replace(num_images=stop - start)
+        return Batch(layout, _images(self.arrays, start, stop), self.runs, self.lists[start:stop])
 
 
-_PRED_ROW = (Field("classes", 0, (0,)), Field("scores", 0, (1,)), Field("shapes", 0, (2, 3, 4, 5)))
-_LABEL_ROW = (
+PRED_ROW: tuple[Field, ...] = (
+    Field("classes", 0, (0,)),
+    Field("scores", 0, (1,)),
+    Field("shapes", 0, (2, 3, 4, 5)),
+)
+LABEL_ROW: tuple[Field, ...] = (
     Field("classes", 0, (0,)),
     Field("shapes", 0, (1, 2, 3, 4)),
     Field("flags", 0, (5,)),
@@ -77,11 +86,11 @@ def row_batch(
 
     With ``carried_areas``, column 7 of the labels and column 6 of the preds hold each box's w * h.
     """
-    arrays = _checked((preds, labels), ("preds", "labels"))
+    arrays = checked_arrays((preds, labels), ("preds", "labels"))
     described = describe(arrays)
     return Batch(
         _row_layout(
-            described, _upload_to(described, ctx), carried_areas or bool(rules.area_ranges), carried_areas
+            described, upload_context(described, ctx), carried_areas or bool(rules.area_ranges), carried_areas
         ),
         arrays,
     )
@@ -95,9 +104,9 @@ def column_batches(preds: Sequence[Any], labels: Sequence[Any] | None, ctx: Cont
         truth = _split_like(found, truth)
     batches = []
     for ours, theirs in zip(found, truth):
-        arrays = _checked((*ours, *theirs), _PRED_NAMES + _LABEL_NAMES)
+        arrays = checked_arrays((*ours, *theirs), _PRED_NAMES + _LABEL_NAMES)
         described = describe(arrays)
-        batches.append(Batch(_column_layout(described, _upload_to(described[1:], ctx)), arrays))
+        batches.append(Batch(_column_layout(described, upload_context(described[1:], ctx)), arrays))
     return batches
 
 
@@ -111,23 +120,23 @@ def _row_layout(
     described: tuple[Description, ...], upload_to: Context | None, stored_areas: bool, carried_areas: bool
 ) -> Layout:
     preds, labels = described
-    label_dtype, pred_dtype = _staged_dtype(labels, "labels"), _staged_dtype(preds, "preds")
-    images, objects, label_width = _row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
-    pred_images, detections, pred_width = _row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
+    label_dtype, pred_dtype = staged_dtype(labels, "labels"), staged_dtype(preds, "preds")
+    images, objects, label_width = row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
+    pred_images, detections, pred_width = row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
     if images != pred_images:
         raise ValueError(
             f"labels and preds must have the same batch size, got {images} and {pred_images} "
             f"(shapes {labels[0]} and {preds[0]})"
         )
-    pred_fields: tuple[Field, ...] = _PRED_ROW
-    label_fields = _LABEL_ROW[: min(label_width - 3, 3 + stored_areas)]
+    pred_fields: tuple[Field, ...] = PRED_ROW
+    label_fields = LABEL_ROW[: min(label_width - 3, 3 + stored_areas)]
     if carried_areas:
-        pred_fields, label_fields = _with_area(pred_fields, 6), _with_area(label_fields, 7)
+        pred_fields, label_fields = with_area(pred_fields, 6), with_area(label_fields, 7)
     formats = (
         Format(pred_fields, (pred_width,), (pred_dtype,)),
         Format(label_fields, (label_width,), (label_dtype,)),
     )
-    return _layout(described, upload_to or _home(preds), images, (detections, objects), formats)
+    return layout_of(described, upload_to or home_of(preds), images, (detections, objects), formats)
 
 
 @lru_cache(maxsize=_MOST_LAYOUTS)
@@ -138,11 +147,11 @@ def _column_layout(described: tuple[Description, ...], upload_to: Context | None
         label_images, objects, label_format = _column_side(described[3:], _LABEL_NAMES, _LABEL_COLUMNS)
     if images != label_images:
         raise _other_batch_sizes([images], [label_images])
-    ctx = upload_to or _home(described[1])
-    return _layout(described, ctx, images, (detections, objects), (pred_format, label_format))
+    ctx = upload_to or home_of(described[1])
+    return layout_of(described, ctx, images, (detections, objects), (pred_format, label_format))
 
 
-def _layout(
+def layout_of(
     described: Sequence[Description],
     ctx: Context,
     images: int,
@@ -156,7 +165,7 @@ def _layout(
     return Layout(ctx, images, rows, formats, is_ready)
 
 
-def _checked(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
+def checked_arrays(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
     """Classic NDArrays or NumPy arrays."""
     return [
         array if type(array) is NDArray else _converted(array, name) for array, name in zip(arrays, names)
@@ -173,14 +182,14 @@ def _converted(array: Any, argument: str) -> Any:
     return array
 
 
-def _staged_dtype(described: Description, argument: str) -> str:
+def staged_dtype(described: Description, argument: str) -> str:
     dtype = np.dtype(described[1])
-    if dtype.kind not in ("fiub" if argument == "gt_difficults" else "fiu"):
+    if dtype.kind not in ("fiub" if argument in ("gt_difficults", "pred_masks", "label_masks") else "fiu"):
         raise TypeError(f"{argument} must hold floats or integers, got dtype {dtype}")
     return dtype.name if dtype.name in _STAGED_DTYPES else "float32" if dtype.itemsize <= 2 else "float64"
 
 
-def _row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str) -> tuple[int, int, int]:
+def row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str) -> tuple[int, int, int]:
     if len(shape) not in (2, 3) or shape[-1] < least_width:
         raise ValueError(
             f"{argument} must have shape (images, rows, {least_width} or more) with rows of {row}, "
@@ -189,7 +198,7 @@ def _row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str
     return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
 
 
-def _with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
+def with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
     return tuple(f._replace(columns=(*f.columns, column)) if f.name == "shapes" else f for f in fields)
 
 
@@ -213,12 +222,12 @@ def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence
 def _split_like(found: Sequence[Sequence[Any]], truth: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
     """Labels that were not split across the devices."""
     sizes, label_sizes = (
-        [_column_side(describe(_checked(shard, names)), names, ())[0] for shard in shards]
+        [_column_side(describe(checked_arrays(shard, names)), names, ())[0] for shard in shards]
         for shards, names in ((found, _PRED_NAMES), (truth, _LABEL_NAMES))
     )
     if sum(sizes) != sum(label_sizes) or len(truth) > 1:
         raise _other_batch_sizes(sizes, label_sizes)
-    whole = _checked(truth[0], _LABEL_NAMES)
+    whole = checked_arrays(truth[0], _LABEL_NAMES)
     if whole[1].ndim == 2:
         whole = [array.reshape((1, *array.shape)) for array in whole]
     return [_images(whole, stop - size, stop) if size else () for size, stop in zip(sizes, accumulate(sizes))]
@@ -234,7 +243,7 @@ def _column_side(
     described: Sequence[Description], names: Sequence[str], fields: tuple[Field, ...]
 ) -> tuple[int, int, Format]:
     """The number of images, the rows of each, and the format."""
-    dtypes, box_shape = tuple(map(_staged_dtype, described, names)), described[1][0]
+    dtypes, box_shape = tuple(map(staged_dtype, described, names)), described[1][0]
     if len(box_shape) not in (2, 3) or box_shape[-1] != 4:
         raise ValueError(f"{names[1]} must have shape (images, rows, 4), got shape {box_shape}")
     outer = box_shape[:-1]
@@ -256,12 +265,12 @@ def _images(arrays: Sequence[Any], start: int, stop: int) -> list[Any]:
     ]
 
 
-def _upload_to(described: Sequence[Description], ctx: Context | None) -> Context | None:
+def upload_context(described: Sequence[Description], ctx: Context | None) -> Context | None:
     """Where to match, if the predictions, which come first, are on no device."""
     return (ctx or mx.context.current_context()) if described[0][2] is None else None
 
 
-def _home(preds: Description) -> Context:
+def home_of(preds: Description) -> Context:
     """Where predictions on a device are matched. Pinned and shared memory are only for handing over."""
     home = context_of(preds[2])
     return home if home.device_type in ("cpu", "gpu") else mx.cpu()

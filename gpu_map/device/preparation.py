@@ -13,15 +13,17 @@ from .segments import differs_from, stable_order, where_true
 from .similarity import similarity_for
 from .sizes import power_of_two
 from .steps import Steps, head, read, step
-from .tensor import Tensor, concatenate, full, scatter
+from .tensor import Tensor, full, scatter, side_by_side
 from .zones import AreaZones
 
 
-def as_corners(side: ChunkSide | None, box_format: str) -> Steps[ChunkSide | None]:
-    if side is None or box_format == "xyxy":
+def with_shapes(
+    side: ChunkSide | None, box_format: str, first_runs: np.ndarray | None, rules: Rules
+) -> Steps[ChunkSide | None]:
+    """In the similarity's terms, which plain corners are already."""
+    if side is None or (box_format == "xyxy" and side.rows.details is None):
         return side
-    shapes = yield from _corners(side.rows.shapes, box_format)
-    return side._replace(rows=side.rows._replace(shapes=shapes))
+    return side._replace(rows=(yield from _with_shapes(side.rows, box_format, first_runs, rules)))
 
 
 def ranked_detections(
@@ -55,9 +57,13 @@ def image_and_class(table: RankedDetections | GroundTruth) -> Tensor:
 
 
 @step
-def _corners(boxes: Tensor, box_format: str) -> Tensor:
-    columns = boxes.T.astype(np.float64)  # (4, n)
-    return concatenate(to_corners([columns[at : at + 1] for at in range(4)], box_format)).T  # (n, 5)
+def _with_shapes(rows: Rows, box_format: str, first_runs: Tensor | None, rules: Rules) -> Rows:
+    if box_format != "xyxy" and rows.shapes is not None:
+        boxes = rows.shapes.astype(np.float64)
+        rows = rows._replace(
+            shapes=side_by_side(*to_corners([boxes.column(at) for at in range(4)], box_format))
+        )
+    return similarity_for(rules).completed(rows, first_runs)._replace(details=None)
 
 
 @step

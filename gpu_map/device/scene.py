@@ -18,10 +18,11 @@ class Rows(NamedTuple):
 
     images: Tensor  # (n,) int32, positions in the chunk
     classes: Tensor  # (n,) not yet known to be whole
-    shapes: Tensor  # (n, width), in the similarity's terms: for boxes, the corners
+    shapes: Tensor  # (n, width), in the similarity's terms, which begin with the corners of a box
     scores: Tensor | None = None  # (n,)
     flags: Tensor | None = None  # (n,) above 0 for a difficult box or a crowd
     areas: Tensor | None = None  # (n,) the stored area, which decides an object's range
+    details: Tensor | None = None  # (n, width) keypoints or outlines, until they become part of the shapes
 
 
 class ChunkSide(NamedTuple):
@@ -30,6 +31,7 @@ class ChunkSide(NamedTuple):
     rows: Rows
     count: int  # type: ignore[assignment]
     most: int  # no image has more
+    runs: Tensor | None = None  # (R, 2) where each run of its masks' pixels starts and stops
 
 
 class RankedDetections(NamedTuple):
@@ -61,6 +63,7 @@ class Scene(NamedTuple):
     most_detections: int  # no image has more of one class
     rules: Rules
     budget: Budget
+    runs: tuple[Any, Any]  # the detections' and the objects'
 
 
 Table = TypeVar("Table", Rows, RankedDetections)

@@ -69,6 +69,18 @@ def spread(lengths: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return or_padding(runs, places < ends[-1:]), places - starts.take(runs)
 
 
+def runs_in_window(starts: Tensor, real: Tensor, size: int) -> Tensor:
+    """The run that each of ``size`` places lies in. Runs are not empty, and may begin outside them."""
+    begins = real * (starts > 0) * (starts < size)
+    return running_total(scatter(begins, or_padding(starts, begins), size)) + total(real * (starts <= 0)) - 1
+
+
+def total_between(values: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
+    """The int64 sums of stretches of whole numbers. What lies beyond their ends counts as 0."""
+    before = concatenate([full([1], 0, np.int64), running_total(values, np.int64)])
+    return before.take(stops) - before.take(starts)
+
+
 def stable_order(keys: Tensor) -> Tensor:
     """The positions that sort whole numbers, equal ones staying in order."""
     return (keys.astype(np.int64) * len(keys) + positions(len(keys), np.int64)).argsort()

@@ -9,7 +9,8 @@ import numpy as np
 from ..findings import Fault, Findings
 from ..records import Records
 from .chunk import Settings, match_chunk
-from .preparation import as_corners
+from .federation import Keys
+from .preparation import with_shapes
 from .runtime import Context
 from .scene import ChunkSide
 from .staging import Stage
@@ -38,18 +39,24 @@ def match_stage(stage: Stage, settings: Settings, source: LabelSource | None) ->
     if source is not None:
         starts.append(np.append(0, np.cumsum(source.counts(ids))))
 
-    parts = []
+    parts, rules, (label_format, pred_format) = [], settings.rules, settings.box_formats
     for first, stop in chunk_bounds(starts, settings.budget.rows):
         preds, labels = yield from gather_rows(sides, first, stop)
-        labels = yield from as_corners(labels, settings.box_formats[0])
-        preds = yield from as_corners(preds, settings.box_formats[1])
+        (pred_runs, first_pred_runs), (label_runs, first_label_runs) = stage.runs_of(first, stop)
+        labels = yield from with_shapes(
+            labels and labels._replace(runs=label_runs), label_format, first_label_runs, rules
+        )
+        preds = yield from with_shapes(
+            preds and preds._replace(runs=pred_runs), pred_format, first_pred_runs, rules
+        )
         if source is not None:
             preds, labels = yield from source.pair(preds, ids[first:stop], stage.ctx)
         sampled = np.array(
             [n for n in stage.arrivals[first:stop][: settings.sampled_images] if n < settings.sampled_images]
         )
+        keys = Keys.of(stage.lists[first:stop]) if stage.lists else None
         records, findings = yield from match_chunk(
-            preds, labels, ids[first:stop], bool(stage.ids), settings, sampled
+            preds, labels, ids[first:stop], bool(stage.ids), settings, sampled, keys
         )
         if findings.fault is not None:
             image = first + findings.fault.image

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..records import ClassLists
 from .budget import MOST_IMAGES, STAGED_ROW_BYTES, Budget
 from .inputs import Batch, Format, Layout
 from .runtime import Context, NDArray, compile_graph, nd, view, write
 from .sizes import power_of_two, size_class, size_class_within
 from .tensor import Tensor
+from .transfer import padded
 
 # Room for each image, at least: the first batch's labels may be padded less than later ones.
 _LEAST_ROWS = 64
@@ -19,6 +21,7 @@ _LEAST_ROWS = 64
 _MOST_BATCHES = 640
 # Padding that varies gives new views on every call, so their cache needs a bound.
 _MOST_VIEWS = 4096
+_RUNS = Format((), (2,), ("int32",))
 
 
 class RowBuffers:
@@ -65,6 +68,9 @@ class Stage:
         self.preds, self.labels = (RowBuffers(*side, like.ctx) for side in zip(like.formats, capacities))
         self.arrivals: list[int] = []  # each image's position among all that the metric has seen
         self.ids: list[np.ndarray] = []
+        self.lists: list[ClassLists] = []
+        self._runs = [RowBuffers(_RUNS, capacity, like.ctx) for capacity in capacities[2:]]
+        self._first_runs: list[list[int]] = []  # for each image, where its batch's begin on each side
 
     def fits(self, layout: Layout) -> bool:
         images, (detections, objects) = layout.num_images, layout.rows
@@ -72,6 +78,12 @@ class Stage:
             len(self.arrivals) + images <= MOST_IMAGES
             and self.preds.offsets[-1] + detections * images <= self.preds.capacity
             and self.labels.offsets[-1] + objects * images <= self.labels.capacity
+            and not (
+                self._runs
+                and any(
+                    side.offsets[-1] + runs > side.capacity for side, runs in zip(self._runs, layout.runs)
+                )
+            )
         )
 
     def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None, counter: NDArray) -> None:
@@ -79,7 +91,7 @@ class Stage:
 
         The ``counter`` goes up by one if, and when, the copy is made.
         """
-        layout, sources = batch
+        layout, sources, runs, lists = batch
         images, (detections, objects) = layout.num_images, layout.rows
         targets = self.preds.reserve(detections, images) + self.labels.reserve(objects, images)
         if not layout.is_ready:
@@ -87,13 +99,29 @@ class Stage:
             sources = [
                 _brought(array, dtype, self.ctx) for array, dtype in zip(sources, dtypes) if array.size
             ]
+        if runs:
+            self._first_runs += [[side.offsets[-1] for side in self._runs]] * images
+            targets += [
+                target for side, some in zip(self._runs, runs) for target in side.reserve(len(some), 1)
+            ]
+            sources = [*sources, *(_brought(some, "int32", self.ctx) for some in runs if len(some))]
         _copier(len(sources))(*sources, counter, out=[*targets, counter])
         self.arrivals += range(first_arrival, first_arrival + images)
+        self.lists += lists
         if ids is not None:
             self.ids.append(ids)
 
+    def runs_of(self, first: int, stop: int) -> list[tuple[Tensor | None, np.ndarray | None]]:
+        """For each side, all its runs, and what to add to the run numbers in these images."""
+        firsts = np.array(self._first_runs[first:stop], np.int32)  # (I, 2)
+        found = [(side.tables()[0], padded(firsts[:, at])) for at, side in enumerate(self._runs)]
+        return [*found] or [(None, None)] * 2
+
     def clear(self) -> None:
         self.preds.offsets, self.labels.offsets, self.arrivals, self.ids = [0], [0], [], []
+        self.lists, self._first_runs = [], []
+        for side in self._runs:
+            side.offsets = [0]
 
 
 def images_in_budget(like: Layout, stage_bytes: int) -> int:
@@ -105,8 +133,12 @@ def images_in_budget(like: Layout, stage_bytes: int) -> int:
     return max(min(stage_bytes // image_bytes, MOST_IMAGES), 1)
 
 
-def capacities_for(like: Layout, budget: Budget, share: int) -> tuple[int, int]:
-    """The rows of predictions and of labels for a stage that takes one part in ``share`` of the budget."""
+def capacities_for(like: Layout, budget: Budget, share: int) -> tuple[int, ...]:
+    """The rows of predictions and labels, and any runs, for one part in ``share`` of the budget."""
+    if like.runs:  # Runs get half of it, in equal parts.
+        usual = size_class_within(budget.stage_bytes // share // 32)
+        rows = capacities_for(like._replace(runs=()), budget, share * 8)
+        return (*rows, *(size_class(max(count, usual)) for count in like.runs))
     images = images_in_budget(like, budget.stage_bytes // share)
     images = min(images, _MOST_BATCHES * like.num_images)
     detections, objects = (max(rows, _LEAST_ROWS) for rows in like.rows)

@@ -56,6 +56,15 @@ def head(tensor: Tensor, count: int) -> Tensor:
     return Tensor((size, *tensor.shape[1:]), tensor.dtype, value=view(tensor.value, 0, size))
 
 
+def finished(steps: Steps[Outcome]) -> Outcome:
+    """Wait for the result."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
+
+
 def together(*generators: Steps[Any]) -> Steps[list[Any]]:
     """The results of several, which take turns: one can work on the host while another's step runs."""
     results: dict[int, Any] = {}

@@ -88,6 +88,19 @@ class Tensor:
         """x / (1 + |x|)."""
         return self._apply("softsign", self.shape)
 
+    def exp(self) -> Tensor:
+        return self._apply("exp", self.shape)
+
+    def above_half(self) -> Tensor:
+        """Flags, with no promotion to float64: a half loses nothing as a scalar."""
+        return self._apply("_greater_scalar", self.shape, scalar=0.5)
+
+    def row_sums(self) -> Tensor:
+        """(n,) for short rows of float32 flags. As a matrix product, it is far quicker than `sum`."""
+        options = {"num_hidden": 1, "no_bias": True}
+        ones = full((1, self.shape[1]), 1, self.dtype)
+        return Tensor((len(self), 1), self.dtype, "FullyConnected", [self, ones], options).reshape(-1)
+
     def argsort(self) -> Tensor:
         """The int32 positions that sort a row without NaN. Equal values come in any order."""
         return Tensor(self.shape, np.int32, "argsort", [self], {"dtype": "int32"})
@@ -246,6 +259,13 @@ def concatenate(parts: Sequence[Tensor]) -> Tensor:
     """Along the first axis, for parts of one dtype."""
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
     return Tensor(shape, parts[0].dtype, "Concat", parts, {"dim": 0, "num_args": len(parts)})
+
+
+def side_by_side(*parts: Tensor) -> Tensor:
+    """(n, width) float64, from columns (n,) and tables (n, some)."""
+    tables = [part.astype(np.float64).reshape(len(part), -1) for part in parts]
+    shape = len(tables[0]), sum(table.shape[1] for table in tables)
+    return Tensor(shape, np.float64, "Concat", tables, {"dim": 1, "num_args": len(tables)})
 
 
 def scatter(values: Tensor, at: Tensor, size: int) -> Tensor:

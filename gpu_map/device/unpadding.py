@@ -8,10 +8,10 @@ import numpy as np
 
 from .inputs import Field, Format
 from .scene import ChunkSide, Rows
-from .segments import bisect, or_padding, running_total, total, where_true
+from .segments import bisect, running_total, runs_in_window, where_true
 from .staging import RowBuffers
 from .steps import Steps, step
-from .tensor import Tensor, constant, positions, scatter, where
+from .tensor import Tensor, constant, positions, where
 from .transfer import fetch, padded
 
 # Nearly all staged rows may be padding, so each is touched only twice. The rest is done block by block.
@@ -27,11 +27,8 @@ class _Blocks(NamedTuple):
 
     def find(self, first: Tensor, size: int) -> Tensor:
         """The positions of ``size`` real rows, from number ``first`` on."""
-        starts = self.starts.take(self.filled) - first
-        begun = (self.filled >= 0) * (starts <= 0)
-        begins = (self.filled >= 0) * (starts > 0) * (starts < size)
         blocks = self.filled.take(
-            running_total(scatter(begins, or_padding(starts, begins), size)) + total(begun) - 1
+            runs_in_window(self.starts.take(self.filled) - first, self.filled >= 0, size)
         )
         # Where each would stand if its block had no padding.
         unpadded = blocks * _BLOCK + positions(size) + first - self.starts.take(blocks)
@@ -132,8 +129,8 @@ def _rows(
         at = positions(size) + first if blocks is None else blocks.find(first, size)
         at = (at - at[:1]) * real + at[:1]  # Padding repeats the first row, since the user's may hold NaN.
         chosen = [table.take(at) for table in tables]
-    columns = {field.name: _columns(chosen[field.array], field) for field in format_.fields}
-    return Rows(images, **{**columns, "classes": where(real, columns["classes"], -1)})
+    columns: dict[str, Any] = {field.name: _columns(chosen[field.array], field) for field in format_.fields}
+    return Rows(images, where(real, columns.pop("classes"), -1), columns.pop("shapes", None), **columns)
 
 
 def _columns(table: Tensor, field: Field) -> Tensor:
@@ -143,4 +140,4 @@ def _columns(table: Tensor, field: Field) -> Tensor:
     else:
         values = table.T.take(constant(field.columns, np.int32)).T
     values = values.astype(np.promote_types(table.dtype, np.float32))
-    return values if field.name == "shapes" else values.reshape(-1)
+    return values if field.name in ("shapes", "details") else values.reshape(-1)

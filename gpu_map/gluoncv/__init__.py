@@ -1,6 +1,42 @@
 """Drop-in replacements for GluonCV 0.10's detection metrics. GluonCV itself is not needed."""
 
+from __future__ import annotations
+
+import importlib
+import sys
+
 from .coco import COCODetectionMetric
+from .instance import COCOInstanceMetric
+from .keypoints import COCOKeyPointsMetric
 from .voc import VOC07MApMetric, VOCMApMetric
 
-__all__ = ["COCODetectionMetric", "VOC07MApMetric", "VOCMApMetric"]
+__all__ = [
+    "COCODetectionMetric",
+    "COCOInstanceMetric",
+    "COCOKeyPointsMetric",
+    "VOC07MApMetric",
+    "VOCMApMetric",
+    "replace_metrics",
+]
+
+_MODULES: dict[str, list[type]] = {
+    "coco_detection": [COCODetectionMetric],
+    "coco_instance": [COCOInstanceMetric],
+    "coco_keypoints": [COCOKeyPointsMetric],
+    "voc_detection": [VOCMApMetric, VOC07MApMetric],
+}
+
+
+def replace_metrics() -> None:
+    """Put these metrics in place of GluonCV's own, for code that makes its own, such as ``gluoncv.auto``.
+
+    It holds for the rest of the process, in all of GluonCV's modules, imported before or after.
+    """
+    for name, metrics in _MODULES.items():
+        home = importlib.import_module(f"gluoncv.utils.metrics.{name}")
+        modules = [module for key, module in list(sys.modules.items()) if key.partition(".")[0] == "gluoncv"]
+        for ours in metrics:
+            theirs = getattr(home, ours.__name__)
+            for module in modules:
+                if vars(module).get(ours.__name__) is theirs:
+                    setattr(module, ours.__name__, ours)

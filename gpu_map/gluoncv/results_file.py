@@ -39,9 +39,9 @@ class ResultsFile:
                     }
 
 
-def checked_path(save_prefix: str, use_time: bool) -> Path:
+def checked_path(save_prefix: str, use_time: bool, suffix: str = "") -> Path:
     stamp = time.strftime("_%Y_%m_%d_%H_%M_%S") if use_time else ""
-    path = Path(f"{save_prefix}{stamp}.json").expanduser().absolute()
+    path = Path(f"{save_prefix}{stamp}{suffix}.json").expanduser().absolute()
     try:
         check_replaceable(path)
     except OSError as error:

@@ -1,6 +1,16 @@
 """MXNet metrics that take labels and predictions as padded rows, as mxnet-ssd's do."""
 
 from .coco import COCOMApMetric
+from .keypoints import COCOKeypointMetric
+from .lvis import LVISMetric
+from .masks import COCOMaskMetric
 from .voc import MApMetric, VOC07MApMetric
 
-__all__ = ["COCOMApMetric", "MApMetric", "VOC07MApMetric"]
+__all__ = [
+    "COCOKeypointMetric",
+    "COCOMApMetric",
+    "COCOMaskMetric",
+    "LVISMetric",
+    "MApMetric",
+    "VOC07MApMetric",
+]

@@ -34,12 +34,15 @@ class Better(NamedTuple):
     detections: int
 
 
-def better_reading(sample: Sample) -> Better | None:
-    """The boxes are put right first, whatever their classes, so that one mix-up cannot hide another."""
+def better_reading(sample: Sample, of_boxes: bool) -> Better | None:
+    """The boxes are put right first, whatever their classes, so that one mix-up cannot hide another.
+
+    The boxes round masks or points are only evidence about images and classes.
+    """
     total, as_read = len(sample.found.images), _hits(sample)
     if as_read >= _GOOD_SHARE * total:
         return None
-    reading, mended = _better_boxes(sample)
+    reading, mended = _better_boxes(sample, of_boxes)
     classes = _better_classes(mended)
     if classes is not None:
         reading, mended = reading.then(classes), classes.applied(mended)
@@ -47,18 +50,18 @@ def better_reading(sample: Sample) -> Better | None:
     return Better(reading, hits, as_read, total) if _far_more(hits, as_read, total) else None
 
 
-def _better_boxes(sample: Sample) -> tuple[Reading, Sample]:
+def _better_boxes(sample: Sample, of_boxes: bool) -> tuple[Reading, Sample]:
     total, as_read = len(sample.found.images), _placed(sample)
     best, most = (AS_READ, sample), as_read
     if as_read >= _GOOD_SHARE * total:
         return best
-    for reading in _box_readings(sample):
+    for reading in _box_readings(sample) if of_boxes else other_images(sample):
         mended = reading.applied(sample)
         placed = _placed(mended)
         # The simpler readings come first, and a later one must be clearly better.
         if placed > 1.1 * most and _far_more(placed, max(as_read, _placed(on_strangers(mended))), total):
             best, most = (reading, mended), placed
-    fitted = scaled_image_by_image(sample)
+    fitted = scaled_image_by_image(sample) if of_boxes else None
     if fitted is not None and _placed(fitted) > 1.25 * most:
         chance = _hits(scaled_image_by_image(on_strangers(sample)) or on_strangers(sample))
         if _far_more(_hits(fitted), max(_hits(sample), chance), total):

@@ -37,9 +37,13 @@ def suspicions(findings: Findings, rules: Rules, sample: Sample | None) -> list[
     if swapped is not None:
         return [Suspicion("reading", swapped)]
     with np.errstate(all="ignore"):  # A diverged network's boxes are welcome.
-        misread = _misread(findings, sample)
+        misread = _misread(findings, rules, sample)
         explained = misread is not None and misread.reading.truth is not unchanged
-        impossible = None if explained else labels.impossible_boxes(findings.labels, sample)
+        impossible = (
+            None
+            if explained
+            else labels.impossible_boxes(findings.labels, sample if rules.iou_type == "bbox" else None)
+        )
     found = [misread, impossible and Suspicion("labels", impossible)]
     for kind, reading in labels.wrong_sizes(findings.labels, rules):
         if kind != "units" or findings.preds.units != "in pixels":
@@ -47,8 +51,8 @@ def suspicions(findings: Findings, rules: Rules, sample: Sample | None) -> list[
     return [suspicion for suspicion in found if suspicion is not None]
 
 
-def _misread(findings: Findings, sample: Sample | None) -> Suspicion | None:
-    better = None if sample is None else better_reading(sample)
+def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Suspicion | None:
+    better = None if sample is None else better_reading(sample, rules.iou_type == "bbox")
     ours, theirs = findings.preds.units, findings.labels.units
     if ours and theirs and ours != theirs and not (better and better.reading.options.keys() - {"scale"}):
         can_scale = ours == "normalised" and sample is not None and sample.sizes is not None

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple, Sequence
 
 import numpy as np
 
 from ..findings import OtherImages
+from ..records import ClassLists
+
+_USUAL_MASK_BYTES = 2048
 
 
 class BoxTable(NamedTuple):
@@ -14,11 +18,17 @@ class BoxTable(NamedTuple):
 
     images: np.ndarray  # (n,) int64, positions in the image ids
     values: np.ndarray  # (n, columns) float64
+    details: np.ndarray | None = None  # (n,) encoded masks, or (n, K, 3) keypoints
 
     def of_images(self, kept: np.ndarray) -> BoxTable:
         """The rows of the images in an (I,) mask, which are numbered anew."""
-        rows = kept[self.images]
-        return BoxTable((np.cumsum(kept) - 1)[self.images[rows]], self.values[rows])
+        some = self.take(kept[self.images])
+        return some._replace(images=(np.cumsum(kept) - 1)[some.images])
+
+    def take(self, rows: np.ndarray) -> BoxTable:
+        return BoxTable(
+            self.images[rows], self.values[rows], None if self.details is None else self.details[rows]
+        )
 
 
 class Dataset(NamedTuple):
@@ -32,6 +42,8 @@ class Dataset(NamedTuple):
     box_formats: tuple[str, str] | None = None  # in which the two sides were read
     sizes: np.ndarray | None = None  # (I, 2) each image's width and height, or NaN
     other_images: OtherImages | None = None
+    class_lists: Sequence[ClassLists] = ()  # LVIS's, by image
+    sources: tuple[str, str] = ("truth", "detections")
 
     def of_images(self, kept: np.ndarray) -> Dataset:
         """The images in an (I,) mask."""
@@ -45,17 +57,25 @@ class Dataset(NamedTuple):
             detections=self.detections.of_images(kept),
             sizes=None if self.sizes is None else self.sizes[kept],
             other_images=other,
+            class_lists=list(itertools.compress(self.class_lists, kept)),
         )
 
 
-class Batches(Sequence):
-    """Runs of images as padded ``(labels, preds, image_ids)``, each made when it is asked for.
+class Batch(NamedTuple):
+    """Some images, with the numbers of their rows, padded with -1."""
 
-    A batch holds at most ``max_bytes``, or one image, so a crowded image pads few others.
+    images: slice
+    objects: np.ndarray  # (B, M)
+    detections: np.ndarray  # (B, N)
+
+
+class Batches(Sequence):
+    """Runs of images, each made when it is asked for.
+
+    Padded, a batch takes at most ``max_bytes``, or holds one image, so a crowded image pads few others.
     """
 
     def __init__(self, dataset: Dataset, max_bytes: int) -> None:
-        self._image_ids = dataset.image_ids
         self._tables = [
             _ByImage(rows, len(dataset.image_ids)) for rows in (dataset.objects, dataset.detections)
         ]
@@ -65,29 +85,33 @@ class Batches(Sequence):
     def __len__(self) -> int:
         return len(self._runs)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # type: ignore[override]
+    def __getitem__(self, index: int) -> Batch:  # type: ignore[override]
         start, stop = self._runs[index]
-        labels, preds = (table.padded(start, stop) for table in self._tables)
-        return labels, preds, self._image_ids[start:stop]
+        return Batch(slice(start, stop), *(table.padded(start, stop) for table in self._tables))
+
+
+def padded_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(B, N, ...) with -1 for the padding."""
+    batch = np.full((*rows.shape, *values.shape[1:]), -1.0)
+    batch[rows >= 0] = values[rows[rows >= 0]]
+    return batch
 
 
 class _ByImage:
     def __init__(self, rows: BoxTable, num_images: int) -> None:
-        self._values = rows.values
         self._order = np.argsort(rows.images, kind="stable")  # stable, since ties rank by row
         self._counts = np.bincount(rows.images, minlength=num_images)  # (I,)
         self._starts = np.append(0, np.cumsum(self._counts))  # (I + 1,)
-
-    @property
-    def bytes_by_image(self) -> list[int]:
-        return (np.maximum(self._counts, 1) * self._values.shape[1] * self._values.itemsize).tolist()
+        details = 0 if rows.details is None else max(rows.details[:1].nbytes, _USUAL_MASK_BYTES)
+        self.bytes_by_image = (np.maximum(self._counts, 1) * (rows.values.shape[1] * 8 + details)).tolist()
 
     def padded(self, start: int, stop: int) -> np.ndarray:
         counts = self._counts[start:stop]  # (B,)
-        filled = np.arange(max(counts.max(), 1)) < counts[:, None]  # (B, N)
-        batch = np.full((*filled.shape, self._values.shape[1]), -1.0)
-        batch[filled] = self._values[self._order[self._starts[start] : self._starts[stop]]]
-        return batch
+        rows = np.full((len(counts), max(counts.max(), 1)), -1)
+        rows[np.arange(rows.shape[1]) < counts[:, None]] = self._order[
+            self._starts[start] : self._starts[stop]
+        ]
+        return rows
 
 
 def _runs(label_bytes: list[int], pred_bytes: list[int], max_bytes: int) -> list[tuple[int, int]]:

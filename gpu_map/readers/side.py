@@ -10,6 +10,8 @@ from typing import Any, Callable, Mapping, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
+from ..protocol import Rules
+from ..records import ClassLists
 from .ids import ImageList
 from .text import shown
 
@@ -61,7 +63,7 @@ def image_of(file_name: Any, width: Any, height: Any) -> Image:
 @dataclass(frozen=True)
 class Side:
     source: str
-    place: Callable[[int, str], str]  # of a row's "image", "class" or "box", for errors
+    place: Callable[[int, str], str]  # of a row's "image", "class", "box" or "mask", for errors
     images: Labels
     classes: Labels
     boxes: np.ndarray  # (n, 4) as written; or (n, 5), with the score first or last
@@ -69,6 +71,11 @@ class Side:
     scores: np.ndarray | None = None
     flags: np.ndarray | None = None  # above 0 for a difficult box or a crowd
     areas: np.ndarray | None = None  # as stored, or NaN
+    details: Any = None  # each row's segmentation, or the (n, K, 3) keypoints
+    has_boxes: bool = True  # if not, they follow from the details
+    own_sizes: np.ndarray | None = None  # where they are not w * h
+    class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
+    frequencies: str | None = None
 
     known_images: Mapping[Any, Image] | None = None  # by id, also those without rows
     known_classes: Mapping[Any, str] | None = None  # names by id, in their order
@@ -91,6 +98,7 @@ class Request(NamedTuple):
     is_truth: bool
     image_set: ImageList | None = None
     class_names: tuple[str, ...] | None = None
+    rules: Rules = Rules()  # as far as they are known: they say what is needed besides boxes
 
     @property
     def argument(self) -> str:

@@ -32,8 +32,10 @@ def rules_difference(a: Rules, b: Rules) -> str | None:
     """The options in which two sets of rules differ, in words; None if they are equal."""
     if a.protocol != b.protocol:
         return f"protocol: {a.protocol!r} and {b.protocol!r}"
+    if a.iou_type != b.iou_type:
+        return f"iou_type: {a.iou_type!r} and {b.iou_type!r}"
     options = [(name, getattr(a, name), getattr(b, name)) for name in PROTOCOLS[a.protocol].options]
-    return "; ".join(f"{name}: {x!r} and {y!r}" for name, x, y in options if x != y) or None
+    return "; ".join(f"{name}: {x!r:.200} and {y!r:.200}" for name, x, y in options if x != y) or None
 
 
 def names_difference(a: Scorecard, b: Scorecard) -> str | None:

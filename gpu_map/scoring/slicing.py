@@ -77,7 +77,7 @@ def _capped(rules: Rules, cut: Cut, max_dets: int) -> tuple[Rules, Cut]:
     kept = cut.max_dets or rules.cap
     if kept is not None and max_dets > kept:
         raise ValueError(f"max_dets is {max_dets}, but this result kept only {kept} for each image and class")
-    if rules.cap is not None:
+    if rules.cap is not None and not rules.is_federated:
         caps = (*(cap for cap in rules.max_dets if cap < max_dets), max_dets)
         rules = replace(rules, max_dets=caps)  # type: ignore[type-var]
     return rules, cut._replace(max_dets=max_dets)
@@ -113,6 +113,9 @@ def _nearest_of_other_classes(
     """The diagnostics of detections whose nearest object was of a class that is gone."""
     detections, objects = records.detections, records.objects
     assert detections.boxes is not None and objects.boxes is not None
+    nearest, overlaps = np.full(len(rows), -1), np.zeros(len(rows))
+    if rules.iou_type != "bbox":  # Masks and points are not kept.
+        return nearest, overlaps
     starts, stops = (np.searchsorted(objects.images, detections.images[rows] + past) for past in (0, 1))
     owners = np.repeat(np.arange(len(rows)), stops - starts)  # (P,) for each pair in an image
     truth = np.arange(len(owners)) + (stops - np.cumsum(stops - starts))[owners]
@@ -129,6 +132,5 @@ def _nearest_of_other_classes(
     edges = np.flatnonzero(other & (ious >= min(BACKGROUND_IOU, *rules.iou_thresholds)))
     edges = edges[np.lexsort((-ious[edges], owners[edges]))]
     best = edges[np.unique(owners[edges], return_index=True)[1]]
-    nearest, overlaps = np.full(len(rows), -1), np.zeros(len(rows))
     nearest[owners[best]], overlaps[owners[best]] = truth[best], ious[best]
     return nearest, overlaps

@@ -19,6 +19,8 @@ def by_class(card: Scorecard, line: Statistic) -> np.ndarray:
     """(C, n) a summary's figure for each class, at each IoU threshold that it covers."""
     area = card.rules.area_names.index(line.area)
     values = card.ap_in(area) if line.kind == "AP" else _recall(card, area, line.cap)  # (C, T)
+    if line.class_ids is not None:
+        return np.where(np.isin(card.class_ids, line.class_ids)[:, None], values, np.nan)
     if line.iou is not None:
         return values[:, np.abs(np.subtract(card.rules.iou_thresholds, line.iou)) < 1e-7]
     # The headline is the mean of the classes' APs to the last bit.
@@ -28,7 +30,7 @@ def by_class(card: Scorecard, line: Statistic) -> np.ndarray:
 def pycocotools_text(card: Scorecard) -> str:
     """The summary under the default rules as pycocotools prints it, -1 for NaN, since scripts parse it."""
     lines = []
-    for (_, kind, iou, area, cap), value in statistics(card).items():
+    for (_, kind, iou, area, cap, _), value in statistics(card).items():
         title = "Average Precision" if kind == "AP" else "Average Recall"
         ious = "0.50:0.95" if iou is None else f"{iou:.2f}"
         figure = -1 if np.isnan(value) else value

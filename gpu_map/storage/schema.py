@@ -26,7 +26,9 @@ _RULE_OPTIONS = {
     "voc": _VOC_OPTIONS,
     "voc07": _VOC_OPTIONS,
     "coco": ("iou_thresholds", "max_dets", "area_ranges"),
+    "lvis": ("iou_thresholds", "max_dets", "area_ranges", "frequencies"),
 }
+_OPTIONS_OF_IOU_TYPES = {"bbox": (), "segm": ("iou_type",), "keypoints": ("iou_type", "sigmas")}
 _TABLES: dict[str, Any] = {"detections": Detections, "objects": Objects, "matches": Matches}
 _COLUMNS = (
     *("detections.classes", "detections.scores", "detections.images", "detections.in_range"),
@@ -112,7 +114,10 @@ def version_of(header: Any) -> int:
 
 def rules_as_json(rules: Rules) -> dict[str, Any]:
     """The protocol and its options. JSON has no infinity, so an open end of an area range is None."""
-    options = {name: getattr(rules, name) for name in _RULE_OPTIONS[rules.protocol]}
+    options = {
+        name: getattr(rules, name)
+        for name in _RULE_OPTIONS[rules.protocol] + _OPTIONS_OF_IOU_TYPES[rules.iou_type]
+    }
     if "area_ranges" in options:
         options["area_ranges"] = {
             name: [None if math.isinf(end) else end for end in ends] for name, *ends in rules.area_ranges
@@ -121,7 +126,8 @@ def rules_as_json(rules: Rules) -> dict[str, Any]:
 
 
 def _rules_from_json(written: dict[str, Any]) -> Rules:
-    options = {name: written[name] for name in _RULE_OPTIONS[written["protocol"]]}
+    names = _RULE_OPTIONS[written["protocol"]] + _OPTIONS_OF_IOU_TYPES[written.get("iou_type", "bbox")]
+    options = {name: written[name] for name in names}
     if "area_ranges" in options:
         options["area_ranges"] = {
             name: tuple(math.inf if end is None else end for end in ends)

@@ -11,7 +11,7 @@ import gpu_map
 from gpu_map import COCOMApMetric, MApMetric
 from gpu_map.device.runtime import nd
 from gpu_map.gluoncv import VOCMApMetric
-from gpu_map.readers.dataset import Batches
+from gpu_map.readers.dataset import Batches, padded_rows
 
 from ..readers.samples import joined, with_warnings
 from .scenes import as_format, scaled, scene, with_ids
@@ -186,5 +186,8 @@ def test_the_other_real_sets_get_no_warning(shared_data, name):
         json.loads(gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes()) for p in paths
     ]
     assert all("LVIS" in message for message in with_warnings(gpu_map.evaluate, *documents)[1])
-    ((labels, preds, _),) = Batches(with_warnings(joined, *documents)[0], 2**30)
+    dataset = with_warnings(joined, *documents)[0]
+    (batch,) = Batches(dataset, 2**30)
+    labels = padded_rows(dataset.objects.values, batch.objects)
+    preds = padded_rows(dataset.detections.values, batch.detections)
     assert not said_by(COCOMApMetric(), labels, preds)

@@ -123,9 +123,14 @@ def test_one_crowded_image_pads_few_others():
     dataset = joined(truth, results)
     batches = list(Batches(dataset, 2**20))
     assert len(batches) == 3
-    assert all(labels.nbytes + preds.nbytes <= 2**20 or len(ids) == 1 for labels, preds, ids in batches)
-    assert np.concatenate([ids for _, _, ids in batches]).tolist() == dataset.image_ids.tolist()
-    assert sum((preds[..., 0] >= 0).sum() for _, preds, _ in batches) == len(results)
+    assert all(
+        64 * labels.size + 56 * preds.size <= 2**20 or len(labels) == 1 for _, labels, preds in batches
+    )
+    assert (
+        np.concatenate([dataset.image_ids[images] for images, _, _ in batches]).tolist()
+        == dataset.image_ids.tolist()
+    )
+    assert sum((preds >= 0).sum() for _, _, preds in batches) == len(results)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def _begin(
 ) -> tuple[_Contest, int]:
     """``taken`` holds the lanes in which the detections of earlier slabs have used up each object."""
     edges, is_sorted = _by_preference(slab.edges(), exact)
-    crowds = truth.ignored.take(edges.objects)
+    crowds = truth.ignored.take(edges.objects) * int(rules.has_crowds)
     prizes = where(crowds, positions(len(crowds)) + len(truth.ignored), edges.objects)
     open_ = lanes.passed_by(edges.ious, rules)
     if taken is not None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from ...protocol import Rules
 from .base import Similarity
 from .boxes import BoxIoU
+from .keypoints import KeypointSimilarity
+from .masks import MaskIoU
 
-SIMILARITIES: dict[str, type[Similarity]] = {"boxes": BoxIoU}
+SIMILARITIES: dict[str, type[Similarity]] = {"bbox": BoxIoU, "segm": MaskIoU, "keypoints": KeypointSimilarity}
 
 
 def similarity_for(rules: Rules) -> Similarity:
-    return SIMILARITIES[rules.similarity](rules)
+    return SIMILARITIES[rules.iou_type](rules)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...protocol import Rules
-from ..scene import Scene
+from ..scene import Rows, Scene
 from ..steps import Steps
 from ..tensor import Tensor
 
@@ -27,9 +27,19 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Similarity(ABC):
-    """Shapes are rows of a table, (n, width). Only a similarity knows what its columns mean."""
+    """Shapes are rows of a table, (n, width). Only a similarity knows what follows their four corners."""
 
     rules: Rules
+
+    is_exact = True  # or else `overlaps` is only an upper bound, for `exact_overlaps` to settle
+
+    def completed(self, rows: Rows, first_runs: Tensor | None) -> Rows:
+        """With shapes made of their boxes, if any, and details. ``first_runs`` (I,) is for masks."""
+        return rows
+
+    def exact_overlaps(self, scene: Scene, detections: Tensor, objects: Tensor) -> Steps[Tensor]:
+        """(n,) float64, for pairs of positions whose bound is above 0, followed by padding."""
+        raise NotImplementedError
 
     @abstractmethod
     def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
@@ -43,9 +53,9 @@ class Similarity(ABC):
     def areas(self, shapes: Tensor) -> Tensor:
         """(n,) float64."""
 
-    @abstractmethod
     def boxes(self, shapes: Tensor) -> Tensor:
         """(n, 4) the corners round each shape, for checks and diagnostics."""
+        return shapes.columns(0, 4)
 
     @abstractmethod
     def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:

@@ -34,9 +34,6 @@ class BoxIoU(Similarity):
         upright = columns[2:4] >= columns[0:2]  # (2, n)
         return where(upright[0] * upright[1], columns[4], 0)
 
-    def boxes(self, shapes: Tensor) -> Tensor:
-        return shapes.columns(0, 4)
-
     def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
         inverted = constant([[0, 0, -2, -2, 0][: shapes.shape[1]]], shapes.dtype)  # (1, width)
         return where(keep, shapes, full(shapes.shape, 0, shapes.dtype) + inverted)

@@ -53,14 +53,21 @@ class _Reach(NamedTuple):
     sizes: Tensor  # (G,) 0 for padding
 
 
-def candidates(scene: Scene, least_iou: float, across_classes: bool) -> Steps[Candidates | None]:
+def all_pairs(scene: Scene, across_classes: bool) -> Steps[Candidates | None]:
+    """For overlaps that say nothing about centres: with one cell, every object of the image and class."""
+    return candidates(scene, 1.0, across_classes, finest=1)
+
+
+def candidates(
+    scene: Scene, least_iou: float, across_classes: bool, finest: int = _CROWDED_SIDE
+) -> Steps[Candidates | None]:
     detections, objects, budget = scene.detections, scene.objects, scene.budget
     wanted = 1 if across_classes else -(-scene.num_classes // 4) * 4  # rounded, for fewer graphs
     layers = max(min(wanted, budget.cells // scene.num_images), 1)
     grids = scene.num_images * layers
     cells = min(_CELLS_A_DETECTION * len(detections.images), budget.cells)
     side = _CROWDED_SIDE if len(objects.images) > _CROWDED_OBJECTS * scene.num_images else _USUAL_SIDE
-    plan = _Plan(layers, max(min(math.isqrt(cells // grids), side), 1))
+    plan = _Plan(layers, max(min(math.isqrt(cells // grids), side, finest), 1))
     factor = min(max(1, (1 - least_iou) / least_iou), _FAR) * _ROUNDING_MARGIN
     while True:
         frame, reach, listed = yield from _reach(

@@ -12,6 +12,7 @@ from ..dataset import BoxTable, Dataset
 from ..side import Side
 from ..text import shown
 from .classes import join_classes
+from .details import DETAILS
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
@@ -24,31 +25,43 @@ class Joined(NamedTuple):
     lacks_sizes: bool  # whether some boxes could not be brought to pixels
 
 
-def join(truth: Side, found: Side, options: ReadingOptions) -> Joined:
+def join(truth: Side, found: Side, options: ReadingOptions, iou_type: str = "bbox") -> Joined:
+    if iou_type in DETAILS:
+        _require_details(truth, found, options, iou_type)
+    images = join_images(truth, found, options)
+    if iou_type in DETAILS:
+        truth, found = DETAILS[iou_type](truth, found, images)
     truth, found = with_layouts(truth, found, options)
-    images, classes = join_images(truth, found, options), join_classes(truth, found, options)
+    classes = join_classes(truth, found, options)
     objects, detections, sizes, lacks_sizes = in_common_units(truth, found, images, options)  # (n, 5) each
+    if found.own_sizes is not None:
+        detections[:, 4] = found.own_sizes
     flags = np.zeros(len(objects)) if truth.flags is None else truth.flags
     stored = np.full(len(objects), np.nan) if truth.areas is None or is_normalised(truth) else truth.areas
     areas = np.where(np.isnan(stored), objects[:, 4], stored)
-    kept = classes.of_detections >= 0
     assert truth.box_format and found.box_format and found.scores is not None
+    objects = np.column_stack([classes.of_objects, objects[:, :4], flags, areas, objects[:, 4]])
+    detections = np.column_stack([classes.of_detections, found.scores, detections])
     dataset = Dataset(
         classes.names,
         id_array(images.ids),
-        BoxTable(
-            images.of_objects,
-            np.column_stack([classes.of_objects, objects[:, :4], flags, areas, objects[:, 4]]),
-        ),
-        BoxTable(
-            images.of_detections[kept],
-            np.column_stack([classes.of_detections, found.scores, detections])[kept],
-        ),
+        BoxTable(images.of_objects, objects, truth.details),
+        BoxTable(images.of_detections, detections, found.details).take(classes.of_detections >= 0),
         (truth.box_format, found.box_format),
         sizes,
         images.other,
+        [truth.class_lists[id_] for id_ in images.ids] if truth.class_lists else (),
+        (truth.source, found.source),
     )
     return Joined(_narrowed(dataset, images.chosen), is_normalised(truth), lacks_sizes)
+
+
+def _require_details(truth: Side, found: Side, options: ReadingOptions, iou_type: str) -> None:
+    for side in (truth, found):
+        if side.details is None:
+            raise ValueError(f"{side.source}: holds only boxes, and iou_type {iou_type!r} needs COCO's JSON")
+    if options.scale or options.detection_size:
+        raise ValueError(f"scale and detection_size are for boxes, and do nothing for iou_type {iou_type!r}")
 
 
 def _narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:

@@ -1,0 +1,158 @@
+"""From masks on a device to their runs of pixels, which take a few thousandths of the room.
+
+A mask's *outline* is 7 numbers: the corners of its pixels, how many they are, its first run, and how many
+runs it has. All masks of a batch are searched as one row of pixels, in pieces of one size.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .budget import Budget
+from .runtime import Context, NDArray, nd, view, write
+from .segments import Groups, count_up_to, running_total, spread, total_between, where_true
+from .sizes import LEAST_SIZE, power_of_two, size_class
+from .steps import Steps, finished, head, read, step
+from .tensor import Tensor, concatenate, full, positions, side_by_side, where
+
+# Nearly all blocks of so many pixels are all set or all clear, and are not looked at twice.
+_BLOCK = 32
+_BEYOND = 2**52
+
+
+def outlined(masks: Any, budget: Budget, ctx: Context) -> tuple[Any, Any]:
+    """The outlines (..., 7) of masks (..., H, W), and their runs (R, 2). A NaN makes its corners NaN."""
+    *outer, height, width = masks.shape
+    if not masks.size:
+        return np.zeros((*outer, 7)), np.zeros((0, 2), np.int32)
+    shape = np.array([math.prod(outer), height * width, width])
+    outlines, runs, all_finite = finished(_outlined(masks, shape, budget, ctx, of_nan=False))
+    if not all_finite:
+        outlines = finished(_spoilt(outlines, finished(_outlined(masks, shape, budget, ctx, of_nan=True))[0]))
+    return view(outlines.value, 0, int(shape[0])).reshape((*outer, 7)), runs
+
+
+def _outlined(
+    masks: Any, shape: np.ndarray, budget: Budget, ctx: Context, of_nan: bool
+) -> Steps[tuple[Tensor, NDArray, bool]]:
+    flat, parts, all_finite = masks.reshape((-1,)), [], True
+    for start in range(0, masks.size, budget.pixels):
+        piece = _piece(flat, start, min(start + budget.pixels, masks.size), budget.pixels, ctx)
+        blocks, busy, count, is_finite = yield from _busy_blocks(piece, of_nan)
+        all_finite = all_finite and bool(is_finite)
+        if count:
+            runs, count = yield from _runs(blocks, head(busy, power_of_two(count)), np.array([start]))
+            parts.append(view((yield from _copy(head(runs, count))).value, 0, count))
+    whole = _joined(parts, ctx)
+    firsts, lengths, count, longest = yield from _runs_by_mask(whole, shape, size_class(int(shape[0])))
+    outlines, runs = yield from _outlines(
+        whole, firsts, lengths, shape, size_class(count), power_of_two(longest)
+    )
+    return outlines, view(runs.value, 0, count), all_finite
+
+
+def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
+    """Some pixels on the context, followed by zeros up to one of a few sizes."""
+    size, is_numpy = (
+        min(max(power_of_two(stop - start), _BLOCK * LEAST_SIZE), most),
+        isinstance(flat, np.ndarray),
+    )
+    if not is_numpy and size == stop - start and flat.context == ctx:
+        return Tensor((size,), flat.dtype, value=view(flat, start, stop))
+    if is_numpy:
+        some = (
+            flat[start:stop].astype(np.float32)
+            if flat.dtype.kind == "f"
+            else (flat[start:stop] > 0).view(np.uint8)
+        )
+        piece = nd.zeros(size, ctx, some.dtype)
+        write(some, view(piece, 0, stop - start))
+    else:
+        piece = nd.zeros(size, ctx, flat.dtype)
+        view(flat, start, stop).copyto(view(piece, 0, stop - start))
+    return Tensor((size,), piece.dtype, value=piece)
+
+
+def _joined(parts: list[NDArray], ctx: Context) -> Tensor:
+    """End to end, and followed by runs beyond every mask."""
+    count = sum(map(len, parts))
+    whole = nd.full((size_class(count + 1), 2), _BEYOND, ctx, "int64")
+    if parts:
+        nd.concat(*parts, dim=0, out=view(whole, 0, count))
+    return Tensor(whole.shape, np.int64, value=whole)
+
+
+@step
+def _busy_blocks(piece: Tensor, of_nan: bool) -> tuple[Tensor, Tensor, int, int]:
+    """The pixels as flags, and the blocks that are not just more of the pixel before them."""
+    pixels = piece.astype(np.float32).reshape(-1, _BLOCK)  # (blocks, block)
+    blocks = pixels != pixels if of_nan else pixels.above_half()
+    busy, count = where_true(blocks.row_sums() != _shifted(blocks.column(_BLOCK - 1)) * _BLOCK)
+    return blocks, busy, read(count), read(pixels.all_finite()) if piece.dtype.kind == "f" else 1
+
+
+@step
+def _runs(blocks: Tensor, busy: Tensor, offset: Tensor) -> tuple[Tensor, int]:
+    """(R, 2) int64. A run that reaches the piece's end stops there."""
+    flat, firsts = blocks.reshape(-1), busy * _BLOCK  # (n,)
+    some, before = blocks.take(busy), flat.take(firsts - 1) * (busy > 0).astype(np.float32)
+    earlier = concatenate([before.reshape(1, -1), some.T[: _BLOCK - 1]]).T  # (n, block)
+    changes, count = where_true(where(busy >= 0, some != earlier, 0).reshape(-1))
+    places = (firsts - positions(len(busy)) * _BLOCK).take(changes // _BLOCK) + changes
+    places = concatenate([where(changes >= 0, places, len(flat)), full([2], len(flat), np.int32)])
+    return (places.astype(np.int64) + offset).reshape(-1, 2), read((count + 1) // 2)
+
+
+@step
+def _copy(runs: Tensor) -> Tensor:
+    """A view would keep all that it was cut from."""
+    return runs.maximum(0)
+
+
+def _shifted(values: Tensor) -> Tensor:
+    return concatenate([full([1], 0, values.dtype), values[:-1]])
+
+
+@step
+def _runs_by_mask(runs: Tensor, shape: Tensor, size: int) -> tuple[Tensor, Tensor, int, int]:
+    """Each mask's first run and their number. An empty mask gets one, which will be cut to nothing."""
+    masks = positions(size, np.int64)
+    starts = masks * shape[1:2]
+    firsts = count_up_to(starts, runs.column(1))
+    lengths = (count_up_to(starts + shape[1:2] - 1, runs.column(0)) - firsts).maximum(1)
+    lengths = lengths * (masks < shape[0:1]).astype(np.int32)
+    return firsts, lengths, read(running_total(lengths)[-1:]), read(lengths.max())
+
+
+@step
+def _outlines(
+    whole: Tensor, firsts: Tensor, lengths: Tensor, shape: Tensor, size: int, longest: int
+) -> tuple[Tensor, Tensor]:
+    area, width = shape[1:2], shape[2:3]
+    masks, offsets = spread(lengths, size)  # (R,)
+    runs = whole.take(firsts.take(masks) + offsets) - (masks * area).reshape(-1, 1)  # (R, 2)
+    runs = runs.maximum(0).minimum(area)
+    starts, lasts = runs.column(0), (runs.column(1) - 1).maximum(0)
+    top, bottom = starts // width, lasts // width
+    in_one_row = top == bottom
+    left, right = (
+        where(in_one_row, starts - top * width, 0),
+        where(in_one_row, lasts - bottom * width, top * 0 + width - 1),
+    )
+    reach = Groups(masks, longest, adjacent=True).max(
+        side_by_side(-left, -top, right + 1, bottom + 1)
+    )  # (R, 4)
+
+    own_firsts = running_total(lengths) - lengths  # (n,)
+    pixels = total_between(runs.column(1) - starts, own_firsts, own_firsts + lengths)
+    corners = where(pixels > 0, abs(reach.take(own_firsts)), 0)
+    return side_by_side(corners, pixels, own_firsts, lengths), runs.astype(np.int32)
+
+
+@step
+def _spoilt(outlines: Tensor, of_nan: Tensor) -> Tensor:
+    is_sound = of_nan.columns(4, 5) == 0  # (n, 1)
+    return side_by_side(outlines.columns(0, 4) * (is_sound / is_sound), outlines.columns(4, 7))

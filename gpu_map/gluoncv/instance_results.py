@@ -1,0 +1,84 @@
+"""Mask R-CNN's results in COCO's form: for the file, and for GluonCV's way of gathering them from workers."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ..protocol import Rules
+from ..readers import masks
+from ..readers.dataset import BoxTable
+from ..storage.atomic import replacing
+from .results_file import checked_path
+from .truth import Truth
+
+
+class InstanceResults:
+    """One list of entries; or if ``apart``, one for the boxes and one for the masks."""
+
+    def __init__(self, save_prefix: str | None, use_time: bool, apart: bool) -> None:
+        suffixes = ("_bbox", "_segm") if apart else ("",)
+        self.paths = (
+            [] if save_prefix is None else [checked_path(save_prefix, use_time, end) for end in suffixes]
+        )
+        self._apart = apart
+        self.clear()
+
+    def clear(self) -> None:
+        self._lists: tuple[list[dict[str, Any]], ...] = ([], []) if self._apart else ([],)
+        self._own: dict[Any, range] = {}  # each image's entries
+
+    @property
+    def buffer(self) -> Any:
+        return self._lists if self._apart else self._lists[0]
+
+    @property
+    def num_foreign(self) -> int:
+        return len(self._lists[0]) - sum(map(len, self._own.values()))
+
+    def add(
+        self, image_id: Any, categories: list[Any], scores: np.ndarray, boxes: np.ndarray, encoded: list[Any]
+    ) -> None:
+        self._own[image_id] = range(len(self._lists[0]), len(self._lists[0]) + len(encoded))
+        for category, score, box, mask in zip(categories, scores.tolist(), boxes.tolist(), encoded):
+            head = {"image_id": image_id, "category_id": category}
+            segmentation = {"size": list(map(int, mask["size"])), "counts": mask["counts"].decode()}
+            self._lists[0].append({**head, "bbox": box, "score": score})
+            if self._apart:
+                self._lists[1].append({**head, "score": score})
+            self._lists[-1][-1]["segmentation"] = segmentation
+
+    def foreign(self, truth: Truth, rules: Rules) -> BoxTable:
+        """The detections that were added to the buffer, for other images than this worker's."""
+        pairs = [
+            pair for pair in zip(self._lists[0], self._lists[-1]) if pair[0]["image_id"] not in self._own
+        ]
+        values, details = np.empty((len(pairs), 7)), np.empty(len(pairs), object)
+        for row, (entry, with_mask) in enumerate(pairs):
+            x, y, width, height = entry["bbox"]
+            details[row] = masks.encoded(with_mask["segmentation"], (np.nan, np.nan))
+            by_mask = self._apart and rules.iou_type == "segm"
+            size = masks.pycocotools().area(details[row]) if by_mask else width * height
+            values[row] = (
+                truth.class_ids[entry["category_id"]],
+                entry["score"],
+                x,
+                y,
+                x + width,
+                y + height,
+                size,
+            )
+        return BoxTable(
+            truth.places_of([entry["image_id"] for entry, _ in pairs], "the buffer"), values, details
+        )
+
+    def write(self) -> None:
+        """GluonCV's scripts add the first worker's own entries again. They are left out."""
+        for path, entries in zip(self.paths, self._lists):
+            once = [
+                entry for at, entry in enumerate(entries) if at in self._own.get(entry["image_id"], (at,))
+            ]
+            with replacing(path) as file:
+                file.write(json.dumps(once).encode())

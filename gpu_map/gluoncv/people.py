@@ -1,0 +1,99 @@
+"""The people that a pose network has given, rescored and kept on the device."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import numpy as np
+
+from ..device.inputs import checked_arrays, staged_dtype
+from ..device.runtime import Context, NDArray, describe, isolated, mx, nd
+from ..device.steps import finished, step
+from ..device.tensor import Tensor, side_by_side, where
+from ..device.transfer import to_host, upload
+
+_ARGUMENTS = "preds", "maxvals", "score"
+
+
+class People:
+    """A row for each: the score, then x, y and the peak of each point."""
+
+    def __init__(self, num_points: int, least_peak: float) -> None:
+        self.num_points, self._least_peak = num_points, least_peak
+        self._parts: list[tuple[Any, np.ndarray]] = []  # rows, or the steps that give them; and their images
+
+    def __len__(self) -> int:
+        return sum(len(places) for _, places in self._parts)
+
+    def checked(self, *arguments: Any) -> Sequence[Any]:
+        arrays = checked_arrays(arguments, _ARGUMENTS)
+        count = arrays[0].shape[0] if arrays[0].shape else 0
+        shapes = (count, self.num_points, 2), (count, self.num_points), (count,)
+        for name, described, shape in zip(_ARGUMENTS, describe(arrays), shapes):
+            staged_dtype(described, name)
+            if described[0] not in (shape, (*shape, 1)):
+                raise ValueError(
+                    f"{name} must have shape {shape}, for {self.num_points} sigmas; got {described[0]}"
+                )
+        return arrays
+
+    def add(self, arrays: Sequence[Any], places: np.ndarray, ctx: Context | None) -> None:
+        if len(places):
+            ctx = arrays[0].context if isinstance(arrays[0], NDArray) else ctx or mx.context.current_context()
+            steps = isolated(lambda: _rescored(*(_on(array, ctx) for array in arrays), self._least_peak))
+            self._parts.append((steps, places))
+
+    def places(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(places for _, places in self._parts)])
+
+    def taken(self, rows: np.ndarray, class_id: int) -> tuple[Any, Any]:
+        """The ids and scores (B, N, 2) and the points (B, N, K, 3) of these rows, with -1 for padding."""
+        if not self._parts:
+            return np.full((*rows.shape, 2), -1.0), np.zeros((*rows.shape, self.num_points, 3))
+        preds, points = isolated(lambda: finished(_taken(self._table(), rows.astype(np.int32), class_id)))
+        return preds.value, points.value
+
+    def on_host(self) -> np.ndarray:
+        return to_host(isolated(self._table).value) if self._parts else np.empty((0, 1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_parts": [(self.on_host(), self.places())] * bool(self._parts)}
+
+    def _table(self) -> Tensor:
+        tables = [
+            rows if isinstance(rows, (Tensor, np.ndarray)) else finished(rows) for rows, _ in self._parts
+        ]
+        if any(table is None for table in tables):  # Steps that raised once give nothing.
+            raise RuntimeError(
+                "The metric's figures would be wrong, since some people were lost. Call reset()."
+            )
+        ctx = next((table.value.context for table in tables if isinstance(table, Tensor)), mx.cpu())
+        arrays = [_on(table.value if isinstance(table, Tensor) else table, ctx).value for table in tables]
+        whole = nd.concat(*arrays, dim=0) if len(arrays) > 1 else arrays[0]
+        self._parts = [(_on(whole, ctx), self.places())]
+        return self._parts[0][0]
+
+
+def _on(array: Any, ctx: Context) -> Tensor:
+    if isinstance(array, np.ndarray):
+        return upload(array.astype(np.float64), ctx)
+    return Tensor(array.shape, array.dtype, value=array.as_in_context(ctx))
+
+
+@step
+def _rescored(points: Tensor, peaks: Tensor, scores: Tensor, least_peak: float) -> Tensor:
+    count, num_points, _ = points.shape
+    peaks = peaks.astype(np.float64).reshape(count, num_points)
+    visible = peaks > least_peak  # (B, K)
+    sums, counts = (
+        some.cumsum(1, np.float64).column(num_points - 1) for some in (where(visible, peaks, 0), visible)
+    )
+    triples = side_by_side(points.reshape(-1, 2), peaks.reshape(-1)).reshape(count, -1)  # (B, 3 K)
+    return side_by_side(sums / counts.maximum(1) * scores.reshape(-1), triples)
+
+
+@step
+def _taken(table: Tensor, rows: Tensor, class_id: int) -> tuple[Tensor, Tensor]:
+    some = table.take(rows.reshape(-1))  # (B N, 1 + 3 K)
+    preds = side_by_side((rows.reshape(-1) >= 0) * (class_id + 1) - 1, some.column(0))
+    return preds.reshape(*rows.shape, 2), some.columns(1, some.shape[1]).reshape(*rows.shape, -1, 3)

@@ -1,0 +1,45 @@
+"""A GluonCV data set's masks or keypoints, read as those of a file are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..protocol import Rules
+from ..readers import coco
+from ..readers.joining import join
+from ..readers.joining.options import ReadingOptions
+from ..readers.side import Request
+
+
+class Truth:
+    """
+    Attributes
+    ----------
+    dataset
+        Without detections, and with its objects in the order of their images.
+    class_ids, places
+        By category id, and by image id.
+    """
+
+    def __init__(self, source: Any, rules: Rules) -> None:
+        side = coco.read(source.coco.dataset, Request(True, rules=rules))
+        dataset = join(
+            side, coco.read([], Request(False, rules=rules)), ReadingOptions(), rules.iou_type
+        ).dataset
+        self.dataset = dataset._replace(
+            objects=dataset.objects.take(np.argsort(dataset.objects.images, kind="stable"))
+        )
+        self.class_ids = {category: class_id for class_id, category in enumerate(side.known_classes or ())}
+        self.places = {id_: place for place, id_ in enumerate(dataset.image_ids.tolist())}
+        self._starts = np.searchsorted(self.dataset.objects.images, np.arange(len(self.places) + 1)).tolist()
+
+    def rows_of(self, place: int) -> slice:
+        return slice(*self._starts[place : place + 2])
+
+    def places_of(self, image_ids: list[Any], argument: str) -> np.ndarray:
+        unknown = [id_ for id_ in image_ids if id_ not in self.places]
+        if unknown:
+            raise ValueError(f"{argument} must hold ids of the dataset's images, got {unknown[0]!r}")
+        return np.array([self.places[id_] for id_ in image_ids], np.int64)

@@ -1,0 +1,101 @@
+"""COCO's rules, for boxes and for masks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Iterable, Mapping
+
+import numpy as np
+
+from .arguments import checked_iou, distinct, whole_number
+from .base import Rules, Statistic
+
+# Spelt as the reference tools spell them: other spellings differ in the last bit.
+COCO_RECALL_GRID = np.linspace(0, 1, 101)
+COCO_IOU_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
+COCO_MAX_DETS = (1, 10, 100)
+COCO_AREA_RANGES = {
+    "all": (0.0, 1e10),
+    "small": (0.0, 32.0**2),
+    "medium": (32.0**2, 96.0**2),
+    "large": (96.0**2, 1e10),
+}
+_SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
+_MEASURES = {"bbox": "IoU", "segm": "mask IoU", "keypoints": "OKS"}
+
+
+@dataclass(frozen=True)
+class COCORules(Rules):
+    """COCO: greedy matching for each IoU threshold and area range, with crowds and caps."""
+
+    iou_thresholds: tuple[float, ...]
+    max_dets: tuple[int, ...]  # ascending
+    area_ranges: tuple[tuple[str, float, float], ...]  # name, low, high; "all" comes first
+    iou_type: str = "bbox"
+
+    protocol = "coco"
+    matcher = "coco"
+    has_crowds = True
+    highest_threshold = 1 - 1e-10
+    pixel_offset = 0
+
+    @property
+    def recall_grid(self) -> np.ndarray | None:
+        return COCO_RECALL_GRID
+
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        """In pycocotools' order: twelve figures under the default rules."""
+        by_cap = (Statistic(f"AR{cap}", "AR", None, "all", cap) for cap in self.max_dets)
+        return (*self._by_threshold("AP"), *self._by_size("AP"), *by_cap, *self._by_size("AR"))
+
+    def __str__(self) -> str:
+        return (
+            f"COCO 101-point, {self._overlaps()}, at most {self.max_dets[-1]} detections per image and class"
+        )
+
+    def _by_threshold(self, kind: str) -> list[Statistic]:
+        ious = {"": None, "50": 0.5, "75": 0.75}
+        return [Statistic(kind + suffix, kind, iou, "all", self.max_dets[-1]) for suffix, iou in ious.items()]
+
+    def _by_size(self, kind: str) -> list[Statistic]:
+        keys = {name: kind + _SIZE_SUFFIXES.get(name, f"_{name}") for name in self.area_names[1:]}
+        return [Statistic(key, kind, None, name, self.max_dets[-1]) for name, key in keys.items()]
+
+    def _overlaps(self) -> str:
+        usual = self.iou_thresholds == COCO_IOU_THRESHOLDS
+        thresholds = "0.50:0.95" if usual else "/".join(f"{iou:g}" for iou in self.iou_thresholds)
+        return f"{_MEASURES[self.iou_type]} {thresholds}"
+
+
+def coco_rules(
+    iou_thresholds: Iterable[float] | float | None = None,
+    max_dets: Iterable[int] | int | None = None,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
+    iou_type: str = "bbox",
+) -> COCORules:
+    """Check a user's options and return their rules. None stands for COCO's default."""
+    thresholds = COCO_IOU_THRESHOLDS if iou_thresholds is None else iou_thresholds
+    caps = COCO_MAX_DETS if max_dets is None else max_dets
+    ranges = COCO_AREA_RANGES if area_ranges is None else area_ranges
+    if not isinstance(ranges, Mapping):
+        raise TypeError(f"area_ranges must map names to (low, high), got {ranges!r}")
+    ranges = {"all": COCO_AREA_RANGES["all"], **ranges}
+    return COCORules(
+        tuple(checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")),
+        tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in distinct(caps, "max_dets"))),
+        tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
+        iou_type,
+    )
+
+
+def _area_range(name: Any, bounds: Any) -> tuple[str, float, float]:
+    if not isinstance(name, str):
+        raise TypeError(f"area_ranges must have strings as names, got {name!r}")
+    try:
+        low, high = map(float, bounds)
+    except (TypeError, ValueError):
+        raise TypeError(f"area_ranges[{name!r}] must be two numbers (low, high), got {bounds!r}") from None
+    if not 0 <= low <= high:
+        raise ValueError(f"area_ranges[{name!r}] must have 0 <= low <= high, got {bounds!r}")
+    return name, low, high

@@ -1,0 +1,61 @@
+"""LVIS's rules, for boxes and for masks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Iterable
+
+from .base import Statistic
+from .coco import COCORules, coco_rules
+
+_FREQUENCIES = ("r", "c", "f")  # rare, common, frequent
+
+
+@dataclass(frozen=True)
+class LVISRules(COCORules):
+    """COCO's matching, without crowds, for the classes that each image was annotated for."""
+
+    frequencies: str = ""  # a letter for each class id
+
+    protocol = "lvis"
+    has_crowds = False
+    is_federated = True
+
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        """With the keys of the LVIS API, in its order."""
+        cap = self.max_dets[-1]
+        by_frequency = (
+            Statistic(f"AP{letter}", "AP", None, "all", cap, self._ids(letter)) for letter in _FREQUENCIES
+        )
+        recalls = (
+            line._replace(key=f"{line.key}@{cap}")
+            for line in self._by_threshold("AR")[:1] + self._by_size("AR")
+        )
+        return (*self._by_threshold("AP"), *self._by_size("AP"), *by_frequency, *recalls)
+
+    def __str__(self) -> str:
+        return f"LVIS 101-point, {self._overlaps()}, at most {self.max_dets[-1]} detections per image"
+
+    def _ids(self, letter: str) -> tuple[int, ...]:
+        return tuple(class_id for class_id, own in enumerate(self.frequencies) if own == letter)
+
+
+def lvis_rules(
+    iou_thresholds: Any = None,
+    max_dets: Any = None,
+    area_ranges: Any = None,
+    iou_type: str = "bbox",
+    frequencies: Iterable[str] | None = None,
+) -> LVISRules:
+    """Check a user's options and return their rules. None stands for LVIS's default."""
+    if iou_type not in ("bbox", "segm"):
+        raise ValueError(f"LVIS's rules take iou_type 'bbox' or 'segm', got {iou_type!r}")
+    common = coco_rules(iou_thresholds, 300 if max_dets is None else max_dets, area_ranges, iou_type)
+    if len(common.max_dets) > 1:
+        raise ValueError(f"LVIS's rules take one cap as max_dets, got {max_dets!r}")
+    letters = [] if frequencies is None else list(frequencies)
+    odd = [letter for letter in letters if letter not in _FREQUENCIES]
+    if odd:
+        raise ValueError(f"frequencies must be 'r', 'c' or 'f' for each class, got {odd[0]!r}")
+    return LVISRules(**vars(common), frequencies="".join(letters))
