@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 
 from gpu_map.device.runtime import Context, mx
 
-from . import features, load, loop, pool, speed
+from . import features, kinds, load, loop, pool, speed
 from .data import Data, Options
 from .findings import hardware, verdicts
 
@@ -22,6 +22,8 @@ SECTIONS = {
     "thread": loop.calling_thread,
     "voc": speed.voc,
     "coco": speed.coco,
+    "kinds": kinds.beside_gluoncv,
+    "large": kinds.at_full_size,
     "traffic": speed.traffic,
     "demo": features.demo,
     "diagnostics": features.diagnostics,
@@ -40,6 +42,7 @@ PEERS = {
     "thread": ["hotcoco"],
     "voc": ["gluoncv"],
     "coco": ["hotcoco", "ultrafast-pycocotools", "faster-coco-eval", "pycocotools"],
+    "kinds": ["gluoncv", "hotcoco", "pycocotools"],
     "demo": ["gluoncv"],
 }
 

@@ -22,9 +22,11 @@ from gpu_map.device.runtime import mx, nd
 
 from .data import Data, Options
 from .findings import Section, at_most
+from .kinds_data import varied_calls
 from .memory import in_fresh_process
 
 _PAGE, _SLAB = 2**12, 2**21
+VARIED = "varied"  # a workload whose counts and image sizes change with each image
 _MARK = 12_345  # bytes
 
 
@@ -42,6 +44,7 @@ RUNS = [
     Run("crowded"),
     Run("coco", ragged=True),
     Run("coco", diagnostics=True),
+    *(Run(VARIED, metric) for metric in ("COCOMaskMetric", "COCOKeypointMetric", "LVISMetric")),
 ]
 
 
@@ -57,7 +60,8 @@ def pool(options: Options) -> Section:
     ]
     section = Section(f"What a GPU's pool would hold, with `memory_mb={DEFAULT_MEMORY_MB}`", columns)
     for run in RUNS:
-        held, in_use = pool_after_epochs(run, options.workload(run.workload), epochs, DEFAULT_MEMORY_MB)
+        data = options.scaled(60, least=2) if run.workload == VARIED else options.workload(run.workload)
+        held, in_use = pool_after_epochs(run, data, epochs, DEFAULT_MEMORY_MB)
         extra = "diagnostics" if run.diagnostics else "ragged batches" if run.ragged else ""
         sizes = (f"{size:,.0f} MB" for size in (in_use, held[epochs // 3 - 1], held[-1]))
         section.rows.append([run.workload, run.metric, extra, *sizes])
@@ -68,8 +72,8 @@ def pool(options: Options) -> Section:
     return section
 
 
-def pool_after_epochs(run: Run, data: Data, epochs: int, memory_mb: float) -> tuple[list[float], float]:
-    """The MB held after each epoch, and the most in use at once."""
+def pool_after_epochs(run: Run, data: Data | int, epochs: int, memory_mb: float) -> tuple[list[float], float]:
+    """The MB held after each epoch, and the most in use at once. `VARIED` takes a count of images."""
     # In this engine, memory is allocated and freed in program order. A process can write one trace.
     with mock.patch.dict(os.environ, MXNET_ENGINE_TYPE="NaiveEngine"):
         changes = in_fresh_process(_changes_by_epoch, run, data, epochs, memory_mb)
@@ -94,14 +98,18 @@ def replay(epochs: Sequence[Sequence[int]]) -> tuple[list[float], float]:
     return history, most / 2**20
 
 
-def _changes_by_epoch(run: Run, data: Data, epochs: int, memory_mb: float) -> list[list[int]]:
+def _changes_by_epoch(run: Run, data: Data | int, epochs: int, memory_mb: float) -> list[list[int]]:
     ctx, clock = mx.cpu(1), mx.cpu(0)  # The profiler counts no more contexts than there are cores.
     metric = getattr(gpu_map, run.metric)(ctx=ctx, diagnostics=run.diagnostics, memory_mb=memory_mb)
 
     def work() -> None:
         for epoch in range(epochs):
-            for call in _calls(data, epoch, run.ragged):
-                metric.update(*call)
+            if isinstance(data, int):
+                calls = varied_calls(run.metric, epoch, data)
+            else:
+                calls = ((call, {}) for call in _calls(data, epoch, run.ragged))
+            for arrays, keywords in calls:
+                metric.update(*arrays, **keywords)
             metric.get()
             metric.reset()
             nd.zeros(_MARK, clock, "uint8")  # marks the end of the epoch in the trace

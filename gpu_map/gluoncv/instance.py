@@ -42,7 +42,7 @@ class COCOInstanceMetric(DetailedMetric):
     save_prefix, use_time, cleanup
         Unless ``cleanup``, `get` writes the results file ``<save_prefix>[_<time>].json``.
     use_ext
-        Keep boxes and masks in separate results, as GluonCV does for NVIDIA's pycocotools, which is not needed.
+        Keep boxes and masks in separate results. NVIDIA's pycocotools is not needed for it.
     starting_id
         The position of this worker's first image.
     score_thresh
@@ -88,7 +88,7 @@ class COCOInstanceMetric(DetailedMetric):
     def update(
         self, pred_bboxes: Any, pred_labels: Any, pred_scores: Any, pred_masks: Any, *args: Any, **kwargs: Any
     ) -> None:
-        """Add the next image's boxes (N, 4), labels and scores (N,) or (N, 1), and masks (N, height, width)."""
+        """Add the next image's boxes (N, 4), labels and scores (N,) or (N, 1), and masks (N, H, W)."""
         truth, engine = self._truth, self._evaluator
         place = self._kwargs["starting_id"] + engine.arrivals
         if place >= len(truth.places):
@@ -99,7 +99,7 @@ class COCOInstanceMetric(DetailedMetric):
         )
         edges, (height, width) = masks.edges_of(pixels), pixels.shape[1:]
 
-        objects = truth.dataset.objects.take(truth.rows_of(place))
+        objects: Any = truth.dataset.objects.take(truth.rows_of(place))
         corners = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], boxes[:, 2] * boxes[:, 3]])
         preds = np.column_stack(
             [[truth.class_ids[category] for category in categories], scores, corners]

@@ -77,7 +77,7 @@ class COCOKeyPointsMetric(DetailedMetric):
         """Does nothing, as in GluonCV: the figures are always those of the whole pass."""
 
     def update(self, preds: Any, maxvals: Any, score: Any, imgid: Any, *args: Any, **kwargs: Any) -> None:
-        """Add people in any order: points (B, K, 2), their ``maxvals`` (B, K, 1), a score and an image id each."""
+        """Add people in any order: points (B, K, 2), their peaks (B, K, 1), scores and image ids (B,)."""
         arrays = self._people.checked(preds, maxvals, score)
         places = self._truth.places_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
         with _LOCK:

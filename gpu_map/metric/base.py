@@ -36,9 +36,8 @@ class DetectionMetric(metrics.EvalMetric):
         if "history" in self._publisher.places:  # A folder of other results fails now, not after an epoch.
             history = self._publisher.places["history"]
             history._check_terms(self._evaluator.scorecard(), history._figures(history.steps[-1:]))
-        super().__init__(
-            name, output_names=options.get("output_names"), label_names=options.get("label_names")
-        )
+        # MXNet keeps its keywords as `_kwargs`, and then calls `reset`.
+        super().__init__(name, **{key: value for key, value in options.items() if key != "name"})
         if "_reported" not in vars(self):
             raise TypeError(f"{type(self).__name__}.reset must call super().reset(), or nothing is forgotten")
         self._kwargs, self._has_global_stats = options, True

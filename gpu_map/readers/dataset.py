@@ -25,7 +25,7 @@ class BoxTable(NamedTuple):
         some = self.take(kept[self.images])
         return some._replace(images=(np.cumsum(kept) - 1)[some.images])
 
-    def take(self, rows: np.ndarray) -> BoxTable:
+    def take(self, rows: np.ndarray | slice) -> BoxTable:
         return BoxTable(
             self.images[rows], self.values[rows], None if self.details is None else self.details[rows]
         )

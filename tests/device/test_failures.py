@@ -11,10 +11,11 @@ from gpu_map import COCOMApMetric, MApMetric, gluoncv
 from gpu_map.device import transfer
 from gpu_map.device.runtime import MXNetError, mx, nd
 
+from ..kinds import fronts as kinds
 from ..scenes import SmallDataset, columns, on, random_scene
 
 LABELS, PREDS = random_scene(3, images=4)
-FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric]
+FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric, *kinds.FRONTS]
 OP_CALLS = ("MXImperativeInvokeEx", "MXImperativeInvoke", "MXInvokeCachedOpEx", "MXInvokeCachedOp")
 
 pytestmark = pytest.mark.parametrize("front", FRONTS)
@@ -26,6 +27,8 @@ def forget_shared_arrays():
 
 
 def metric_and_batch(front, ctx):
+    if front in kinds.FRONTS:
+        return kinds.metric_and_batch(front, ctx, images=2)
     if front is gluoncv.COCODetectionMetric:
         metric, arrays = front(SmallDataset(LABELS), "", cleanup=True, data_shape=(500, 400)), columns(PREDS)
     else:
@@ -35,7 +38,7 @@ def metric_and_batch(front, ctx):
 
 def score(metric, batch):
     metric.update(*batch)
-    return metric.result().ap
+    return str(metric.result().ap)  # As text, NaN equals itself.
 
 
 def failed_number(ctx):
@@ -111,7 +114,7 @@ def test_a_batch_made_in_the_callers_bulk_counts_for_another_thread(front, ctx):
     metric, batch = metric_and_batch(front, ctx)
     with ThreadPoolExecutor(1) as pool, mx.engine.bulk(100):
         metric.update(*(array * 1 for array in batch))
-        assert pool.submit(metric.result).result().ap == score(*metric_and_batch(front, ctx))
+        assert str(pool.submit(metric.result).result().ap) == score(*metric_and_batch(front, ctx))
 
 
 @pytest.mark.slow

@@ -9,15 +9,17 @@ from functools import lru_cache
 import numpy as np
 import pytest
 
+import gpu_map
 from benchmarks.data import Data
 from benchmarks.memory import context_peak
-from benchmarks.pool import Run, pool_after_epochs
+from benchmarks.pool import VARIED, Run, pool_after_epochs
 from benchmarks.traffic import count_traffic
 from benchmarks.workloads import WORKLOADS, scene, workload
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
 from gpu_map.device import staging, steps
 from gpu_map.device.runtime import mx, nd
 
+from ..kinds import fronts as kinds
 from ..scenes import SmallDataset, columns, feed, on, random_scene
 
 # Each has a GPU kernel in MXNet 1.9.1's source, with no copy to the host.
@@ -70,7 +72,9 @@ def evaluate(front, ctx):
     labels, preds = hard_scene()
     options = {"diagnostics": True, "memory_mb": 4}
     truth, found = [on(mx.cpu(2), part) for part in columns(labels=labels)], columns(preds=preds)
-    if front in (MApMetric, COCOMApMetric):
+    if front in kinds.FRONTS:
+        metric, arguments = kinds.metric_and_batch(front, ctx, images=40, diverged=True, **options)
+    elif front in (MApMetric, COCOMApMetric):
         metric, arguments = front(**options), [on(mx.cpu(2), labels), on(ctx, preds)]
     elif front is gluoncv.VOCMApMetric:
         metric, arguments = front(**options), [*(on(ctx, part) for part in found), *truth]
@@ -88,7 +92,7 @@ def evaluate(front, ctx):
     return run
 
 
-FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric]
+FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric, *kinds.FRONTS]
 
 
 @pytest.mark.skipif(not mx.__version__.startswith("1.9"), reason="ops are replayed through 1.9's interface")
@@ -168,6 +172,22 @@ def test_a_gpus_pool_would_stay_within_the_budget(run):
     data = Data(run.workload, *workload(run.workload, images=400))
     held, in_use = pool_after_epochs(run, data, epochs=8, memory_mb=32)
     assert len(held) == 8 and 2 < in_use < held[-1] <= 32
+
+
+@mxnet_1
+@pytest.mark.parametrize("metric", ["COCOMaskMetric", "COCOKeypointMetric", "LVISMetric"])
+@pytest.mark.slow
+def test_so_it_would_for_the_other_kinds(metric):
+    held, in_use = pool_after_epochs(Run(VARIED, metric), 12, epochs=6, memory_mb=32)
+    assert len(held) == 6 and 0.5 < in_use < held[-1] <= 32
+
+
+def test_no_mask_crosses_to_the_host(ctx):
+    metric, batch = kinds.metric_and_batch(gpu_map.COCOMaskMetric, ctx, images=200)
+    with count_traffic() as traffic:
+        metric.update(*batch)
+        metric.get()
+    assert traffic.bytes_to_host < 40 * 200 * 14 and traffic.ops < 100  # for 14 masks of 522 pixels an image
 
 
 @pytest.mark.parametrize(

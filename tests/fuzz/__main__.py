@@ -12,10 +12,11 @@ from . import damage, engine
 
 # Each kind of trial, with its share of the time.
 KINDS = {
-    "engine": (engine.trial, 0.6),
+    "engine": (engine.trial, 0.45),
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),
+    "kinds": (damage.kinds_trial, 0.15),
     "load": (damage.load_trial, 0.1),
 }
 MOST_FAULTS = 10

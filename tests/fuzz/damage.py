@@ -4,12 +4,13 @@ import io
 import json
 import re
 import tempfile
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 import gpu_map
+from tests.kinds import scenes as kinds
 from tests.readers.samples import (
     CSV_FILES,
     TEXT_FILES,
@@ -17,6 +18,7 @@ from tests.readers.samples import (
     YOLO_FILES,
     assert_identical,
     coco_sample,
+    write_coco,
     write_voc,
 )
 
@@ -41,6 +43,46 @@ def coco_trial(seed):
         for path, content in zip(paths, contents):
             path.write_bytes(content)
         _scored_or_refused(folder, gpu_map.evaluate, *paths, pick(rng, [None, "voc"]))
+
+
+def kinds_trial(seed):
+    """Masks, keypoints and LVIS: a whole scene against its reference, and then damaged."""
+    rng = np.random.default_rng(seed)
+    iou_type, protocol = pick(
+        rng, [("segm", "coco"), ("keypoints", "coco"), ("segm", "lvis"), ("bbox", "lvis")]
+    )
+    counts = {"images": 3, "objects": int(rng.integers(2, 7)), "detections": int(rng.integers(8, 30))}
+    make = (
+        kinds.point_scene
+        if iou_type == "keypoints"
+        else partial(kinds.mask_scene, size=rng.integers(4, 50, 2).tolist())
+    )
+    scene = make(seed, **counts, boxes=iou_type == "bbox" or pick(rng, [False, True]))
+    scene.preds[:, 0, 0] = 0  # The references fail without any detection.
+    lists, sigmas = (
+        kinds.class_lists(seed, 3) if protocol == "lvis" else None,
+        kinds.SIGMAS if iou_type == "keypoints" else None,
+    )
+    documents = list(kinds.as_json(scene, lists))
+    reference = (
+        kinds.by_lvis(*documents, iou_type) if lists else kinds.by_pycocotools(*documents, iou_type, sigmas)
+    )
+    options = {
+        "protocol": protocol,
+        "iou_type": iou_type,
+        "sigmas": sigmas,
+        "memory_mb": pick(rng, [0.3, 256]),
+    }
+    kinds.assert_agrees(gpu_map.evaluate(*documents, **options), reference)
+    if iou_type == "segm" and not lists:
+        kinds.assert_agrees(kinds.feed(gpu_map.COCOMaskMetric(kinds.NAMES), scene, None).result(), reference)
+
+    victim = rng.integers(2)
+    documents[victim] = _damaged_json(documents[victim], rng)
+    with tempfile.TemporaryDirectory() as folder:
+        _scored_or_refused(
+            folder, gpu_map.evaluate, *write_coco(Path(folder), *documents), **options, diagnostics=True
+        )
 
 
 def voc_trial(seed):

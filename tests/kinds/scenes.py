@@ -1,4 +1,4 @@
-"""Seeded scenes of masks, keypoints and LVIS's lists: as arrays, as JSON, and as the references score them."""
+"""Seeded scenes of masks, keypoints and LVIS's lists: as arrays, as JSON, and scored by the references."""
 
 import contextlib
 import copy

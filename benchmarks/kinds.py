@@ -1,0 +1,124 @@
+"""Masks and keypoints beside GluonCV and hotcoco, large masks within the budget, and LVIS at full size."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+import gpu_map
+from gpu_map.device.budget import DEFAULT_MEMORY_MB
+from gpu_map.device.runtime import nd
+
+from . import kinds_data
+from .contenders import fresh
+from .data import Options
+from .findings import Section, agreement, at_least, at_most
+from .memory import context_peak, in_fresh_process, process_peak, resident
+from .speed import COCO_TOLERANCE, largest_gap
+from .timing import Timing, time_in_turn, time_once
+
+
+def beside_gluoncv(options: Options) -> Section:
+    images = options.scaled(1000, least=4)
+    section = Section(
+        f"Masks and keypoints, {images:,} images", ["Kind", "Library", "Time", "Time over ours"]
+    )
+    truth, calls = kinds_data.people(images)
+    on_device = [[nd.array(array, options.ctx) for array in call] for call in calls]
+    kinds = (
+        ("masks", "coco_instance", "COCOInstanceMetric", ("bbox", "segm"), *kinds_data.instances(images)),
+        ("keypoints", "coco_keypoints", "COCOKeyPointsMetric", ("keypoints",), truth, on_device),
+    )
+    for kind, module, name, iou_types, truth, calls in kinds:
+        ours = partial(getattr(gpu_map.gluoncv, name), ctx=options.ctx)
+        theirs = getattr(importlib.import_module(f"gluoncv.utils.metrics.{module}"), name)
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+            setups = {
+                library: fresh(partial(_made, metric, truth, Path(folder, library)), calls)
+                for library, metric in (("gpu_map", ours), ("GluonCV", theirs))
+            }
+            setups["gpu_map"]()()
+            setups["hotcoco"] = partial(_hotcoco, truth, Path(folder, "GluonCV.json"), iou_types)
+            timings = time_in_turn(setups, min(options.runs, 3), warm_up=False)
+            written = [
+                json.loads(Path(folder, f"{library}.json").read_text()) for library in ("gpu_map", "GluonCV")
+            ]
+        ratios = {library: timing.median / timings["gpu_map"].median for library, timing in timings.items()}
+        section.rows += [
+            [kind, library, timings[library], f"{ratio:,.2f}"] for library, ratio in ratios.items()
+        ]
+        precision = np.nan_to_num(timings["gpu_map"].outcome.result().coco_arrays()[0], nan=-1)
+        gap = largest_gap(precision, np.asarray(timings["hotcoco"].outcome.eval["precision"]))
+        section.targets += [
+            at_least(f"{kind}: speed over GluonCV", 3, ratios["GluonCV"], "×"),
+            agreement(f"{kind}: values of hotcoco, from GluonCV's results", COCO_TOLERANCE, gap),
+            agreement(f"{kind}: GluonCV's results file", 0, written[0] != written[1]),
+        ]
+    return section
+
+
+def at_full_size(options: Options) -> Section:
+    section = Section("Large masks, and LVIS at full size", ["Input", "Time", "Memory", "Of what"])
+    rng, images = np.random.default_rng(0), options.scaled(10, least=1)
+    rows = kinds_data.boxes_and_guesses(rng, 15, 100, np.array([1333, 800]))
+    for dtype in ("uint8", "float32"):
+        masks = (kinds_data.ellipses(some[:, -4:], 800, 1333) for some in rows)
+        call = [nd.array(some, options.ctx) for some in rows] + [
+            nd.array(some, options.ctx, dtype) for some in masks
+        ]
+        setup = fresh(gpu_map.COCOMaskMetric, [call] * images)
+        peak, timing = context_peak(setup(), options.ctx)[0], time_once(setup())
+        what = f"{images} images with 100 {dtype} masks of 800 x 1333, as NDArrays"
+        section.rows.append([what, timing, f"{peak:,.0f} MB", "working memory"])
+        section.targets.append(at_most(f"{dtype} masks: working memory", DEFAULT_MEMORY_MB, peak, " MB"))
+    images = options.scaled(20_000, least=8)
+    timing, peak = in_fresh_process(_lvis, images, options.ctx)
+    what = f"LVIS: {images:,} images, {kinds_data.LVIS_CLASSES:,} classes, {300 * images:,} boxes"
+    section.rows.append([what, timing, f"{peak:,.0f} MB", "the whole process, with its input"])
+    section.targets.append(at_most("LVIS: memory of the process", 4096, peak, " MB"))
+    return section
+
+
+def _made(metric: Any, truth: dict[str, Any], prefix: Path) -> Any:
+    return metric(kinds_data.dataset_of(truth), str(prefix), use_time=False)
+
+
+def _hotcoco(truth: dict[str, Any], results: Path, iou_types: tuple[str, ...]) -> Callable[[], Any]:
+    """From results that are encoded and written already."""
+    hotcoco = importlib.import_module("hotcoco")
+    known = hotcoco.COCO(truth)
+
+    def run() -> Any:
+        found = known.loadRes(str(results))
+        for iou_type in iou_types:
+            evaluation = hotcoco.COCOeval(known, found, iou_type)
+            evaluation.evaluate()
+            evaluation.accumulate()
+        return evaluation
+
+    return run
+
+
+def _lvis(images: int, ctx: Any) -> tuple[Timing, float]:
+    calls = [
+        (nd.array(labels, ctx), nd.array(preds, ctx), lists)
+        for labels, preds, lists in kinds_data.lvis_calls(images)
+    ]
+    metric = gpu_map.LVISMetric(frequencies="rcf" * (kinds_data.LVIS_CLASSES // 3))
+
+    def run() -> Any:
+        for labels, preds, lists in calls:
+            metric.update(labels, preds, **lists)
+        return metric.result().stats
+
+    before = resident()
+    rise, timing = process_peak(lambda: time_once(run))
+    return timing, before + rise

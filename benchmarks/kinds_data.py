@@ -1,0 +1,144 @@
+"""Generated masks, people and LVIS-sized boxes, with their ground truth in COCO's form."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from types import SimpleNamespace
+from typing import Any, Iterator
+
+import numpy as np
+
+HEIGHT, WIDTH, CLASSES, POINTS = 480, 640, 80, 17
+LVIS_CLASSES = 1203
+# Full-size masks take 12 MB an image, so the images repeat so many pictures, each time with new scores.
+_PICTURES = 25
+
+
+def dataset_of(truth: dict[str, Any]) -> Any:
+    """What GluonCV's metrics read of a data set. pycocotools changes it, so each run needs its own."""
+    from pycocotools.coco import COCO
+
+    coco = COCO()
+    coco.dataset = {**truth, "annotations": [dict(note) for note in truth["annotations"]]}
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco.createIndex()
+    ids = [category["id"] for category in truth["categories"]]
+    return SimpleNamespace(coco=coco, contiguous_id_to_json=dict(enumerate(ids)))
+
+
+def boxes_and_guesses(
+    rng: Any, objects: int, detections: int, size: Any, classes: int = CLASSES
+) -> tuple[np.ndarray, np.ndarray]:
+    """One image's rows. Half of the detections lie near an object."""
+    sides = np.exp(rng.uniform(np.log(0.03), np.log(0.6), (objects + detections, 1))) * size
+    low = rng.random(sides.shape) * (size - sides)
+    rows = np.column_stack([rng.choice(rng.integers(classes, size=8), len(low)), low, low + sides])
+    near = rng.integers(objects, size=detections // 2)
+    rows[objects : objects + len(near)] = rows[near]
+    rows[objects : objects + len(near), 1:] += rng.normal(0, 0.07, (len(near), 4)) * np.tile(sides[near], 2)
+    scores = rng.random(detections) * np.where(np.arange(detections) < len(near), 1, 0.3)
+    return rows[:objects], np.insert(rows[objects:], 1, scores, axis=1)
+
+
+def ellipses(corners: np.ndarray, height: int, width: int) -> np.ndarray:
+    """(n, height, width) uint8."""
+    masks = np.empty((len(corners), height, width), np.uint8)
+    for mask, (x1, y1, x2, y2) in zip(masks, corners):
+        x, y = (
+            (2 * np.arange(width) + 1 - x1 - x2) / (x2 - x1),
+            (2 * np.arange(height) + 1 - y1 - y2) / (y2 - y1),
+        )
+        mask[:] = x * x <= 1 - (y * y)[:, None]
+    return masks
+
+
+def instances(images: int) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
+    """7 objects as polygons and 40 detections an image, and the calls of GluonCV's Mask R-CNN scripts."""
+    rng, turns = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    pictures = [
+        boxes_and_guesses(rng, 7, 40, np.array([WIDTH, HEIGHT])) for _ in range(min(images, _PICTURES))
+    ]
+    masks = [ellipses(preds[:, 2:], HEIGHT, WIDTH) for _, preds in pictures]
+    notes, calls = [], []
+    for image in range(images):
+        labels, preds = pictures[image % _PICTURES]
+        for row in labels:
+            centre, radii = (row[1:3] + row[3:]) / 2, (row[3:] - row[1:3]) / 2
+            polygon = centre + radii * np.column_stack([np.cos(turns), np.sin(turns)])
+            notes.append(_note(len(notes), image, row, segmentation=[polygon.ravel().round(2).tolist()]))
+        scores = preds[:, 1] * rng.uniform(0.7, 1, len(preds)) + 0.001
+        arrays = (preds[:, 2:], preds[:, :1], scores[:, None])
+        calls.append((*(array.astype(np.float32) for array in arrays), masks[image % _PICTURES]))
+    return _truth(images, CLASSES, notes), calls
+
+
+def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
+    """1 to 4 people an image, each with one pose, and the calls of GluonCV's pose scripts."""
+    rng, notes, poses, owners = np.random.default_rng(0), [], [], []
+    for image in range(images):
+        for row in boxes_and_guesses(rng, rng.integers(1, 5), 0, np.array([WIDTH, HEIGHT]), classes=1)[0]:
+            sides = row[3:] - row[1:3]
+            points, flags = row[1:3] + rng.random((POINTS, 2)) * sides, 2 * (rng.random((POINTS, 1)) < 0.7)
+            triples = np.hstack([points.round() * (flags > 0), flags]).ravel().tolist()
+            notes.append(
+                _note(len(notes), image, row, keypoints=triples, num_keypoints=np.count_nonzero(flags))
+            )
+            poses.append(points + rng.normal(0, rng.uniform(0.01, 0.08), points.shape) * sides)
+            owners.append(image)
+    arrays = np.array(poses), rng.random((len(poses), POINTS, 1)), rng.random(len(poses)), np.array(owners)
+    calls = [
+        tuple(array[at : at + batch].astype(np.float32) for array in arrays)
+        for at in range(0, len(poses), batch)
+    ]
+    return _truth(images, 1, notes), calls
+
+
+def lvis_calls(images: int, batch: int = 32) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    """12 objects and 300 detections an image. Every detection's class counts there, which costs the most."""
+    rng, size = np.random.default_rng(0), np.array([WIDTH, HEIGHT])
+    for start in range(0, images, batch):
+        rows = [
+            boxes_and_guesses(rng, 12, 300, size, LVIS_CLASSES) for _ in range(min(batch, images - start))
+        ]
+        lists = {
+            "negative": [np.setdiff1d(preds[:, 0], labels[:, 0]) for labels, preds in rows],
+            "not_exhaustive": [labels[:1, 0] for labels, _ in rows],
+        }
+        labels, preds = (np.array(side, np.float32) for side in zip(*rows))
+        yield labels, preds, lists
+
+
+def varied_calls(
+    metric: str, epoch: int, images: int
+) -> Iterator[tuple[tuple[np.ndarray, ...], dict[str, Any]]]:
+    """For the metric of that name, with counts and image sizes that change from call to call."""
+    rng = np.random.default_rng(epoch)
+    for _ in range(images):
+        size = rng.integers(100, 400, 2)
+        labels, preds = boxes_and_guesses(
+            rng, rng.integers(1, 12), rng.integers(2, 20 + 10 * epoch), size, classes=3
+        )
+        if metric == "LVISMetric":
+            yield (labels, preds), {"negative": [[0, 1, 2]], "not_exhaustive": [[0]]}
+        elif metric == "COCOMaskMetric":
+            yield (labels, preds, *(ellipses(rows[:, -4:], *size[::-1]) for rows in (labels, preds))), {}
+        else:
+            pose = rng.random((POINTS, 3))
+            points = (rows[:, None, [-4, -3, -1]] + pose * 40 for rows in (labels, preds))
+            yield (labels, preds, *points), {}
+
+
+def _note(number: int, image: int, row: np.ndarray, **details: Any) -> dict[str, Any]:
+    class_id, x1, y1, x2, y2 = row.tolist()
+    box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": 0.78 * (x2 - x1) * (y2 - y1), "iscrowd": 0}
+    return {"id": number + 1, "image_id": image, "category_id": int(class_id) + 1, **box, **details}
+
+
+def _truth(images: int, classes: int, notes: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "info": {},
+        "images": [{"id": image, "width": WIDTH, "height": HEIGHT} for image in range(images)],
+        "categories": [{"id": number + 1, "name": str(number)} for number in range(classes)],
+        "annotations": notes,
+    }

@@ -1,0 +1,56 @@
+"""Each front for masks, keypoints or LVIS, with a batch for it, for the tests that all fronts must pass."""
+
+import numpy as np
+
+from gpu_map import COCOKeypointMetric, COCOMaskMetric, LVISMetric, gluoncv
+
+from ..scenes import on
+from .scenes import SIGMAS, as_json, class_lists, dataset_of, mask_scene, point_scene
+
+FRONTS = [
+    COCOMaskMetric,
+    COCOKeypointMetric,
+    LVISMetric,
+    gluoncv.COCOInstanceMetric,
+    gluoncv.COCOKeyPointsMetric,
+]
+
+
+def instance_calls(scene):
+    return [
+        [preds[:, 2:], preds[:, 0], preds[:, 1], masks]
+        for preds, masks in zip(scene.preds, scene.pred_details)
+    ]
+
+
+def pose_call(scene):
+    images, rows = np.nonzero(scene.preds[..., 0] == 0)
+    points = scene.pred_details[images, rows]
+    return [points[..., :2], points[..., 2:], scene.preds[images, rows, 1], images.astype(float)]
+
+
+def metric_and_batch(front, ctx, images, diverged=False, **options):
+    """The metric's ``update`` takes the batch's arrays alone."""
+    has_points = front in (COCOKeypointMetric, gluoncv.COCOKeyPointsMetric)
+    scene = (point_scene if has_points else mask_scene)(
+        2, 1 if front is gluoncv.COCOInstanceMetric else images
+    )
+    scene.labels[0, :, 0], scene.labels[0, :, 5], scene.preds[0, :, 0] = 0, 0, 0
+    dataset = dataset_of(as_json(scene)[0])
+    if diverged:
+        scene = scene._replace(pred_details=scene.pred_details.astype(np.float32))
+        scene.preds[0, 0, 1] = np.nan
+        if front is COCOMaskMetric:
+            scene.pred_details[0, 0, 0, 0] = np.nan
+    if front is gluoncv.COCOInstanceMetric:
+        metric, arrays = front(dataset, "", cleanup=True, ctx=ctx, **options), instance_calls(scene)[0]
+    elif front is gluoncv.COCOKeyPointsMetric:
+        metric, arrays = front(dataset, "", cleanup=True, sigmas=SIGMAS, ctx=ctx, **options), pose_call(scene)
+    elif front is LVISMetric:
+        metric, arrays = front(max_dets=6, **options), scene[:2]
+        metric.update = lambda *batch: LVISMetric.update(metric, *batch, **class_lists(0, images))
+    else:
+        metric, arrays = front(**options, **({"sigmas": SIGMAS} if has_points else {})), scene
+    return metric, [
+        on(ctx, array if array.dtype.kind == "f" else array.astype(np.float32)) for array in arrays
+    ]
