@@ -10,6 +10,7 @@ import numpy as np
 
 from .analysis.questions import diagnostic
 from .findings import Findings
+from .progress import progress
 from .protocol import Rules, checked_class_names, rules_from_options, voc_rules
 from .readers.dataset import BoxTable, Dataset
 from .scoring.scorecard import Scorecard
@@ -24,11 +25,11 @@ def score_and_check(
 ) -> tuple[Scorecard, Findings]:
     # Imported here, so that importing gpu_map does not import MXNet.
     from .device.evaluator import Evaluator
-    from .feeding import batches_of
+    from .feeding import batches_for, feed
 
     evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, finds_mixups=False)
-    for batch, image_ids in batches_of(dataset, rules, ctx, diagnostics, memory_mb):
-        evaluator.add([batch], image_ids)
+    for batch in progress(batches_for(evaluator, dataset), "Matching"):
+        feed(evaluator, dataset, batch, ctx)
     return evaluator.scorecard(), evaluator.settle().findings
 
 

@@ -2,78 +2,65 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Iterator
 
 import numpy as np
 
 from .device.detailed_inputs import keypoint_batch, outline_batch
-from .device.inputs import Batch, row_batch
+from .device.evaluator import Evaluator
+from .device.inputs import row_batch
 from .device.runtime import Context
-from .progress import progress
-from .protocol import Rules
 from .readers import masks
-from .readers.dataset import Batches, Dataset, padded_rows
+from .readers.dataset import Batch, Batches, Dataset, padded_rows
 from .readers.text import shown
 
 _BATCH_BYTES = 8 * 2**20
 
 
-def batches_of(
-    dataset: Dataset, rules: Rules, ctx: Context, diagnostics: bool, memory_mb: float
-) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Each with its image ids."""
-    for images, *rows in progress(
-        Batches(dataset, int(min(_BATCH_BYTES, memory_mb * 2**20 / 8))), "Matching"
-    ):
-        tables = dataset.objects, dataset.detections
-        labels, preds = (padded_rows(table.values, some) for table, some in zip(tables, rows))
-        if rules.sigmas is not None:
-            label_points, pred_points = (
-                padded_rows(np.asarray(table.details), some) for table, some in zip(tables, rows)
-            )
-            batch = keypoint_batch((preds, pred_points, labels, label_points), len(rules.sigmas), ctx, True)
-        elif rules.iou_type == "segm":
-            edges = [_decoder(dataset, side, some) for side, some in enumerate(rows)]
-            batch = host_mask_batch(labels, preds, edges, ctx, diagnostics)
-        else:
-            batch = row_batch(labels, preds, rules, ctx, carried_areas=diagnostics or bool(rules.area_ranges))
-        yield batch._replace(lists=dataset.class_lists[images]), dataset.image_ids[images]
+def batches_for(engine: Evaluator, dataset: Dataset) -> Batches:
+    return Batches(dataset, min(_BATCH_BYTES, engine.budget.total_bytes // 8))
 
 
-# From a row's image and its place there, to its mask's edges and height.
-Edges = Callable[[int, int], "tuple[np.ndarray, int]"]
+def feed(engine: Evaluator, dataset: Dataset, some: Batch, ctx: Context) -> None:
+    rules, tables = engine.rules, ((dataset.objects, some.objects), (dataset.detections, some.detections))
+    labels, preds = (padded_rows(table.values, rows) for table, rows in tables)
+    if rules.sigmas is not None:
+        label_points, pred_points = (padded_rows(np.asarray(table.details), rows) for table, rows in tables)
+        batch = keypoint_batch((preds, pred_points, labels, label_points), len(rules.sigmas), ctx, True)
+    elif rules.iou_type == "segm":
+        outlines, runs = zip(*_outlined(dataset, some, labels, preds, engine.has_diagnostics))
+        batch = outline_batch((preds, outlines[1], labels, outlines[0]), runs[::-1], ctx, True)
+    else:
+        batch = row_batch(labels, preds, rules, ctx, engine.has_diagnostics or bool(rules.area_ranges))
+    engine.add([batch._replace(lists=dataset.class_lists[some.images])], dataset.image_ids[some.images])
 
 
-def host_mask_batch(
-    labels: np.ndarray, preds: np.ndarray, edges: Sequence[Edges], ctx: Context, diagnostics: bool
-) -> Batch:
-    """Decoding is slow, so only masks whose class the other side has in their image are asked for."""
+def _outlined(
+    dataset: Dataset, some: Batch, labels: np.ndarray, preds: np.ndarray, across_classes: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each side's outlines and runs. Decoding is slow, so a mask that can meet no other gets no pixels."""
     keys = [np.arange(len(rows))[:, None] * 2**17 + rows[..., 0] for rows in (labels, preds)]
-    sides = []
-    for rows, boxes, edges_at, ours, theirs in zip((labels, preds), (1, 2), edges, keys, keys[::-1]):
-        wanted = (rows[..., 0] >= 0) & (diagnostics | np.isin(ours, theirs))
-        found = [edges_at(*at) for at in np.argwhere(wanted).tolist()]
-        outlines = np.concatenate([rows[..., boxes : boxes + 4], np.zeros((*wanted.shape, 3))], axis=2)
-        outlines[wanted], runs = _outlines(found)
-        sides.append((outlines, runs))
-    (label_outlines, label_runs), (pred_outlines, pred_runs) = sides
-    return outline_batch((preds, pred_outlines, labels, label_outlines), (pred_runs, label_runs), ctx, True)
+    for side, (rows, boxes) in enumerate(
+        ((some.objects, labels[..., 1:5]), (some.detections, preds[..., 2:6]))
+    ):
+        wanted = (rows >= 0) & (across_classes | np.isin(keys[side], keys[1 - side]))
+        outlines = np.concatenate([boxes, np.zeros((*rows.shape, 3))], axis=2)
+        outlines[wanted], runs = _outlines([_decoded(dataset, side, row) for row in rows[wanted].tolist()])
+        yield outlines, runs
 
 
-def _decoder(dataset: Dataset, side: int, rows: np.ndarray) -> Edges:
+def _decoded(dataset: Dataset, side: int, row: int) -> tuple[np.ndarray, int]:
+    """A mask's edges, and its height."""
     table: Any = (dataset.objects, dataset.detections)[side]
-
-    def edges_at(image: int, place: int) -> tuple[np.ndarray, int]:
-        row = rows[image, place]
-        try:
-            return masks.decoded_edges(table.details[row]), table.details[row]["size"][0]
-        except ValueError as error:
-            image_id = shown(dataset.image_ids.item(table.images[row]))
-            raise ValueError(
-                f"{dataset.sources[side]}: a mask of image {image_id} is damaged: {error}"
-            ) from None
-
-    return edges_at
+    mask = table.details[row]
+    try:
+        edges = mask["edges"] if "edges" in mask else masks.decoded_edges(mask)
+    except ValueError as error:
+        image_id = shown(dataset.image_ids.item(table.images[row]))
+        raise ValueError(f"{dataset.sources[side]}: a mask of image {image_id} is damaged: {error}") from None
+    if table is dataset.objects:  # The next epoch needs it again.
+        mask["edges"] = edges
+    return edges, mask["size"][0]
 
 
 def _outlines(found: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:

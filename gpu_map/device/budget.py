@@ -72,7 +72,7 @@ class Budget:
     @property
     def pixels(self) -> int:
         """How many pixels of masks can be searched for runs at once."""
-        return max(self._items(_PIXEL_BYTES, 16 * _MOST_ROWS), 32 * LEAST_SIZE)
+        return max(self._items(_PIXEL_BYTES, 8 * _MOST_ROWS), 32 * LEAST_SIZE)
 
     def _items(self, item_bytes: int, most: int) -> int:
         return size_class_within(min(self.total_bytes // 8 // item_bytes, most))

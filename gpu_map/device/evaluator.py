@@ -87,11 +87,11 @@ class Evaluator:
             rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * finds_mixups
         )
         self._limit, self._dataset = num_images, dataset
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self.reset()
 
     def reset(self) -> None:
-        with self._lock:
+        with self.lock:
             self._damage: str | None = "reset was interrupted"
             self.arrivals = 0
             self._kind_of_ids: str | None = None
@@ -109,7 +109,7 @@ class Evaluator:
         ids = None if image_ids is None else checked_ids(image_ids, count)
         if not count:
             return
-        with self._lock:
+        with self.lock:
             kind = kind_of_ids(ids)
             if self._kind_of_ids not in (None, kind):
                 raise ValueError(
@@ -130,6 +130,10 @@ class Evaluator:
                 self._damage = None
 
     @property
+    def has_diagnostics(self) -> bool:
+        return self._settings.diagnostics
+
+    @property
     def budget(self) -> Budget:
         return self._settings.budget
 
@@ -139,14 +143,14 @@ class Evaluator:
 
     def begin_window(self) -> None:
         """Start afresh for ``scorecard(window=True)``, keeping everything for ``scorecard()``."""
-        with self._lock:
+        with self.lock:
             ledger = self.settle()
             if ledger.window.num_images:
                 self._ledger = ledger._replace(earlier=(*ledger.earlier, ledger.window), window=self._empty)
 
     def scorecard(self, window: bool = False) -> Scorecard:
         """Match what is staged and score it all. With nothing new, the same object comes back."""
-        with self._lock:
+        with self.lock:
             ledger = self.settle()
             if self._damage is not None:
                 raise RuntimeError(
@@ -164,7 +168,7 @@ class Evaluator:
 
     def settle(self) -> _Ledger:
         """The ledger, with every stage matched and merged into it."""
-        with self._lock:
+        with self.lock:
             if self._damage is not None:
                 return self._ledger
             try:
@@ -184,7 +188,7 @@ class Evaluator:
             return self._ledger
 
     def snapshot(self) -> Snapshot:
-        with self._lock:
+        with self.lock:
             earlier, window, findings, _ = self.settle()
             state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
             return Snapshot(self.rules, self.class_names, (*earlier, window), findings, *state)

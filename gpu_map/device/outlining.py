@@ -41,10 +41,10 @@ def _outlined(
     flat, parts, all_finite = masks.reshape((-1,)), [], True
     for start in range(0, masks.size, budget.pixels):
         piece = _piece(flat, start, min(start + budget.pixels, masks.size), budget.pixels, ctx)
-        blocks, busy, count, is_finite = yield from _busy_blocks(piece, of_nan)
+        blocks, before, busy, count, is_finite = yield from _busy_blocks(piece, of_nan)
         all_finite = all_finite and bool(is_finite)
         if count:
-            runs, count = yield from _runs(blocks, head(busy, power_of_two(count)), np.array([start]))
+            runs, count = yield from _runs(blocks, before, head(busy, power_of_two(count)), np.array([start]))
             parts.append(view((yield from _copy(head(runs, count))).value, 0, count))
     whole = _joined(parts, ctx)
     firsts, lengths, count, longest = yield from _runs_by_mask(whole, shape, size_class(int(shape[0])))
@@ -55,14 +55,14 @@ def _outlined(
 
 
 def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
-    """Some pixels on the context, followed by zeros up to one of a few sizes."""
+    """Blocks of pixels on the context, followed by zeros up to one of a few sizes."""
     size, is_numpy = (
         min(max(power_of_two(stop - start), _BLOCK * LEAST_SIZE), most),
         isinstance(flat, np.ndarray),
     )
     if not is_numpy and size == stop - start and flat.context == ctx:
-        return Tensor((size,), flat.dtype, value=view(flat, start, stop))
-    if is_numpy:
+        piece = view(flat, start, stop)
+    elif is_numpy:
         some = (
             flat[start:stop].astype(np.float32)
             if flat.dtype.kind == "f"
@@ -73,7 +73,7 @@ def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
     else:
         piece = nd.zeros(size, ctx, flat.dtype)
         view(flat, start, stop).copyto(view(piece, 0, stop - start))
-    return Tensor((size,), piece.dtype, value=piece)
+    return Tensor((size // _BLOCK, _BLOCK), piece.dtype, value=piece.reshape((-1, _BLOCK)))
 
 
 def _joined(parts: list[NDArray], ctx: Context) -> Tensor:
@@ -86,23 +86,24 @@ def _joined(parts: list[NDArray], ctx: Context) -> Tensor:
 
 
 @step
-def _busy_blocks(piece: Tensor, of_nan: bool) -> tuple[Tensor, Tensor, int, int]:
-    """The pixels as flags, and the blocks that are not just more of the pixel before them."""
-    pixels = piece.astype(np.float32).reshape(-1, _BLOCK)  # (blocks, block)
+def _busy_blocks(piece: Tensor, of_nan: bool) -> tuple[Tensor, Tensor, Tensor, int, int]:
+    """The pixels as flags, the pixel before each block, and the blocks that are not just more of that."""
+    pixels = piece.astype(np.float32)  # (blocks, block)
     blocks = pixels != pixels if of_nan else pixels.above_half()
-    busy, count = where_true(blocks.row_sums() != _shifted(blocks.column(_BLOCK - 1)) * _BLOCK)
-    return blocks, busy, read(count), read(pixels.all_finite()) if piece.dtype.kind == "f" else 1
+    numbers = positions(len(blocks))
+    before = where(numbers, blocks.column(_BLOCK - 1).take(numbers - 1), 0)  # (blocks,)
+    busy, count = where_true(blocks.row_sums() != before * _BLOCK)
+    return blocks, before, busy, read(count), read(pixels.all_finite()) if piece.dtype.kind == "f" else 1
 
 
 @step
-def _runs(blocks: Tensor, busy: Tensor, offset: Tensor) -> tuple[Tensor, int]:
+def _runs(blocks: Tensor, before: Tensor, busy: Tensor, offset: Tensor) -> tuple[Tensor, int]:
     """(R, 2) int64. A run that reaches the piece's end stops there."""
-    flat, firsts = blocks.reshape(-1), busy * _BLOCK  # (n,)
-    some, before = blocks.take(busy), flat.take(firsts - 1) * (busy > 0).astype(np.float32)
-    earlier = concatenate([before.reshape(1, -1), some.T[: _BLOCK - 1]]).T  # (n, block)
+    some, firsts, end = blocks.take(busy), busy * _BLOCK, len(blocks) * _BLOCK
+    earlier = concatenate([before.take(busy).reshape(1, -1), some.T[: _BLOCK - 1]]).T  # (n, block)
     changes, count = where_true(where(busy >= 0, some != earlier, 0).reshape(-1))
     places = (firsts - positions(len(busy)) * _BLOCK).take(changes // _BLOCK) + changes
-    places = concatenate([where(changes >= 0, places, len(flat)), full([2], len(flat), np.int32)])
+    places = concatenate([where(changes >= 0, places, end), full([2], end, np.int32)])
     return (places.astype(np.int64) + offset).reshape(-1, 2), read((count + 1) // 2)
 
 
@@ -110,10 +111,6 @@ def _runs(blocks: Tensor, busy: Tensor, offset: Tensor) -> tuple[Tensor, int]:
 def _copy(runs: Tensor) -> Tensor:
     """A view would keep all that it was cut from."""
     return runs.maximum(0)
-
-
-def _shifted(values: Tensor) -> Tensor:
-    return concatenate([full([1], 0, values.dtype), values[:-1]])
 
 
 @step

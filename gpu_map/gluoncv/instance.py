@@ -11,10 +11,10 @@ import numpy as np
 
 from ..datasets import score
 from ..device.evaluator import Evaluator
-from ..device.inputs import checked_arrays, row_batch
+from ..device.inputs import checked_arrays
 from ..device.runtime import NDArray, mx
 from ..device.transfer import to_host
-from ..feeding import host_mask_batch
+from ..feeding import batches_for, feed
 from ..metric import COCOMApMetric
 from ..metric.detailed import DetailedMetric
 from ..metric.outputs import Output
@@ -29,6 +29,8 @@ from .registry import registered
 from .truth import Truth
 
 _ARGUMENTS = "pred_bboxes", "pred_labels", "pred_scores", "pred_masks"
+# Each upload costs more than its bytes, so images gather on the host first.
+_IMAGES_A_BATCH = 32
 
 
 @registered
@@ -68,8 +70,8 @@ class COCOInstanceMetric(DetailedMetric):
             starting_id=whole_number(starting_id, "starting_id", least=0),
             score_thresh=real_number(score_thresh, "score_thresh"),
         )
-        if options.get("box_format", "xyxy") != "xyxy":
-            raise ValueError("COCOInstanceMetric takes corners, as GluonCV's does")
+        if options.get("box_format", "xyxy") != "xyxy" or options.get("num_images") is not None:
+            raise ValueError("COCOInstanceMetric takes corners for every image: no box_format or num_images")
         self.dataset = dataset
         self._results = InstanceResults(None if cleanup else save_prefix, use_time, use_ext)
         super().__init__(coco_rules(iou_type="segm"), own, **{"name": "COCOInstance", **options})
@@ -89,34 +91,21 @@ class COCOInstanceMetric(DetailedMetric):
         self, pred_bboxes: Any, pred_labels: Any, pred_scores: Any, pred_masks: Any, *args: Any, **kwargs: Any
     ) -> None:
         """Add the next image's boxes (N, 4), labels and scores (N,) or (N, 1), and masks (N, H, W)."""
-        truth, engine = self._truth, self._evaluator
-        place = self._kwargs["starting_id"] + engine.arrivals
-        if place >= len(truth.places):
-            raise ValueError(f"the dataset has only {len(truth.places)} images. Call reset() between passes.")
-        ids = truth.dataset.image_ids[place : place + 1]
-        categories, scores, boxes, pixels = self._kept(
-            (pred_bboxes, pred_labels, pred_scores, pred_masks), place
-        )
-        edges, (height, width) = masks.edges_of(pixels), pixels.shape[1:]
-
-        objects: Any = truth.dataset.objects.take(truth.rows_of(place))
-        corners = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], boxes[:, 2] * boxes[:, 3]])
-        preds = np.column_stack(
-            [[truth.class_ids[category] for category in categories], scores, corners]
-        )  # (N, 7)
-        sized = preds.copy()
-        if self._kwargs["use_ext"]:  # Its masks come without boxes.
-            sized[:, 6] = [np.sum(some[1::2] - some[::2]) for some in edges]
-        sides = (
-            lambda image, row: (masks.decoded_edges(objects.details[row]), objects.details[row]["size"][0]),
-            lambda image, row: (edges[row], height),
-        )
-        ctx = engine.ctx or mx.context.current_context()
-        batch = host_mask_batch(objects.values[None], sized[None], sides, ctx, self._kwargs["diagnostics"])
-        encoded = [masks.from_edges(some, height, width) for some in edges]
-        engine.add([batch], ids)
-        self._results.add(ids.item(), categories, scores, boxes, encoded)
-        self._boxes._evaluator.add([row_batch(objects.values, preds, engine.rules, ctx, True)], ids)
+        truth, arguments = self._truth, (pred_bboxes, pred_labels, pred_scores, pred_masks)
+        with self._evaluator.lock:
+            place = self._kwargs["starting_id"] + self._results.num_images
+            if place >= len(truth.places):
+                raise ValueError(
+                    f"the dataset has only {len(truth.places)} images. Call reset() between passes."
+                )
+            categories, scores, boxes, pixels = self._kept(arguments, place)
+            encoded = [
+                {**masks.from_edges(edges, *pixels.shape[1:]), "edges": edges}
+                for edges in masks.edges_of(pixels)
+            ]
+            self._results.add(truth.dataset.image_ids.item(place), categories, scores, boxes, encoded)
+            if self._results.num_images - self._evaluator.arrivals >= _IMAGES_A_BATCH:
+                self._send()
 
     def get_result_buffer(self) -> Any:
         """COCO's results so far. `get` also scores those that other workers' buffers add to it."""
@@ -127,6 +116,19 @@ class COCOInstanceMetric(DetailedMetric):
         if iou_type not in ("bbox", "segm"):
             raise ValueError(f"iou_type must be 'bbox' or 'segm', got {iou_type!r}")
         return super().result() if iou_type == "segm" else Result(self._whole(self._boxes._evaluator))
+
+    def _send(self) -> None:
+        """Give each engine the images that it lacks."""
+        truth, first = self._truth, self._kwargs["starting_id"]
+        places = np.arange(len(truth.places)) - first
+        with self._evaluator.lock:
+            for engine in (self._evaluator, self._boxes._evaluator):
+                new = (places >= engine.arrivals) & (places < self._results.num_images)
+                found = self._results.own(truth, engine.rules, truth.dataset.image_ids[new].tolist())
+                some = truth.dataset._replace(detections=found).of_images(new)
+                for batch in batches_for(engine, some):
+                    feed(engine, some, batch, self._evaluator.ctx or mx.context.current_context())
+            self._results.forget_edges()
 
     def _kept(
         self, arguments: tuple[Any, ...], place: int
@@ -174,6 +176,7 @@ class COCOInstanceMetric(DetailedMetric):
 
     def _whole(self, engine: Evaluator) -> Scorecard:
         """With the images that did not come here: other workers' results, or else misses."""
+        self._send()
         card, truth = engine.scorecard(), self._truth
         state = card, self._results.num_foreign
         if self._completed.get(card.rules, (None,))[0] != state:
@@ -190,6 +193,10 @@ class COCOInstanceMetric(DetailedMetric):
                 whole = merge_scorecards([card, score(rest, card.rules, mx.cpu(), *options)])
             self._completed[card.rules] = state, whole
         return self._completed[card.rules][1]
+
+    def _shard(self) -> Scorecard:
+        self._send()
+        return super()._shard()
 
     def _outputs(self) -> dict[str, Output]:
         results = {"the results file": lambda step, result: self._results.write()}
@@ -211,6 +218,7 @@ def _leave_nothing_on_a_gpu() -> None:
     """GluonCV's training script calls `get` in a forked process, which can use no GPU."""
     for metric in list(_metrics):
         if "_boxes" in vars(metric):
+            metric._send()
             metric._evaluator.settle()
             metric._boxes._evaluator.settle()
 

@@ -29,10 +29,15 @@ class InstanceResults:
     def clear(self) -> None:
         self._lists: tuple[list[dict[str, Any]], ...] = ([], []) if self._apart else ([],)
         self._own: dict[Any, range] = {}  # each image's entries
+        self._with_edges: dict[int, masks.Encoded] = {}  # by entry, so that they need no decoding
 
     @property
     def buffer(self) -> Any:
         return self._lists if self._apart else self._lists[0]
+
+    @property
+    def num_images(self) -> int:
+        return len(self._own)
 
     @property
     def num_foreign(self) -> int:
@@ -41,7 +46,8 @@ class InstanceResults:
     def add(
         self, image_id: Any, categories: list[Any], scores: np.ndarray, boxes: np.ndarray, encoded: list[Any]
     ) -> None:
-        self._own[image_id] = range(len(self._lists[0]), len(self._lists[0]) + len(encoded))
+        places = range(len(self._lists[0]), len(self._lists[0]) + len(encoded))
+        self._with_edges.update(zip(places, encoded))
         for category, score, box, mask in zip(categories, scores.tolist(), boxes.tolist(), encoded):
             head = {"image_id": image_id, "category_id": category}
             segmentation = {"size": list(map(int, mask["size"])), "counts": mask["counts"].decode()}
@@ -49,30 +55,19 @@ class InstanceResults:
             if self._apart:
                 self._lists[1].append({**head, "score": score})
             self._lists[-1][-1]["segmentation"] = segmentation
+        self._own[image_id] = places
+
+    def own(self, truth: Truth, rules: Rules, image_ids: list[Any]) -> BoxTable:
+        """The detections of some of this worker's images."""
+        return self._table([at for id_ in image_ids for at in self._own[id_]], truth, rules)
 
     def foreign(self, truth: Truth, rules: Rules) -> BoxTable:
-        """The detections that were added to the buffer, for other images than this worker's."""
-        pairs = [
-            pair for pair in zip(self._lists[0], self._lists[-1]) if pair[0]["image_id"] not in self._own
-        ]
-        values, details = np.empty((len(pairs), 7)), np.empty(len(pairs), object)
-        for row, (entry, with_mask) in enumerate(pairs):
-            x, y, width, height = entry["bbox"]
-            details[row] = masks.encoded(with_mask["segmentation"], (np.nan, np.nan))
-            by_mask = self._apart and rules.iou_type == "segm"
-            size = masks.pycocotools().area(details[row]) if by_mask else width * height
-            values[row] = (
-                truth.class_ids[entry["category_id"]],
-                entry["score"],
-                x,
-                y,
-                x + width,
-                y + height,
-                size,
-            )
-        return BoxTable(
-            truth.places_of([entry["image_id"] for entry, _ in pairs], "the buffer"), values, details
-        )
+        """Those that were added to the buffer, for other images than this worker's."""
+        places = [at for at, entry in enumerate(self._lists[0]) if entry["image_id"] not in self._own]
+        return self._table(places, truth, rules)
+
+    def forget_edges(self) -> None:
+        self._with_edges = {}
 
     def write(self) -> None:
         """GluonCV's scripts add the first worker's own entries again. They are left out."""
@@ -82,3 +77,19 @@ class InstanceResults:
             ]
             with replacing(path) as file:
                 file.write(json.dumps(once).encode())
+
+    def _table(self, places: list[int], truth: Truth, rules: Rules) -> BoxTable:
+        entries, details, rows = [self._lists[0][at] for at in places], np.empty(len(places), object), []
+        for row, (at, entry) in enumerate(zip(places, entries)):
+            x, y, width, height = entry["bbox"]
+            size = width * height
+            if rules.iou_type == "segm":
+                details[row] = self._with_edges.get(at) or masks.encoded(
+                    self._lists[-1][at]["segmentation"], (np.nan, np.nan)
+                )
+                size = masks.pycocotools().area(details[row]) if self._apart else size
+            rows.append(
+                (truth.class_ids[entry["category_id"]], entry["score"], x, y, x + width, y + height, size)
+            )
+        images = truth.places_of([entry["image_id"] for entry in entries], "the buffer")
+        return BoxTable(images, np.array(rows, np.float64).reshape(-1, 7), details)

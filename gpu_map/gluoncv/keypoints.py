@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 from collections import OrderedDict
 from typing import Any
 
@@ -26,7 +25,6 @@ from .truth import Truth
 
 _PERSON = 1  # COCO's category id
 _NAMES = "AP", "Ap .5", "AP .75", "AP (M)", "AP (L)", "AR", "AR .5", "AR .75", "AR (M)", "AR (L)"
-_LOCK = threading.RLock()
 
 
 @registered
@@ -63,6 +61,10 @@ class COCOKeyPointsMetric(DetailedMetric):
         own.update(
             in_vis_thresh=real_number(in_vis_thresh, "in_vis_thresh"), data_shape=data_shape, sigmas=sigmas
         )
+        if options.get("box_format", "xyxy") != "xyxy" or options.get("num_images") is not None:
+            raise ValueError(
+                "COCOKeyPointsMetric takes people, not boxes or images: no box_format or num_images"
+            )
         self.dataset = dataset
         self._results_file = None if cleanup else checked_path(save_prefix, use_time)
         super().__init__(keypoint_rules(sigmas), own, **{"name": "COCOMeanAP", **options})
@@ -80,7 +82,7 @@ class COCOKeyPointsMetric(DetailedMetric):
         """Add people in any order: points (B, K, 2), their peaks (B, K, 1), scores and image ids (B,)."""
         arrays = self._people.checked(preds, maxvals, score)
         places = self._truth.places_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
-        with _LOCK:
+        with self._evaluator.lock:
             self._people.add(arrays, places, self._evaluator.ctx)
 
     def _names_and_values(self, window: bool) -> tuple[Any, Any]:
@@ -93,7 +95,7 @@ class COCOKeyPointsMetric(DetailedMetric):
 
     def _scorecard(self, window: bool = False) -> Scorecard:
         """Any image may get another person at any time, so all are matched when they are asked for."""
-        with _LOCK:
+        with self._evaluator.lock:
             engine, people, truth = self._evaluator, self._people, self._truth.dataset
             if self._scored != len(people):
                 self._scored = None

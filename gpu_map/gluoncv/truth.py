@@ -18,25 +18,18 @@ class Truth:
     Attributes
     ----------
     dataset
-        Without detections, and with its objects in the order of their images.
+        Without detections.
     class_ids, places
         By category id, and by image id.
     """
 
     def __init__(self, source: Any, rules: Rules) -> None:
         side = coco.read(source.coco.dataset, Request(True, rules=rules))
-        dataset = join(
+        self.dataset = join(
             side, coco.read([], Request(False, rules=rules)), ReadingOptions(), rules.iou_type
         ).dataset
-        self.dataset = dataset._replace(
-            objects=dataset.objects.take(np.argsort(dataset.objects.images, kind="stable"))
-        )
         self.class_ids = {category: class_id for class_id, category in enumerate(side.known_classes or ())}
-        self.places = {id_: place for place, id_ in enumerate(dataset.image_ids.tolist())}
-        self._starts = np.searchsorted(self.dataset.objects.images, np.arange(len(self.places) + 1)).tolist()
-
-    def rows_of(self, place: int) -> slice:
-        return slice(*self._starts[place : place + 2])
+        self.places = {id_: place for place, id_ in enumerate(self.dataset.image_ids.tolist())}
 
     def places_of(self, image_ids: list[Any], argument: str) -> np.ndarray:
         unknown = [id_ for id_ in image_ids if id_ not in self.places]

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ _FARTHEST = 2**17
 # Its parser stops only at a letter that ends a number.
 _PACKED_COUNTS = re.compile(rb"(?:[P-o]{0,6}[0-O])*")
 
-Encoded = dict  # with "size" and compressed "counts"
+Encoded = dict  # with "size" and compressed "counts", and "edges" once they are known
 
 
+@lru_cache(maxsize=None)
 def pycocotools() -> Any:
     return require("pycocotools.mask", "masks", "Reading or writing COCO's masks")
 
@@ -57,27 +59,27 @@ def decoded_edges(mask: Encoded) -> np.ndarray:
     edges = _changes(pixels) + left * height
     if np.sum(edges[1::2] - edges[::2]) != coco.area(mask):
         raise ValueError(f"its run lengths do not fit its size of {[height, width]}")
-    return edges
+    return edges.astype(np.int32)
 
 
 def edges_of(masks: np.ndarray) -> list[np.ndarray]:
-    """For masks (n, H, W) of bytes. Only the box round each is looked at twice."""
+    """For masks (n, H, W) of bytes. Rows that have any pixels are compared eight pixels at a time."""
     _, height, width = masks.shape
-    words = masks.view(np.uint64) if width % 8 == 0 and masks.flags.c_contiguous else masks
-    found = []
-    for mask, filled in zip(masks, np.bitwise_or.reduce(words, axis=2)):
-        rows = np.flatnonzero(filled)
-        if not len(rows):
-            found.append(np.empty(0, np.int64))
-            continue
-        band = mask[rows[0] : rows[-1] + 1]
-        columns = np.flatnonzero(np.bitwise_or.reduce(band, axis=0))
-        # A clear row after each column ends its last run.
-        crop = np.zeros((columns[-1] + 1 - columns[0], len(band) + 1), bool)
-        crop[:, :-1] = (band[:, columns[0] : columns[-1] + 1] != 0).T
-        x, y = np.divmod(_changes(crop.ravel()), crop.shape[1])
-        edges = (x + columns[0]) * height + y + rows[0]
-        if len(band) == height:  # Runs may go on into the next column.
+    is_whole = width % 8 == 0 and masks.flags.c_contiguous
+    words = masks.view(np.uint64) if is_whole else masks
+    filled, found = np.bitwise_or.reduce(words, axis=2) != 0, []  # (n, H)
+    tops, bottoms = filled.argmax(axis=1).tolist(), (height - filled[:, ::-1].argmax(axis=1)).tolist()
+    for mask, top, bottom, any_filled in zip(masks, tops, bottoms, filled.any(axis=1).tolist()):
+        bottom = bottom if any_filled else top
+        band = np.zeros((bottom - top + 2, -(-width // 8) * 8), np.uint8)  # with a clear row on each side
+        band[1:-1, :width] = mask[top:bottom]
+        eights, row_length = band.view(np.uint64).ravel(), band.shape[1] // 8
+        changed = (eights[row_length:] != eights[:-row_length]).nonzero()[0]
+        above, below = (eights[changed + shift].view(np.uint8) != 0 for shift in (0, row_length))
+        pixels = (above != below).nonzero()[0]
+        y, x = np.divmod(changed[pixels >> 3] * 8 + (pixels & 7), band.shape[1])
+        edges = np.sort(x * height + y + top)
+        if bottom - top == height:  # Runs may go on into the next column.
             places, uses = np.unique(edges, return_counts=True)
             edges = places[uses == 1]
         found.append(edges)
@@ -85,9 +87,9 @@ def edges_of(masks: np.ndarray) -> list[np.ndarray]:
 
 
 def from_edges(edges: np.ndarray, height: int, width: int) -> Encoded:
-    places = [0, *edges.tolist()]
-    places += [height * width] * (places[-1] < height * width)
-    counts = np.subtract(places[1:], places[:-1])
+    places = np.concatenate([[0], edges, [height * width]])
+    counts = (places[1:] - places[:-1]).tolist()
+    counts = counts if counts[-1] else counts[:-1]
     return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
 
 

@@ -181,7 +181,9 @@ def test_the_loop_of_mask_rcnn(tmp_path):
         ::2
     ]
     notes = [
-        {key: entry[key] for key in ("image_id", "category_id", "bbox", "segmentation")} for entry in found
+        {**entry, "segmentation": [[x, y, x + width, y, x + width, y + height, x, y + height]]}
+        for entry in found
+        for x, y, width, height in [entry["bbox"]]
     ]
     mine, theirs = (metric.get() for metric in validate(notes + blank, [ours, instance]))
     assert mine == theirs and float(mine[1][1]) > 5 and float(mine[1][3]) > 5
