@@ -18,7 +18,8 @@ FIREFOX := .venv-firefox
 HOROVOD := .venv-horovod
 PYTHONS := .venv-python3.8 .venv-python3.12
 MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
-METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py tests/test_exactness.py
+METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py tests/test_exactness.py \
+	tests/kinds/test_exactness.py tests/mixups/test_in_update.py
 
 # Only the modules that get imported are compiled, at their first use, so Python must be free to cache them.
 unexport PYTHONDONTWRITEBYTECODE

@@ -46,15 +46,15 @@ class Index:
         if isinstance(id_, bool) or not isinstance(id_, (str, int, Real)):
             return None
         if id_ not in self._exact:
-            spelling = _plain(id_)
+            spelling = plain(id_)
             if self._file_names and spelling not in self._by_spelling and _PICTURE.search(spelling):
-                spelling = _plain(stem(spelling))
+                spelling = plain(stem(spelling))
             self._exact[id_] = self._by_spelling.get(spelling)
         return self._exact[id_]
 
     @cached_property
     def _by_spelling(self) -> dict[str, int | None]:
-        return _positions(map(_plain, self._ids))
+        return _positions(map(plain, self._ids))
 
 
 def _positions(keys: Iterable[Any]) -> dict[Any, int | None]:
@@ -65,9 +65,9 @@ def _positions(keys: Iterable[Any]) -> dict[Any, int | None]:
     return positions
 
 
-def _plain(id_: Any) -> str:
-    """An id without its case, outer spaces, leading zeros or ``.0``."""
-    text = unicodedata.normalize("NFC", str(id_).strip()).casefold()
+def plain(id_: Any) -> str:
+    """An id without its case, outer spaces, odd forms of letters, leading zeros or ``.0``."""
+    text = unicodedata.normalize("NFKC", str(id_).strip()).casefold()
     whole = re.fullmatch(r"(\d+)(\.0+)?", text)
     return (whole[1].lstrip("0") or "0") if whole else text
 
@@ -97,7 +97,7 @@ def own_ids(ids: Iterable[Any]) -> list[Any]:
 
 def as_number(label: Any) -> int | None:
     """The whole number that a label is or spells."""
-    text = _plain(label)
+    text = plain(label)
     return int(text) if text.isdecimal() and len(text) < 19 else None
 
 

@@ -52,6 +52,7 @@ CSV_SAVED = {
     "upper case and spaces": lambda text: text.replace("xmin,ymin", "X Min, Y_MIN").replace("class", "Label"),
     "other order": lambda text: "".join(",".join(line.split(",")[::-1]) + "\n" for line in text.splitlines()),
     "rows of separators": lambda text: text.replace("\n", ",,\n,,,,\n"),
+    "odd spaces and letters": lambda text: text.replace("hot dog,0", "hot\xa0ｄog,0"),
     "an index": lambda text: "," + text.replace("\n", "\n7,")[:-2],
 }
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Dict, Mapping, NamedTuple, Tuple
 
 import numpy as np
 
 from ...protocol import MAX_CLASS_ID
-from ..ids import Index, as_number, not_among
+from ..ids import Index, as_number, not_among, plain
 from ..names import distinct_names
 from ..side import Side
 from ..text import shown
 from .options import ReadingOptions
 
 _NAME_THEM = "give the detector's class names (names, --names), or map its ids (class_map, --class-map)"
+
+_Added = Dict[str, Tuple[int, str]]  # an id and a name, by its plain spelling
 
 
 class Classes(NamedTuple):
@@ -52,15 +54,16 @@ def join_classes(truth: Side, found: Side, options: ReadingOptions) -> Classes:
             cause = not_among(label, catalogue.ids, "categories")
         truth.fail(truth.classes.first_row(of_objects.index(None)), "class", cause)
 
-    added: dict[str, int] = {}
+    added: _Added = {}
     of_detections = [
         _detected_class(found, place, catalogue, options, added)
         for place in range(len(found.classes.distinct))
     ]
     names = catalogue.names
     if names is not None:
-        names = distinct_names(dict(enumerate([*names, *added])), found.source)
-        _warn_of_lone_classes(found, names, list(added), set(of_detections))
+        extra = [name for _, name in added.values()]
+        names = distinct_names(dict(enumerate([*names, *extra])), found.source)
+        _warn_of_lone_classes(found, names, extra, set(of_detections))
     sides = (of_objects, truth), (of_detections, found)
     return Classes(names, *(np.array(ids, np.int64)[side.classes.places] for ids, side in sides))
 
@@ -80,19 +83,19 @@ def _catalogue(truth: Side, options: ReadingOptions) -> _Catalogue:
 
 def _sorted_names(truth: Side) -> tuple[str, ...]:
     names = distinct_names(dict(enumerate(sorted(set(map(str, truth.classes.distinct))))), truth.source)
-    spellings = Counter(name.casefold() for name in names)
-    alike = [name for name in names if spellings[name.casefold()] > 1]
+    spellings = Counter(map(plain, names))
+    alike = [name for name in names if spellings[plain(name)] > 1]
     if alike:
         warnings.warn(
-            f"{truth.source} has class names that differ only in case, and are scored apart: {shown(alike)}. "
-            "To join them, list the classes (class_names, --classes).",
+            f"{truth.source} has class names that differ only in case or spelling, and are scored apart: "
+            f"{shown(alike)}. To join them, list the classes (class_names, --classes).",
             stacklevel=7,
         )
     return names
 
 
 def _detected_class(
-    found: Side, place: int, catalogue: _Catalogue, options: ReadingOptions, added: dict[str, int]
+    found: Side, place: int, catalogue: _Catalogue, options: ReadingOptions, added: _Added
 ) -> int:
     """A name that the ground truth lacks is ``added`` after its own."""
 
@@ -127,7 +130,7 @@ def _detected_class(
     if not isinstance(name, str):
         cause = not_among(label, catalogue.ids or catalogue.names or (), "categories")
         fail(f"{cause}. If the detector numbers them otherwise, {_NAME_THEM}.")
-    return added.setdefault(name, len(catalogue.names or ()) + len(added))
+    return added.setdefault(plain(name), (len(catalogue.names or ()) + len(added), name))[0]
 
 
 def _name_of(label: Any, number: int | None, found: Side, options: ReadingOptions) -> Any:
