@@ -65,7 +65,7 @@ def page() -> str:
 def _entry(name: str, thing: Any, is_called: bool, described: set[Any]) -> Iterator[str]:
     yield f"### {name}"
     if is_called:
-        yield f"```python\n{name}{_signature(thing)}\n```"
+        yield f"```text\n{name}{_signature(thing)}\n```"
     yield _markdown(thing.__doc__)
     owners = [owner for owner in getattr(thing, "__mro__", ()) if owner.__module__.startswith("gpu_map")]
     members = {key: value for owner in reversed(owners) for key, value in vars(owner).items()}
