@@ -14,19 +14,21 @@ from .arguments import (
     whole_number,
 )
 from .base import BACKGROUND_IOU, Rules, Statistic
-from .coco import COCO_AREA_RANGES, COCO_IOU_THRESHOLDS, COCORules, coco_rules
+from .coco import COCO_AREA_RANGES, COCO_IOU_THRESHOLDS, COCO_RECALL_GRID, COCORules, coco_rules
 from .keypoints import keypoint_rules
 from .lvis import lvis_rules
-from .voc import VOCRules, voc_rules
+from .voc import VOC07_RECALL_GRID, VOCRules, voc_rules
 
 __all__ = [
     "BACKGROUND_IOU",
     "COCO_AREA_RANGES",
     "COCO_IOU_THRESHOLDS",
+    "COCO_RECALL_GRID",
     "IOU_TYPES",
     "MAX_CLASS_ID",
     "MAX_COORDINATE",
     "PROTOCOLS",
+    "VOC07_RECALL_GRID",
     "COCORules",
     "Protocol",
     "Rules",

@@ -28,7 +28,7 @@ def forget_shared_arrays():
 
 def metric_and_batch(front, ctx):
     if front in kinds.FRONTS:
-        return kinds.metric_and_batch(front, ctx, images=2)
+        return kinds.metric_and_batch(front, ctx, images=2, memory_mb=8)
     if front is gluoncv.COCODetectionMetric:
         metric, arrays = front(SmallDataset(LABELS), "", cleanup=True, data_shape=(500, 400)), columns(PREDS)
     else:

@@ -10,10 +10,11 @@ import pytest
 import gpu_map
 from gpu_map import COCOMApMetric, MApMetric
 from gpu_map.device.runtime import nd
-from gpu_map.gluoncv import VOCMApMetric
+from gpu_map.gluoncv import COCODetectionMetric, VOCMApMetric
 from gpu_map.readers.dataset import Batches, padded_rows
 
 from ..readers.samples import joined, with_warnings
+from ..scenes import SmallDataset
 from .scenes import as_format, scaled, scene, with_ids
 
 LABELS, PREDS, SIZES = scene()
@@ -191,3 +192,10 @@ def test_the_other_real_sets_get_no_warning(shared_data, name):
     labels = padded_rows(dataset.objects.values, batch.objects)
     preds = padded_rows(dataset.detections.values, batch.detections)
     assert not said_by(COCOMApMetric(), labels, preds)
+
+
+def test_cocodetectionmetric_without_its_data_shape():
+    metric = COCODetectionMetric(SmallDataset(with_ids(FLAGGED, lambda ids: ids % 3)), "", cleanup=True)
+    preds = with_ids(scaled(PREDS, 300 / SIZES), lambda ids: ids % 3)
+    metric.update(preds[..., 2:], preds[..., 0], preds[..., 1])
+    assert ["data_shape" in message for message in with_warnings(metric.get)[1]] == [True]

@@ -150,7 +150,7 @@ def joined(truth, detections, image_set=None, **options):
     reading = ReadingOptions(image_set, **options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* images have no detection")
-        return read_pair(truth, detections, None, {}, reading)[0]
+        return read_pair(truth, detections, None, {}, reading)[0]._replace(sources=None)
 
 
 def with_warnings(function, *arguments, **options):
