@@ -18,7 +18,8 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
     with playwright.sync_playwright() as driver:
         kind, channel = (driver.firefox, "moz-firefox") if IS_FIREFOX else (driver.chromium, None)
-        browser = kind.launch(executable_path=program, channel=channel)
+        arguments = [] if IS_FIREFOX else ["--disable-gpu"]  # An emulated GPU is slower than none.
+        browser = kind.launch(executable_path=program, channel=channel, args=arguments)
         yield browser
         browser.close()
 

@@ -201,9 +201,21 @@ def test_a_coco_report_opens_on_classes_with_curves_and_fits_a_narrow_pane(show,
     assert [len(trace["x"]) > 10 for trace in traces(page)[:4]] == [True] * 4
     for width in (620, 700, 1200):
         page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_timeout(300)
-        assert page.evaluate("chart.layout.width === chart.parentElement.clientWidth")
+        page.wait_for_function("() => chart.layout.width === chart.parentElement.clientWidth")
         assert clipped(page) == []
+
+
+def test_a_chart_that_is_redrawn_while_hidden_keeps_its_size(show):
+    page = show(sample(3))
+    size = "[chart.layout.width, chart.layout.height]"
+    before = page.evaluate(size)
+    page.evaluate(
+        """document.body.style.display = "none";
+        view.value = "f1";
+        view.dispatchEvent(new Event("change"));
+        document.body.style.display = "";"""
+    )
+    assert page.evaluate("chart.layout.yaxis.title.text") == "F1" and page.evaluate(size) == before
 
 
 @pytest.mark.parametrize("kind", ["no classes", "no objects", "no detections"])

@@ -58,7 +58,7 @@ def test_the_commands_page_compares(show, tmp_path, monkeypatch):
     assert page.inner_text("#mistakes h2").endswith("a: run1/result.npz")
     for width in (620, 700):
         page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_timeout(300)
+        page.wait_for_function("() => chart.layout.width === chart.parentElement.clientWidth")
         assert clipped(page) == []
 
 

@@ -20,9 +20,11 @@ function plot(id, traces, xaxis, yaxis, extra) {
     type: "linear",
   };
   const titled = ({ title, ...rest }) => ({ ...axis, ...rest, title: { text: plain(title), standoff: 6 } });
+  // A hidden page has no size, and may be shown again with no word: JupyterLab does so to change its theme.
+  const { parentElement: place, layout: last = { width: 600, height: 300 } } = byId(id);
   const layout = {
-    width: byId(id).parentElement.clientWidth || 600,
-    height: byId(id).parentElement.clientHeight || 300,
+    width: place.clientWidth || last.width,
+    height: place.clientHeight || last.height,
     margin: { l: 52, r: 14, t: 8, b: 40 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: themed("ink") },
     paper_bgcolor: themed("paper"),
