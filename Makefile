@@ -36,8 +36,9 @@ demo: $(DEMO)/ready ## Train a small SSD, validate each epoch, and write its cur
 quick: $(DEV)/ready ## Run the tests that take no more than a moment each
 	$(DEV)/bin/python -m pytest -q -n 2 -m "not slow" $(ARGS)
 
+# One worker more than two cores, since the tests of browsers, kernels and threads often wait.
 test: $(DEV)/ready ## Run all the tests
-	$(DEV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(DEV)/bin/python -m pytest -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 firefox: $(FIREFOX)/ready ## Run the page's tests in Firefox
 	PAGES_BROWSER=firefox $(FIREFOX)/bin/python -m pytest -q tests/pages $(ARGS)

@@ -98,7 +98,9 @@ def require_boxes(rules: Rules, question: str) -> None:
 def reached_its_cap(card: Scorecard) -> bool:
     """Whether the rules may have dropped detections."""
     ranks = card.records.detections.ranks
-    return ranks is not None and ranks.max(initial=-1) + 1 == card.rules.cap and card.cut.max_dets is None
+    if ranks is None or card.cut.max_dets is not None:
+        return False
+    return int(ranks.max(initial=-1)) + 1 == card.rules.cap
 
 
 def _require_enough_detections(card: Scorecard, rules: Rules) -> None:

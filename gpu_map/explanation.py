@@ -107,9 +107,8 @@ class Explanation(ShownAsTable):
 
 def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> Explanation:
     require_boxes(card.rules, "explain()")
-    notes = [
-        f"This result kept only {card.rules.cap} detections for each image and class."
-    ] * reached_its_cap(card)
+    capped = f"This result kept only {card.rules.cap} detections for each image and class."
+    notes = [capped] if reached_its_cap(card) else []
     return explain(kept_boxes(card, card.rules, "explain()"), card.rules, theirs, ctx, memory_mb, notes)
 
 

@@ -118,8 +118,8 @@ def _class_ap(lane: Lane, places: np.ndarray, hits: np.ndarray, objects: np.ndar
     """(C,) AP of counted detections that are in order of class, then rank."""
     rules = lane.card.rules
     starts = np.searchsorted(places, np.arange(len(objects) + 1))
-    ap = np.empty(len(objects))
-    for place in range(len(ap)):
+    ap = np.where(objects > 0, 0.0, np.nan)  # as it stays for a class with no hit
+    for place in np.unique(places[hits]):
         counted = np.flatnonzero(hits[starts[place] : starts[place + 1]])[None] + 1  # (1, K)
         found = np.arange(1, counted.size + 1)[None]  # (1, K)
         ap[place] = average_precision(found, counted, objects[place : place + 1], rules.recall_grid)[0]
