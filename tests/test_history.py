@@ -12,7 +12,7 @@ import pytest
 import gpu_map
 from gpu_map import History, gluoncv
 from gpu_map.cli import main
-from gpu_map.storage import saved
+from gpu_map.storage import saved, steps_folder
 
 from .readers.samples import assert_identical
 from .scenes import NAMES, SmallDataset, columns, random_scene
@@ -129,6 +129,22 @@ def test_it_can_be_read_while_it_is_written(tmp_path):
         while not writing.done():
             assert {row.map for row in History(tmp_path)._table()} <= figures
     assert len(writing.result()) == 60
+
+
+@pytest.mark.parametrize("old_figures", [False, True])
+def test_records_may_be_dropped_just_as_they_are_read(old_figures, tmp_path, monkeypatch):
+    if old_figures:
+        history_of(tmp_path, (0.2,))
+    result_with(0.6).save(tmp_path / "step-000000.npz")  # as in the middle of an add
+    figures, load = steps_folder.Figures.of(result_with(0.6)._card), saved.load
+
+    def drop_first(path):
+        steps_folder.drop_records(tmp_path, 0, figures)
+        return load(path)
+
+    monkeypatch.setattr(saved, "load", drop_first)
+    (row,) = History(tmp_path)._table()
+    assert (row.map, row.records) == (result_with(0.6).mean_ap, "")
 
 
 def test_another_kind_of_result_is_refused_before_the_epoch(tmp_path):

@@ -74,12 +74,14 @@ def drop_records(folder: Path, step: int, figures: Figures) -> None:
 def read_figures(folder: Path, step: int) -> Figures:
     path = records_path(folder, step)
     checksum = _checksum(path)
-    if not path.with_suffix(".json").exists():
+    if path.with_suffix(".json").exists():
+        figures, of_records = _parse(path.with_suffix(".json"))
+        if checksum in (None, of_records):
+            return figures._replace(has_records=checksum is not None)
+    try:
         return Figures.of(saved.load(path))
-    figures, of_records = _parse(path.with_suffix(".json"))
-    if checksum not in (None, of_records):
-        return Figures.of(saved.load(path))
-    return figures._replace(has_records=checksum is not None)
+    except FileNotFoundError:  # A writer has just dropped the records, after bringing the figures up to date.
+        return _parse(path.with_suffix(".json"))[0]._replace(has_records=False)
 
 
 def _checksum(path: Path) -> int | None:
