@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def voc2007(shared_data):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With several workers, each file stays on one. Those that share the demo's long run start first."""
+    """With several workers, each file stays on one. The demo starts first, and quick files fill the end."""
     if items and items[0].config.pluginmanager.hasplugin("xdist"):
         groups = {
             item: "demo" if "after_demo" in vars(getattr(item, "module", None) or pytest) else item.path.name
@@ -48,4 +49,5 @@ def pytest_collection_modifyitems(items):
         }
         for item, group in groups.items():
             item.add_marker(pytest.mark.xdist_group(group))
-        items.sort(key=lambda item: groups[item] != "demo")
+        slow = Counter(group for item, group in groups.items() if item.get_closest_marker("slow"))
+        items.sort(key=lambda item: (groups[item] != "demo", -slow[groups[item]]))
