@@ -55,6 +55,14 @@ def assert_exact(row, curve):
     assert shown == printed([precision, recall, 2 * precision * recall / (precision + recall or 1)])
 
 
+def resize(page, width):
+    """Fails unless the window takes the width, and the chart then fills its place."""
+    page.set_viewport_size({"width": width, "height": 900})
+    page.wait_for_function(
+        f"() => innerWidth === {width} && chart.layout.width === chart.parentElement.clientWidth"
+    )
+
+
 def clipped(page):
     """Whatever is wider than its place, or than the window."""
     return page.evaluate(

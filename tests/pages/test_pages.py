@@ -10,7 +10,18 @@ import gpu_map
 from gpu_map.pages import content
 
 from ..plots.samples import AWKWARD_ID, AWKWARD_NAMES, awkward, bare, sample, scene, scored
-from .reading import assert_exact, clipped, heads_of, mouse_to, open_class, printed, ranges, rows_of, traces
+from .reading import (
+    assert_exact,
+    clipped,
+    heads_of,
+    mouse_to,
+    open_class,
+    printed,
+    ranges,
+    resize,
+    rows_of,
+    traces,
+)
 
 pytest.importorskip("plotly")
 
@@ -200,8 +211,7 @@ def test_a_coco_report_opens_on_classes_with_curves_and_fits_a_narrow_pane(show,
     page = show(gpu_map.evaluate(*(shared_data / "coco100" / name for name in ("gt.json", "dt.json"))))
     assert [len(trace["x"]) > 10 for trace in traces(page)[:4]] == [True] * 4
     for width in (620, 700, 1200):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_function("() => chart.layout.width === chart.parentElement.clientWidth")
+        resize(page, width)
         assert clipped(page) == []
 
 

@@ -8,7 +8,7 @@ from gpu_map.cli import main
 from gpu_map.pages.content import MOST_STEPS, short_labels
 
 from ..plots.samples import sample, scene, scored
-from .reading import assert_exact, clipped, heads_of, open_class, printed, rows_of, traces
+from .reading import assert_exact, clipped, heads_of, open_class, printed, resize, rows_of, traces
 
 pytest.importorskip("plotly")
 
@@ -57,8 +57,7 @@ def test_the_commands_page_compares(show, tmp_path, monkeypatch):
     assert page.inner_text("#verdict b") == "a: run1/result.npz is worse than b: run2/result.npz"
     assert page.inner_text("#mistakes h2").endswith("a: run1/result.npz")
     for width in (620, 700):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_function("() => chart.layout.width === chart.parentElement.clientWidth")
+        resize(page, width)
         assert clipped(page) == []
 
 
