@@ -215,17 +215,21 @@ def test_a_coco_report_opens_on_classes_with_curves_and_fits_a_narrow_pane(show,
         assert clipped(page) == []
 
 
-def test_a_chart_that_is_redrawn_while_hidden_keeps_its_size(show):
+def test_a_chart_that_is_redrawn_while_hidden_keeps_its_size_and_titles(show):
     page = show(sample(3))
     size = "[chart.layout.width, chart.layout.height]"
-    before = page.evaluate(size)
+    title_places = """['.xtitle', '.ytitle'].map(name => chart.querySelector(name).getBoundingClientRect())
+        .map(box => [box.x + box.width / 2, box.y + box.height / 2]).flat()"""
+    before, places = page.evaluate(size), page.evaluate(title_places)
     page.evaluate(
         """document.body.style.display = "none";
         view.value = "f1";
         view.dispatchEvent(new Event("change"));
         document.body.style.display = "";"""
     )
+    page.wait_for_function("() => chart.querySelector('.ytitle').textContent === 'F1'")
     assert page.evaluate("chart.layout.yaxis.title.text") == "F1" and page.evaluate(size) == before
+    assert page.evaluate(title_places) == pytest.approx(places, abs=2)
 
 
 @pytest.mark.parametrize("kind", ["no classes", "no objects", "no detections"])

@@ -12,6 +12,11 @@ const plain = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCode
 const nameOf = (result, row) => [data.names[row], whose(result)].filter(Boolean).join(" · ");
 
 function plot(id, traces, xaxis, yaxis, extra) {
+  // Plotly cannot measure text in a hidden page, and JupyterLab hides it to change its theme.
+  if (!byId("stage").clientWidth) {
+    watchWidth();
+    return false;
+  }
   const axis = {
     gridcolor: themed("line"),
     linecolor: themed("faint"),
@@ -20,11 +25,9 @@ function plot(id, traces, xaxis, yaxis, extra) {
     type: "linear",
   };
   const titled = ({ title, ...rest }) => ({ ...axis, ...rest, title: { text: plain(title), standoff: 6 } });
-  // A hidden page has no size, and may be shown again with no word: JupyterLab does so to change its theme.
-  const { parentElement: place, layout: last = { width: 600, height: 300 } } = byId(id);
   const layout = {
-    width: place.clientWidth || last.width,
-    height: place.clientHeight || last.height,
+    width: byId(id).parentElement.clientWidth,
+    height: byId(id).parentElement.clientHeight,
     margin: { l: 52, r: 14, t: 8, b: 40 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: themed("ink") },
     paper_bgcolor: themed("paper"),

@@ -7,17 +7,26 @@ function setTheme(isDark) {
   updateChoice();
 }
 
+let widthWatch;
+
+// A new watch reports as soon as the page has a width, even one that it had before it was hidden.
+function watchWidth() {
+  let width = byId("stage").clientWidth;
+  widthWatch?.disconnect();
+  widthWatch = new ResizeObserver(() => {
+    if (width === (width = byId("stage").clientWidth) || !width) return;
+    showSteps();
+    showChart();
+  });
+  widthWatch.observe(byId("stage"));
+}
+
 function followSurroundings() {
   const system = matchMedia("(prefers-color-scheme: dark)");
   system.onchange = () => setTheme(system.matches);
   system.onchange();
 
-  let width = byId("stage").clientWidth;
-  new ResizeObserver(() => {
-    if (width === (width = byId("stage").clientWidth)) return;
-    showSteps();
-    showChart();
-  }).observe(byId("stage"));
+  watchWidth();
 
   notebookPort.then((port) => {
     system.onchange = null;
