@@ -10,18 +10,21 @@ from .. import __version__
 from ..box_formats import BOX_FORMATS
 from ..protocol import IOU_TYPES, PROTOCOLS
 from . import commands
+from .abbreviations import CommandParser
 
 PROGRAM = "gpu-map"
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=PROGRAM, description="Mean average precision for object detection.")
+    parser = CommandParser(prog=PROGRAM, description="Mean average precision for object detection.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     parser.set_defaults(save=None, html=None)
     subcommands = parser.add_subparsers(title="commands", dest="command", required=True)
 
     def command(name: str, run: Any, summary: str) -> argparse.ArgumentParser:
-        added = subcommands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        added = subcommands.add_parser(
+            name, command=name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         added.set_defaults(run=run)
         return added
 

@@ -1,12 +1,18 @@
-"""The public surface as plain data. surface.json holds that of the last release."""
+"""The public surface as plain data. surface<n>.json holds that of release n."""
 
 import inspect
-
-import numpy as np
+import json
+import tempfile
+from pathlib import Path
 
 import gpu_map
 
-HOOKS = ("_average_precision", "_update")
+from . import samples
+
+HOOKS = ("_average_precision", "_update", "_repr_html_", "__getitem__", "__iter__", "__len__")
+RELEASES = {
+    path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("surface*.json"))
+}
 
 
 def surface(parser):
@@ -19,7 +25,8 @@ def surface(parser):
             if inspect.isclass(thing):
                 found.update(_members(thing, f"{module.__name__}.{name}"))
     for name, answer in _answers().items():
-        found.update(_members(answer, name))
+        if not isinstance(answer, gpu_map.Result):
+            found.update(_members(answer, name))
     (commands,) = parser._subparsers._group_actions
     for name, command in {"": parser, **commands.choices}.items():
         for action in command._actions:
@@ -32,21 +39,22 @@ def surface(parser):
 
 
 def _answers():
-    metric, coco = gpu_map.MApMetric(diagnostics=True), gpu_map.COCOMApMetric()
-    metric.update(np.array([[0, 0, 0, 9, 9]]), np.array([[0, 1, 0, 0, 9, 9]]))
-    result = metric.result()
+    metric = gpu_map.MApMetric(diagnostics=True)
+    result = samples.evaluated(metric)
+    with tempfile.TemporaryDirectory() as folder:
+        history = gpu_map.History(folder)
+        history.add(result)
+        best = history.best()
     return {
+        **samples.answers(),
         "a VOC metric": metric,
-        "a COCO metric": coco,
-        "VOC rules": result.rules,
-        "COCO rules": coco.result().rules,
-        "curve": result.curve(0),
-        "operating point": result.operating_point(),
-        "interval": result.interval(draws=2),
-        "comparison": gpu_map.compare(result, result, draws=2),
-        "errors": result.errors(),
-        "confusion": result.confusion(0.5),
-        "table": result.worst_images(0.5),
+        "a COCO metric": gpu_map.COCOMApMetric(),
+        "a mask metric": gpu_map.COCOMaskMetric(),
+        "a GluonCV VOC metric": gpu_map.gluoncv.VOCMApMetric(),
+        "a GluonCV COCO metric": gpu_map.gluoncv.COCODetectionMetric(samples.dataset(), "", cleanup=True),
+        "history": history,
+        "best": best,
+        "explorer": result.explore(),
     }
 
 
@@ -66,7 +74,19 @@ def _is_ours(member):
 
 def _parameters(function):
     stars = {"VAR_POSITIONAL": "*", "VAR_KEYWORD": "**", "KEYWORD_ONLY": "keyword "}
+    parameters = list(inspect.signature(function).parameters.values())
+    if inspect.isclass(function) and parameters and parameters[-1].kind.name == "VAR_KEYWORD":
+        parameters[-1:] = _options_of(function)
     return [
         stars.get(one.kind.name, "") + one.name + ("" if one.default is one.empty else f"={one.default!r}")
-        for one in inspect.signature(function).parameters.values()
+        for one in parameters
     ]
+
+
+def _options_of(kind):
+    """What a constructor takes through ``**options``: the keywords of the first base that names them all."""
+    for base in kind.__mro__[1:]:
+        parameters = inspect.signature(base).parameters.values()
+        if all(one.kind.name != "VAR_KEYWORD" for one in parameters):
+            return [one for one in parameters if one.kind.name == "KEYWORD_ONLY"]
+    return []

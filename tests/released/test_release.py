@@ -1,4 +1,4 @@
-"""What was released keeps working, and what it stored keeps opening. Never write format1/ again."""
+"""What was released keeps working, and what it stored keeps opening. Never write a sample again."""
 
 import copy
 import json
@@ -15,7 +15,7 @@ from gpu_map.cli.arguments import make_parser
 
 from ..readers.samples import assert_identical, run_python
 from ..scenes import NAMES, columns, random_scene
-from .surface import surface
+from .surface import RELEASES, surface
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "format1/expected.json").read_text())
@@ -26,9 +26,15 @@ def unpickled(name):
     return pickle.loads((HERE / f"format1/{name}.pickle").read_bytes())
 
 
-def test_released_signatures_and_flags_are_kept():
-    now = surface(make_parser())
-    for name, released in json.loads((HERE / "surface.json").read_text()).items():
+@pytest.fixture(scope="module")
+def now():
+    pytest.importorskip("plotly")
+    return surface(make_parser())
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_signatures_and_flags_are_kept(release, now):
+    for name, released in RELEASES[release].items():
         assert name in now
         if released is not None:
             assert [parameter for parameter in now[name] if parameter in released] == released, name
@@ -107,9 +113,10 @@ def test_pickled_answers_open():
 
 
 @pytest.mark.slow
-def test_a_fresh_process_opens_pickles_with_no_import_of_its_own():
+def test_a_fresh_process_opens_pickles_with_no_import_of_its_own(tmp_path):
+    pytest.importorskip("pycocotools")
     program = "import pickle, sys; [pickle.load(open(path, 'rb')) for path in sys.argv[1:]]"
-    run = run_python("-c", program, *sorted(HERE.glob("format1/*.pickle")))
+    run = run_python("-c", program, *sorted(HERE.glob("format*/**/*.pickle")), cwd=tmp_path)
     assert run.returncode == 0, run.stderr
 
 

@@ -1,0 +1,221 @@
+"""What release 2 stored opens whole, and its pickled metrics go on."""
+
+import copy
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpu_map
+from gpu_map.device.runtime import mx, nd
+
+from ..kinds.fronts import instance_calls, pose_call
+from ..kinds.scenes import as_json, class_lists, dataset_of, mask_scene, point_scene
+from ..readers.samples import assert_identical
+from ..scenes import NAMES, columns
+from . import samples
+from .samples import IDS, LABELS, PREDS
+
+FOLDER = Path(__file__).parent / "format2"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+# Each metric's next batch: its arguments, and its keywords.
+BATCHES = {
+    "voc07": ((LABELS, PREDS), {}),
+    "coco": ((LABELS, PREDS), {"image_ids": IDS}),
+    "gluoncv": (columns(PREDS, LABELS), {}),
+    "COCOMaskMetric": (mask_scene(5), {}),
+    "COCOKeypointMetric": (point_scene(5), {}),
+    "LVISMetric": (mask_scene(5)[:2], class_lists(5, 12)),
+}
+# Sentences, which a release may word anew.
+PROSE = ("title", "notes", "note", "verdict", "heading")
+
+
+def unpickled(name):
+    if name.startswith(("COCOInstance", "COCOKeyPoints")):
+        pytest.importorskip("pycocotools")
+        if not isinstance(mx.context.Context, type):
+            pytest.skip("this pickle holds a context of MXNet 1")
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+def fresh_like(metric):
+    options = metric.get_config()
+    del options["metric"]
+    return type(metric)(**options)
+
+
+def assert_same_answer(old, new):
+    """All that can be read of it by public names."""
+    if isinstance(new, gpu_map.Result):
+        assert_identical(old, new)
+    elif isinstance(new, dict):
+        np.testing.assert_equal(list(old.values()), list(new.values()))
+    elif hasattr(new, "_fields"):
+        assert old._fields == new._fields
+        for field in set(new._fields).difference(PROSE):
+            assert_same_answer(getattr(old, field), getattr(new, field))
+    elif isinstance(new, (tuple, list)):
+        assert len(old) == len(new)
+        for old_item, new_item in zip(old, new):
+            assert_same_answer(old_item, new_item)
+    elif type(new).__module__.startswith("gpu_map"):
+        assert type(old) is type(new)
+        for name in dir(new):
+            if not name.startswith("_") and name not in PROSE and not callable(getattr(new, name)):
+                assert_same_answer(getattr(old, name), getattr(new, name))
+    else:
+        np.testing.assert_equal(old, new)
+
+
+def assert_all_work(old, new):
+    assert list(old) == list(new)
+    for name, answer in old.items():
+        assert_same_answer(answer, new[name])
+        assert_same_answer(pickle.loads(pickle.dumps(answer)), new[name])
+        assert len(str(answer).splitlines()) == len(str(new[name]).splitlines()), name
+        if hasattr(answer, "to_dataframe"):
+            assert "<table>" in answer._repr_html_()
+
+
+@pytest.fixture
+def history_folder(tmp_path, monkeypatch):
+    """A copy of the released history, as ``history`` in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "history"
+    folder.mkdir()
+    for path in (FOLDER / "history").iterdir():
+        shutil.copyfile(path, folder / path.name)
+    return folder
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_saved_results_and_pickled_metrics_open_whole(name, tmp_path):
+    saved = gpu_map.load(FOLDER / f"{name}.npz")
+    assert saved.mean_ap == pytest.approx(EXPECTED[name], abs=1e-15)
+    saved.save(tmp_path / "again.npz")
+    assert_identical(gpu_map.load(tmp_path / "again.npz"), saved)
+    assert_identical(unpickled(f"{name}_metric").result(), saved)
+
+
+@pytest.mark.parametrize("name", BATCHES)
+def test_pickled_metrics_take_more_batches(name):
+    metric, (arrays, keywords) = unpickled(f"{name}_metric"), BATCHES[name]
+    before, fresh = metric.result(), fresh_like(metric)
+    for each in (metric, fresh):
+        each.update(*arrays, **keywords)
+    assert_identical(copy.deepcopy(metric).result(), gpu_map.merge([before, fresh.result()]))
+    assert metric.result().mean_ap != before.mean_ap
+
+
+def test_a_pickled_instance_metric_starts_another_pass():
+    metric, call = unpickled("COCOInstanceMetric_metric"), instance_calls(mask_scene(2, 1))[0]
+    with pytest.raises(ValueError, match="only 1 images"):
+        metric.update(*call)
+    fresh = fresh_like(metric)
+    metric.reset()
+    for each in (metric, fresh):
+        each.update(*call)
+    assert metric.get() == fresh.get() and metric.get_result_buffer() == fresh.get_result_buffer() != []
+
+
+def test_a_pickled_instance_metric_finishes_its_pass(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    metric, scene = unpickled("more/COCOInstanceMetric_metric"), mask_scene(1, images=4)
+    fresh = gpu_map.gluoncv.COCOInstanceMetric(dataset_of(as_json(scene)[0]), "fresh", False)
+    for call in instance_calls(scene):
+        fresh.update(*call)
+    for call in instance_calls(scene)[2:]:
+        metric.update(*call)
+    assert metric.get() == fresh.get()
+    assert Path("results.json").read_text() == Path("fresh.json").read_text() != "[]"
+
+
+def test_a_pickled_pose_metric_takes_more_people():
+    metric, fresh = (unpickled("COCOKeyPointsMetric_metric") for _ in range(2))
+    scene = point_scene(2, 12)
+    scene.preds[0, :, 0] = 0
+    first, second = pose_call(scene), pose_call(point_scene(5))
+    fresh.reset()
+    fresh.update(*(nd.array(array) for array in first))
+    assert fresh.result().mean_ap == pytest.approx(EXPECTED["COCOKeyPointsMetric"], abs=1e-15)
+    for each in (metric, fresh):
+        each.update(*(nd.array(array) for array in second))
+    assert metric.get() == fresh.get() and metric.get()[1] != EXPECTED["COCOKeyPointsMetric"]
+
+
+def test_a_pickled_metric_keeps_its_data_set_and_its_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    metric, fresh = unpickled("more/dataset_metric"), samples.dataset_metric("fresh")
+    for each in (metric, fresh):
+        each.update(*columns(PREDS[5:] * samples.HALVED))
+    assert metric.get() == fresh.get() and metric.result().mean_ap > 0
+    assert Path("results.json").read_text() == Path("fresh.json").read_text() != "[]"
+
+
+def test_a_pickled_metric_keeps_its_windows_its_step_and_its_outputs(tmp_path, monkeypatch):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    monkeypatch.chdir(tmp_path)
+    metric = unpickled("more/logging_metric")
+    metric.update(LABELS[5:], PREDS[5:], image_ids=IDS[5:])
+    for figures, first in ((metric.get(), 3), (metric.get_global(), 0)):
+        fresh = gpu_map.MApMetric(class_names=NAMES)
+        fresh.update(LABELS[first:], PREDS[first:], image_ids=IDS[first:])
+        assert figures == fresh.get()
+    assert_identical(gpu_map.History("history")[7], fresh.result())
+    assert {event.step for event in events.EventAccumulator("logs").Reload().Scalars("mAP")} == {7}
+    assert len(list(Path("roc").iterdir())) == len(NAMES)
+
+
+def test_pickled_answers_are_those_of_the_saved_result():
+    result = gpu_map.load(FOLDER / "coco.npz")
+    now = {
+        "by": result.by(lambda image_id: "odd" if int(image_id[3:]) % 2 else "even", draws=20),
+        "calibration": result.calibration(),
+        "operating_points": result.operating_points(),
+        "interval": result.interval(draws=20),
+        "comparison": gpu_map.compare(result, result.select(min_score=0.3), draws=20),
+        "errors": result.errors(),
+        "confusion": result.confusion(0.5),
+        "curve": result.curve("bee"),
+        "misses": result.misses("ant"),
+        "explanation": result.explain(),
+        "rescored": result.rescore("voc", iou_threshold=0.6, pixel_offset=0),
+    }
+    assert_all_work(unpickled("answers"), now)
+
+
+def test_every_type_of_answer_opens():
+    assert_all_work(unpickled("more/answers"), samples.answers())
+
+
+def test_a_pickled_explorer_shows():
+    explorer = unpickled("more/explorer")
+    assert explorer.html == "<p>curves</p>" and "&lt;p&gt;curves" in explorer._repr_html_()
+
+
+def test_a_history_opens_and_goes_on(history_folder):
+    history, saved = gpu_map.History(history_folder), gpu_map.load(FOLDER / "coco.npz")
+    assert history.steps == [0, 2, 4, 6]
+    assert (history.best().step, history.best().value) == (2, EXPECTED["coco"])
+    assert (history.best("bee").step, history.best("bee").value) == (2, 0.3980902777143235)
+    assert (history.best().result.ap, history.best().result.stats) == (saved.ap, saved.stats)
+    assert history[6].mean_ap == pytest.approx(0.3122824474600002, abs=1e-15)
+    with pytest.raises(KeyError, match="step 4"):
+        history[4]
+    assert "0.2891" in str(history) and "0.3302" in str(history)
+    history.add(history[6])
+    assert (history.steps, history.best().step) == ([0, 2, 4, 6, 7], 2)
+    assert gpu_map.COCOMApMetric(saved.class_names, history=history_folder).step == 8
+    with pytest.raises(ValueError, match="another kind of result"):
+        history.add(gpu_map.load(FOLDER / "voc07.npz"))
+
+
+def test_a_pickled_history_and_its_best_find_their_folder(history_folder):
+    history, best = unpickled("more/history")
+    assert (history.folder, history.keep, history.steps) == (history_folder, 2, [0, 2, 4, 6])
+    assert (best.step, best.value) == (2, EXPECTED["coco"]) and best == history.best()
+    assert_identical(best.result, gpu_map.load(FOLDER / "history/step-000002.npz"))
