@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .budget import Budget
-from .runtime import Context, NDArray, nd, view, write
+from .runtime import Context, NDArray, copy_into, nd, view, write
 from .segments import Groups, count_up_to, running_total, spread, total_between, where_true
 from .sizes import LEAST_SIZE, power_of_two, size_class
 from .steps import Steps, finished, head, read, step
@@ -72,7 +72,7 @@ def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
         write(some, view(piece, 0, stop - start))
     else:
         piece = nd.zeros(size, ctx, flat.dtype)
-        view(flat, start, stop).copyto(view(piece, 0, stop - start))
+        copy_into(view(flat, start, stop), view(piece, 0, stop - start))
     return Tensor((size // _BLOCK, _BLOCK), piece.dtype, value=piece.reshape((-1, _BLOCK)))
 
 

@@ -55,6 +55,7 @@ CUMSUM = "_np_cumsum" if _IS_MXNET_1 else "_npi_cumsum"
 HAS_BITWISE_AND = hasattr(nd._internal, "_npi_bitwise_and") or hasattr(mx.np, "bitwise_and")
 
 _MOST_OPS_IN_BULK = 4096
+_ONEDNN_TYPES = (np.float32, np.int32, np.int8, np.uint8)
 
 Outcome = TypeVar("Outcome")
 
@@ -102,6 +103,20 @@ def write(values: np.ndarray, target: NDArray) -> None:
     """``target[:] = values`` for contiguous values of its size and dtype. It is done when this returns."""
     address, size = ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.size)
     _check(_LIBRARY.MXNDArraySyncCopyFromCPU(target.handle, address, size))
+
+
+def copy_into(source: NDArray, target: NDArray) -> None:
+    """``source.copyto(target)`` for a caller's array, or a view of one, in the target's shape and dtype.
+
+    On a CPU, a network's output can be in oneDNN's blocked layout. ``copyto`` fails on a view of that, and
+    an operator reorders it.
+    """
+    if source.context.device_type == "gpu" or source.dtype not in _ONEDNN_TYPES:
+        source.copyto(target)
+    elif source.context == target.context:
+        nd.BlockGrad(source, out=target)
+    else:
+        nd.BlockGrad(source).copyto(target)
 
 
 def isolated(work: Callable[..., Outcome], *arguments: Any) -> Outcome:

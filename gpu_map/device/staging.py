@@ -10,7 +10,7 @@ import numpy as np
 from ..records import ClassLists
 from .budget import MOST_IMAGES, STAGED_ROW_BYTES, Budget
 from .inputs import Batch, Format, Layout
-from .runtime import Context, NDArray, compile_graph, nd, view, write
+from .runtime import Context, NDArray, compile_graph, copy_into, nd, view, write
 from .sizes import power_of_two, size_class, size_class_within
 from .tensor import Tensor
 from .transfer import padded
@@ -172,6 +172,8 @@ def _brought(array: Any, dtype: str, ctx: Context) -> NDArray:
         write(np.ascontiguousarray(array, dtype).reshape(-1), target)
     elif array.context == ctx:
         nd.cast(array.reshape((-1,)), dtype=dtype, out=target)
+    elif array.dtype == np.dtype(dtype):
+        copy_into(array.reshape((-1,)), target)
     else:
-        array.reshape((-1,)).astype(dtype, copy=False).copyto(target)
+        array.reshape((-1,)).astype(dtype).copyto(target)
     return target

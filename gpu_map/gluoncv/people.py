@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..device.inputs import checked_arrays, staged_dtype
-from ..device.runtime import Context, NDArray, describe, isolated, mx, nd
+from ..device.runtime import Context, NDArray, copy_into, describe, isolated, mx, nd
 from ..device.steps import finished, step
 from ..device.tensor import Tensor, side_by_side, where
 from ..device.transfer import to_host, upload
@@ -77,7 +77,11 @@ class People:
 def _on(array: Any, ctx: Context) -> Tensor:
     if isinstance(array, np.ndarray):
         return upload(array.astype(np.float64), ctx)
-    return Tensor(array.shape, array.dtype, value=array.as_in_context(ctx))
+    if array.context == ctx:
+        return Tensor(array.shape, array.dtype, value=array)
+    moved = nd.empty(array.shape, ctx, array.dtype)
+    copy_into(array, moved)
+    return Tensor(array.shape, array.dtype, value=moved)
 
 
 @step
