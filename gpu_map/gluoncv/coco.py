@@ -21,6 +21,7 @@ from ..protocol import Rules, coco_rules, real_number
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
+from .arguments import require_only_ground_truth
 from .dataset import Annotations, DatasetLabels
 from .registry import registered
 from .results_file import ResultsFile, checked_path
@@ -111,6 +112,7 @@ class COCODetectionMetric(DetectionMetric):
         **kwargs: Any,
     ) -> None:
         """Add predictions, shaped as for `VOCMApMetric.update`. Any ground truth that follows is ignored."""
+        require_only_ground_truth(args, kwargs, "image_ids=")
         batches = column_batches((pred_labels, pred_bboxes, pred_scores), None, self._evaluator.ctx)
         count, seen = sum(batch.layout.num_images for batch in batches), self._evaluator.arrivals
         if not count:
@@ -156,6 +158,9 @@ class COCODetectionMetric(DetectionMetric):
             misses.add([empty_batch(len(unseen), ctx)], unseen)
             self._completed = card, merge_scorecards([card, misses.scorecard()])
         return self._completed[1]
+
+    def _seen_so_far(self, card: Scorecard) -> Scorecard:
+        return self._evaluator.scorecard()
 
     def _shard(self) -> Scorecard:
         if self._by_position:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, KeysView
 
 import numpy as np
 
@@ -38,6 +38,11 @@ class InstanceResults:
     @property
     def num_images(self) -> int:
         return len(self._own)
+
+    @property
+    def image_ids(self) -> KeysView[Any]:
+        """This worker's, in their order of arrival."""
+        return self._own.keys()
 
     @property
     def num_foreign(self) -> int:

@@ -18,6 +18,7 @@ from ..readers.dataset import Batches, BoxTable, padded_rows
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text, statistics
 from ..storage.atomic import replacing
+from .arguments import require_only_ground_truth
 from .people import People
 from .registry import registered
 from .results_file import checked_path
@@ -65,6 +66,8 @@ class COCOKeyPointsMetric(DetailedMetric):
             raise ValueError(
                 "COCOKeyPointsMetric takes people, not boxes or images: no box_format or num_images"
             )
+        if options.get("image_ids") is not None:
+            raise ValueError("COCOKeyPointsMetric takes each person's image id in update, as imgid")
         self.dataset = dataset
         self._results_file = None if cleanup else checked_path(save_prefix, use_time)
         super().__init__(keypoint_rules(sigmas), own, **{"name": "COCOMeanAP", **options})
@@ -80,6 +83,7 @@ class COCOKeyPointsMetric(DetailedMetric):
 
     def update(self, preds: Any, maxvals: Any, score: Any, imgid: Any, *args: Any, **kwargs: Any) -> None:
         """Add people in any order: points (B, K, 2), their peaks (B, K, 1), scores and image ids (B,)."""
+        require_only_ground_truth(args, kwargs, "imgid")
         arrays = self._people.checked(preds, maxvals, score)
         places = self._truth.places_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
         with self._evaluator.lock:

@@ -67,11 +67,18 @@ class LVISMetric(DetailedMetric):
 
         Parameters
         ----------
+        image_ids
+            For boxes, give them by keyword.
         negative, not_exhaustive
             For each image, a list of class ids: those known to be absent, and those of which not every
             object is labelled. Padding with -1 is allowed. Keep them on the host, like ``image_ids``.
         """
         engine = self._evaluator
+        if engine.rules.iou_type != "segm" and label_masks is not None and pred_masks is None:
+            raise ValueError(
+                "the third argument is label_masks, which must be given for iou_type 'segm' and only then. "
+                "Pass image ids by keyword: image_ids=..."
+            )
         if (engine.rules.iou_type == "segm") != (pred_masks is not None):
             raise ValueError(
                 f"masks must be given for iou_type 'segm' and only then; it is {engine.rules.iou_type!r}"

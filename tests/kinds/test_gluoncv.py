@@ -55,7 +55,7 @@ def test_masks_give_gluoncvs_text_and_file(tmp_path, images, ctx):
     assert pickle.loads(pickle.dumps(metric)).get() == metric.get()
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.* lie far outside")  # as the scene's boxes do
 @pytest.mark.parametrize("use_ext", [False, True])
 def test_workers_buffers_are_gathered_as_the_training_script_does(tmp_path, use_ext):
     whole = instances(ours, tmp_path / "whole", use_ext=use_ext)
