@@ -14,6 +14,7 @@ from ..scoring.scorecard import ClassKey
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*~\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 _NOT_IN_TAGS = re.compile(r"[^-/\w.]")  # what tensorboardX would replace
 _LONGEST_NAME = 200  # bytes; file systems allow 255
+_LONGEST_TAG = 247  # characters; MLflow allows 250, with "AP/"
 _LONGEST_HINT = 40  # characters, of up to four bytes each
 
 
@@ -35,14 +36,26 @@ def file_stems(keys: tuple[ClassKey, ...]) -> dict[ClassKey, str]:
 
 
 def tag_stems(keys: tuple[ClassKey, ...]) -> dict[ClassKey, str]:
-    """Each class's part of a TensorBoard tag: distinct, and left alone by tensorboardX.
+    """Each class's part of a tag: distinct, left alone by tensorboardX, and taken by MLflow.
 
-    >>> tag_stems(("traffic light", "tv/monitor"))
-    {'traffic light': 'traffic_light', 'tv/monitor': 'tv/monitor'}
+    >>> tag_stems(("traffic light", "tv/monitor", "/m/07j7r"))
+    {'traffic light': 'traffic_light', 'tv/monitor': 'tv/monitor', '/m/07j7r': 'm/07j7r'}
     """
     stems = {key: _NOT_IN_TAGS.sub("_", str(key)) or "_" for key in keys}
     plain = _unrivalled(stems)
-    return {key: stem if key in plain else _marked(stem, "-", key) for key, stem in stems.items()}
+    tags = {key: stem if key in plain else _marked(stem, "-", key) for key, stem in stems.items()}
+    paths = {key: _normal_path(tag) for key, tag in tags.items()}
+    uses = Counter(paths.values())
+    for key, path in paths.items():
+        gives_way = path != tags[key] and uses[path] > 1  # to a tag that needed no change
+        tags[key] = _marked(path, "-", key) if gives_way or len(path) > _LONGEST_TAG else path
+    return tags
+
+
+def _normal_path(stem: str) -> str:
+    """MLflow takes a key for a path, and refuses one with a part that is empty, "." or ".."."""
+    parts = [part.replace(".", "_") if part in (".", "..") else part for part in stem.split("/") if part]
+    return "/".join(parts) or "_"
 
 
 def _unrivalled(spellings: Mapping[ClassKey, str]) -> set[ClassKey]:
