@@ -27,6 +27,7 @@ from .protocol import Rules, real_number, whole_number
 from .scoring import slicing
 from .scoring.lane import Curve, Lane, Scope
 from .scoring.merging import merge_scorecards
+from .scoring.origin import common_origin, origin_of, with_origin
 from .scoring.scorecard import ClassKey, Scorecard
 from .scoring.summary import coco_arrays, statistics
 from .storage import saved, schema
@@ -146,7 +147,8 @@ class Result(ShownAsTable):
             "max_dets": max_dets,
             "area_ranges": area_ranges,
         }
-        return Result(rescore(self._card, protocol, merge_classes, ctx, memory_mb, options))
+        card = rescore(self._card, protocol, merge_classes, ctx, memory_mb, options)
+        return Result(with_origin(card, origin_of(self._card.records)))
 
     def explain(
         self, theirs: float | str | None = None, ctx: Any = None, *, memory_mb: float = 256
@@ -347,7 +349,8 @@ class Result(ShownAsTable):
         Parameters
         ----------
         images
-            A folder of pictures that are named by id, or a function from an id to a picture.
+            A folder of pictures that are named by id, or a function from an id to a picture. A result
+            without image ids needs the function.
         kind
             ``"false_positives"`` or ``"misses"``.
         size
@@ -399,7 +402,7 @@ def merge(results: Iterable[Result]) -> Result:
     cards = [card_of(result, "merge") for result in results]
     if not cards:
         raise ValueError("merge needs at least one result")
-    return Result(merge_scorecards(cards))
+    return Result(with_origin(merge_scorecards(cards), common_origin(cards)))
 
 
 def compare(

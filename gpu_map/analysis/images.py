@@ -12,10 +12,11 @@ from ..plots.lettering import printable
 from ..plots.picture import ImageView, LabelledBoxes, looks_normalised
 from ..plots.style import ORANGE, RED
 from ..protocol import whole_number
-from ..readers.pictures import picture_source
+from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
 from ..scoring.cut import Cut
 from ..scoring.lane import Lane
+from ..scoring.origin import origin_of
 from ..table import Table
 from .errors import KINDS, error_kinds
 from .questions import checked_threshold, detection_places, diagnostic, kept_by, missed_objects, setting
@@ -105,13 +106,17 @@ def gallery(lane: Lane, place: int, images: Any, kind: str, limit: int, size: An
         raise ValueError(f"kind must be 'false_positives' or 'misses', got {kind!r}")
     if whole_number(limit, "limit", least=1) > MOST_CROPS:
         raise ValueError(f"limit must be at most {MOST_CROPS}, got {limit}")
-    truth = diagnostic(lane.card.records.objects.boxes, "gallery()")
+    records = lane.card.records
+    truth = diagnostic(records.objects.boxes, "gallery()")
+    picture_of, origin = picture_source(images), origin_of(records)
+    require_real_ids(picture_of, origin.ids_are_positions)
     table = misses(lane, place, limit) if kind == "misses" else false_positives(lane, place, limit)
     crops = [
         Crop(
             row.image_id,
             np.array(row[-4:]),
             f"object {row.object}" if kind == "misses" else f"{row.score:.3g}, {row.error}",
+            truth[records.objects.images == np.searchsorted(records.image_ids, row.image_id)],
         )
         for row in table
         if np.isfinite(row[-4:]).all()
@@ -119,9 +124,8 @@ def gallery(lane: Lane, place: int, images: Any, kind: str, limit: int, size: An
     normalised = looks_normalised(truth if len(truth) else np.array([crop.box for crop in crops]))
     heading = "Largest misses" if kind == "misses" else "Most confident false positives"
     title = f"{heading} of {printable(lane.card.keys[place], 32)}, at {setting(lane)}"
-    return plot_gallery(
-        crops, picture_source(images), size, normalised, title, ORANGE if kind == "misses" else RED
-    )
+    colour = ORANGE if kind == "misses" else RED
+    return plot_gallery(crops, picture_of, size, normalised, origin.from_files, title, colour)
 
 
 def image_mask(records: Records, image_ids: Any) -> np.ndarray:
@@ -164,6 +168,8 @@ def image_view(lane: Lane, image_id: Any, threshold: float | None = None) -> Ima
         false_positives=boxes(found[false], none),
         misses=boxes(none, truth[missed_objects(lane, kept)[truth]]),
         ignored=boxes(found[~true & ~false], truth[~lane.counted_objects[truth]]),
+        gt_boxes=object_boxes[truth],
+        from_files=origin_of(records).from_files,
     )
 
 
@@ -185,4 +191,6 @@ def _checked_limit(limit: int | None) -> int | None:
 
 
 def _ids_note(records: Records) -> list[str]:
-    return [] if records.has_ids else ["No image_ids were given, so images are numbered from 0 by arrival."]
+    if origin_of(records).ids_are_positions:
+        return ["No image_ids were given, so images are numbered from 0 by arrival."]
+    return []

@@ -10,6 +10,7 @@ from ..analysis.errors import error_kinds, errors
 from ..analysis.mistakes import Mistakes
 from ..plots.picture import looks_normalised
 from ..scoring.lane import Lane
+from ..scoring.origin import origin_of
 from .packing import packed
 from .thumbnails import Thumbnails
 
@@ -19,14 +20,15 @@ _MOST_BOXES = 25  # of each outcome in a thumbnail
 
 def mistakes_content(lane: Lane, rounded: Lane, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
     """``rounded`` is the same lane with the page's scores, so that its thresholds are the page's."""
+    thumbnails.check(lane.card.records)
     overall, by_class = both = Mistakes.of(rounded, pooled=True), Mistakes.of(rounded, pooled=False)
     content = {
         "totals": packed(np.concatenate([part.totals() for part in both]), "i4"),
         "images": [
-            *_images(overall, WORST_IMAGES_OVERALL, 0, thumbnails, allowed),
-            *_images(by_class, WORST_IMAGES, 1, thumbnails, allowed),
+            *_images(lane, overall, WORST_IMAGES_OVERALL, 0, thumbnails, allowed),
+            *_images(lane, by_class, WORST_IMAGES, 1, thumbnails, allowed),
         ],
-        "hasIds": lane.card.records.has_ids,
+        "hasIds": not origin_of(lane.card.records).ids_are_positions,
     }
     if not lane.card.records.has_diagnostics:
         return content
@@ -40,15 +42,15 @@ def mistakes_content(lane: Lane, rounded: Lane, thumbnails: Thumbnails, allowed:
 
 
 def _images(
-    mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
+    lane: Lane, mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
 ) -> list[dict[str, Any]]:
     """Every class's worst image gets its picture before any class's second."""
-    records, listed = mistakes.lane.card.records, []
+    records, listed = lane.card.records, []
     normalised = records.objects.boxes is not None and looks_normalised(records.objects.boxes)
     for _, group, image, *counts in mistakes.worst_images(limit).tolist():
         image_id = records.image_ids.item(image)
         listed.append({"group": first_group + group, "id": str(image_id), "counts": counts})
-        picture = thumbnails.place_of(image_id, normalised, allowed)
+        picture = thumbnails.place_of(records, image, normalised, allowed)
         if picture is not None:
             listed[-1].update(picture=picture, boxes=_boxes(mistakes, group, image))
     return listed

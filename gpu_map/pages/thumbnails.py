@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..extras import require
+from ..plots.orientation import Orientations
 from ..plots.picture import frame_of, pixels_of
-from ..readers.pictures import picture_source
+from ..readers.pictures import picture_source, require_real_ids
+from ..records import Records
+from ..scoring.origin import origin_of
 
 MOST_PICTURES = 400  # of about 10 kB each
 _SIDE = 280
@@ -22,25 +25,43 @@ class Thumbnails:
 
     def __init__(self, images: Any, size: Any) -> None:
         self._picture_of, self._size = None if images is None else picture_source(images), size
-        self._places: dict[Any, int | None] = {}
+        self._places: dict[tuple[Any, bool | None], int | None] = {}  # by `_key`
         self._failures: list[str] = []
+        self._orientations = Orientations()
         self.pictures: list[dict[str, Any]] = []
 
-    def place_of(self, image_id: Any, normalised: bool, allowed: int) -> int | None:
+    def check(self, records: Records) -> None:
+        """Raise unless the pictures of these records can be told."""
+        require_real_ids(self._picture_of, origin_of(records).ids_are_positions)
+
+    def place_of(self, records: Records, image: int, normalised: bool, allowed: int) -> int | None:
         """Where the picture stands in `pictures`, which take in a new one while fewer than ``allowed``."""
-        if self._picture_of and image_id not in self._places and len(self.pictures) < allowed:
+        image_id = records.image_ids.item(image)
+        from_files = origin_of(records).from_files
+        is_new = self._key(image_id, from_files) not in self._places
+        if self._picture_of and is_new and len(self.pictures) < allowed:
+            place = None
             try:
-                pixels = pixels_of(self._picture_of(image_id))
+                picture = self._picture_of(image_id)
+                size = self._size(image_id) if callable(self._size) else self._size
+                gt_boxes = None
+                if size is None and records.objects.boxes is not None:
+                    gt_boxes = records.objects.boxes[records.objects.images == image]
+                pixels = pixels_of(self._orientations.suited(picture, image_id, gt_boxes, from_files))
             except (LookupError, OSError, ValueError) as error:
-                self._places[image_id] = None
                 self._failures.append(f"image {image_id!r}: {error}")
             else:
-                size = self._size(image_id) if callable(self._size) else self._size
-                self._places[image_id] = len(self.pictures)
+                place = len(self.pictures)
                 self.pictures.append({"frame": frame_of(pixels, size, normalised), "url": _jpeg_url(pixels)})
-        return self._places.get(image_id)
+            self._places[self._key(image_id, from_files)] = place
+        return self._places.get(self._key(image_id, from_files))
+
+    def _key(self, image_id: Any, from_files: bool) -> tuple[Any, bool | None]:
+        """A photo with an orientation may lie one way for a metric's boxes, and another for a file's."""
+        return image_id, from_files if image_id in self._orientations.tagged else None
 
     def warn_of_failures(self) -> None:
+        self._orientations.warn(stacklevel=5)
         if self._failures:
             warnings.warn(
                 f"{len(self._failures):,} of {len(self._places):,} pictures could not be read, and show as "

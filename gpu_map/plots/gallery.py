@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
 import numpy as np
 
 from .lettering import as_typed, printable
+from .orientation import Orientations
 from .picture import frame_of, pixels_of
 from .style import GREY, new_figure, say_empty, shown_once
 
@@ -21,6 +22,7 @@ class Crop(NamedTuple):
     image_id: int | str
     box: np.ndarray  # (4,) corners
     caption: str
+    gt_boxes: np.ndarray  # (n, 4) the corners of all its image's ground truth
 
 
 def plot_gallery(
@@ -28,20 +30,20 @@ def plot_gallery(
     picture_of: Callable[[Any], Any],
     size: Any,
     normalised: bool,
+    from_files: bool,
     title: str,
     colour: str,
 ) -> Figure:
     """``size`` is the (width, height) that the boxes refer to, or a function from an image id to that."""
     # Before a figure opens, in case a picture is missing.
-    cut_outs = [
-        _cut_out(
-            pixels_of(picture_of(crop.image_id)),
-            crop.box,
-            size(crop.image_id) if callable(size) else size,
-            normalised,
-        )
-        for crop in crops
-    ]
+    cut_outs = []
+    orientations = Orientations()
+    for crop in crops:
+        frame = size(crop.image_id) if callable(size) else size
+        gt_boxes = crop.gt_boxes if frame is None else None
+        picture = orientations.suited(picture_of(crop.image_id), crop.image_id, gt_boxes, from_files)
+        cut_outs.append(_cut_out(pixels_of(picture), crop.box, frame, normalised))
+    orientations.warn(stacklevel=4)
     columns = max(min(len(crops), _COLUMNS), 1)
     rows = max(-(-len(crops) // columns), 1)
     figure = shown_once(new_figure(max(1.9 * columns, 6), 2.25 * rows + 0.4))

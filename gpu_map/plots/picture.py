@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..extras import require
 from .lettering import add_legend, as_typed, printable
+from .orientation import Orientations
 from .style import GREEN, GREY, ORANGE, RED, axes_for, dress, say_empty
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class ImageView(NamedTuple):
     false_positives: LabelledBoxes
     misses: LabelledBoxes
     ignored: LabelledBoxes  # detections and ground truth that do not count
+    gt_boxes: np.ndarray  # (n, 4) the corners of all its ground truth
+    from_files: bool
 
 
 def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any = None) -> Axes:
@@ -51,7 +53,12 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any =
     corners = np.concatenate([boxes.boxes for _, boxes, _, _ in outcomes])  # (n, 4)
     corners = corners[np.isfinite(corners).all(axis=1)]
     normalised = looks_normalised(corners)
-    pixels = None if image is None else pixels_of(image)
+    pixels = None
+    if image is not None:
+        orientations = Orientations()
+        gt_boxes = view.gt_boxes if size is None else None
+        pixels = pixels_of(orientations.suited(image, view.image_id, gt_boxes, view.from_files))
+        orientations.warn(stacklevel=3)
     if pixels is None:
         extent = [] if size is None else [[0, 0, *_checked_size(size)]]
         left, right, top, bottom = _frame(np.array([*corners, *extent]), normalised)
@@ -139,11 +146,8 @@ def _frame(corners: np.ndarray, normalised: bool) -> tuple[float, float, float, 
 
 
 def pixels_of(image: Any) -> np.ndarray:
-    """(height, width) or (height, width, 3 or 4), from 0 to 1."""
+    """A PIL image or an array as (height, width) or (height, width, 3 or 4), from 0 to 1."""
     pillow = require("PIL.Image", "plot", "Drawing on an image")
-    if isinstance(image, (str, os.PathLike)):
-        with pillow.open(image) as opened:
-            return pixels_of(opened)
     if isinstance(image, pillow.Image):
         image = image.convert("RGB")
     if type(image).__module__.startswith("mxnet."):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..findings import OtherImages
 from ..records import ClassLists
+from ..scoring.origin import Origin
 
 _USUAL_MASK_BYTES = 2048
 
@@ -44,6 +45,7 @@ class Dataset(NamedTuple):
     other_images: OtherImages | None = None
     class_lists: Sequence[ClassLists] = ()  # LVIS's, by image
     sources: tuple[str, str] = ("truth", "detections")
+    origin: Origin = Origin()
 
     def of_images(self, kept: np.ndarray) -> Dataset:
         """The images in an (I,) mask."""

@@ -14,6 +14,7 @@ import numpy as np
 from ..protocol import BACKGROUND_IOU, Rules
 from ..records import Matches, Records, ranks_in_groups, take_rows
 from .cut import Cut
+from .origin import origin_of, with_origin
 from .scorecard import Scorecard
 
 
@@ -53,10 +54,10 @@ def select(
             image_ids=records.image_ids[images],
             detections=part.detections._replace(images=numbers[part.detections.images]),
             objects=part.objects._replace(images=numbers[part.objects.images]),
-            has_ids=True,  # Numbers of arrival become ids, so that they still name the same pictures.
+            has_ids=True,  # Numbers of arrival become ids, so that they still name the same images.
             num_repeated=0,
         )
-    return Scorecard(rules, card.class_names, part, cut)
+    return with_origin(Scorecard(rules, card.class_names, part, cut), origin_of(records))
 
 
 def with_names_in_order(card: Scorecard, names: tuple[str, ...]) -> Scorecard:

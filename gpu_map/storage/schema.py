@@ -1,7 +1,8 @@
 """The saved form of a result, written out field by field. Files and pickles both hold it.
 
 Nothing here follows from a class's fields, so the classes may change while the format stays. A change to
-what is written raises `VERSION` and adds a step to `migrations`. docs/files.md describes each version.
+what is written raises `VERSION` and adds a step to `migrations`, unless it is an optional key of the header
+that no figure depends on. docs/files.md describes each version.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from ..protocol import PROTOCOLS, Rules, checked_class_names, real_number, whole_number
 from ..records import Detections, Matches, Objects, Records
 from ..scoring.cut import Cut
+from ..scoring.origin import Origin, origin_of, with_origin
 from ..scoring.scorecard import Scorecard
 from .image_ids import id_arrays, ids_from_arrays
 from .migrations import MIGRATIONS
@@ -63,6 +65,8 @@ def document_of(card: Scorecard) -> Document:
             "max_dets": card.cut.max_dets,
         },
     }
+    origin = origin_of(records)
+    header["origin"] = {"ids_are_positions": origin.ids_are_positions, "from_files": origin.from_files}
     arrays = id_arrays(records.image_ids)
     for name in _columns(card.rules, header):
         table, field = name.split(".")
@@ -79,6 +83,7 @@ def card_of(document: Document) -> Scorecard:
         rules, class_names = _rules_from_json(header["rules"]), checked_class_names(header["class_names"])
         has_ids, cut, names = _flag(header, "has_ids"), _cut_from_json(header["cut"]), _columns(rules, header)
         num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
+        origin = _origin_from_json(header["origin"]) if "origin" in header else None
     except KeyError as error:
         raise ValueError(f"damaged header: it lacks {error}") from None
     except (AttributeError, OverflowError, TypeError, ValueError) as error:
@@ -95,7 +100,8 @@ def card_of(document: Document) -> Scorecard:
         for table, kind in _TABLES.items()
     }
     records = Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
-    return Scorecard(rules, class_names, records, cut)
+    card = Scorecard(rules, class_names, records, cut)
+    return card if origin is None else with_origin(card, origin)
 
 
 def version_of(header: Any) -> int:
@@ -151,6 +157,10 @@ def _cut_from_json(written: dict[str, Any]) -> Cut:
         None if min_score is None else real_number(min_score, "min_score"),
         None if max_dets is None else whole_number(max_dets, "max_dets", least=1),
     )
+
+
+def _origin_from_json(written: dict[str, Any]) -> Origin:
+    return Origin(_flag(written, "ids_are_positions"), _flag(written, "from_files"))
 
 
 def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:

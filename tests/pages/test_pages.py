@@ -242,7 +242,7 @@ def test_a_report_with_little_to_show(show, kind):
 def test_a_missing_picture_is_a_warning_and_an_id(tmp_path):
     pytest.importorskip("PIL.Image").new("RGB", (9, 9)).save(tmp_path / "3.png")
     with pytest.warns(UserWarning, match=r"\d+ of \d+ pictures could not be read, and show as ids"):
-        page = scored(gpu_map.MApMetric(), *scene(2, images=5)).explore(images=tmp_path)
+        page = scored(gpu_map.MApMetric(), *scene(2, images=5), range(5)).explore(images=tmp_path)
     assert page.html.count("data:image/jpeg;base64,/9j") == 1
     assert len(repr(page)) < 200
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...records import id_array
+from ...scoring.origin import Origin
 from ..dataset import BoxTable, Dataset
 from ..side import Side
 from ..text import shown
@@ -52,6 +53,7 @@ def join(truth: Side, found: Side, options: ReadingOptions, iou_type: str = "bbo
         images.other,
         [truth.class_lists[id_] for id_ in images.ids] if truth.class_lists else (),
         (truth.source, found.source),
+        Origin(ids_are_positions=truth.goes_by_position, from_files=not truth.goes_by_position),
     )
     return Joined(_narrowed(dataset, images.chosen), is_normalised(truth), lacks_sizes)
 

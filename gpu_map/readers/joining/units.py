@@ -9,7 +9,7 @@ import numpy as np
 
 from ...box_formats import to_corners
 from ...protocol import MAX_COORDINATE
-from ..pictures import picture_size, picture_source
+from ..pictures import picture_size, picture_source, require_real_ids
 from ..side import Side
 from ..text import shown
 from .images import Images
@@ -90,5 +90,6 @@ def _measure(
     find: Any = options.images or (truth.pictures and picture_source(truth.pictures))
     excused = () if options.images else (ImportError, ValueError)
     for at in np.flatnonzero(wanted & np.isnan(sizes[:, 0])).tolist() if find else ():
+        require_real_ids(find, truth.goes_by_position)
         with contextlib.suppress(*excused):
             sizes[at] = picture_size(find(images.details[at].file_name or images.ids[at]))

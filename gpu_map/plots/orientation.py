@@ -1,0 +1,78 @@
+"""Photos with an EXIF orientation, whose boxes may lie on the stored pixels or on the upright picture.
+
+``mx.image`` reads the stored pixels. Labelling tools, OpenCV and our readers of files turn them upright.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..extras import require
+from ..readers.pictures import ORIENTATION
+from .lettering import printable
+
+# By the tag's value, Pillow's name for what turns the stored pixels upright.
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_SLACK = 2  # pixels by which a labelled box may pass the edge
+
+
+class Orientations:
+    """Turns each photo to suit its boxes, and warns once of those whose boxes leave it open."""
+
+    def __init__(self) -> None:
+        self.tagged: set[Any] = set()  # the ids of the photos that have an orientation
+        self._assumed: dict[bool, dict[Any, None]] = {}  # image ids, by whether they were turned
+
+    def suited(self, image: Any, image_id: Any, gt_boxes: np.ndarray | None, from_files: bool) -> Any:
+        """A path or a PIL image as its boxes need it; an array as it is.
+
+        ``gt_boxes`` are the image's (n, 4) corners, if they are in the picture's own pixels.
+        """
+        pillow = require("PIL.Image", "plot", "Drawing on an image")
+        if isinstance(image, (str, os.PathLike)):
+            with pillow.open(image) as opened:
+                return self.suited(opened, image_id, gt_boxes, from_files)
+        if not isinstance(image, pillow.Image):
+            return image
+        image.load()  # Pillow turns a TIFF as it loads, and drops the tag.
+        turn = _TURNS.get(image.getexif().get(ORIENTATION))
+        if turn is None:
+            return image
+        self.tagged.add(image_id)
+        upright = image.transpose(getattr(pillow, turn))
+        fits_upright = _fit(gt_boxes, upright.size)
+        if fits_upright != _fit(gt_boxes, image.size):
+            return upright if fits_upright else image
+        self._assumed.setdefault(from_files, {})[image_id] = None
+        return upright if from_files else image
+
+    def warn(self, stacklevel: int) -> None:
+        for turned, image_ids in self._assumed.items():
+            assumption = (
+                "turned upright, as is usual for boxes from files"
+                if turned
+                else "left as stored, as mx.image reads them"
+            )
+            warnings.warn(
+                f"Pictures with an EXIF orientation are {assumption}, where their boxes do not show which "
+                f"way they lie: {len(image_ids):,}, such as {printable(next(iter(image_ids)), 48)}. To "
+                "choose, give the pictures as np.asarray(Image.open(path)) for the stored pixels, or as "
+                "ImageOps.exif_transpose(Image.open(path)) for upright ones.",
+                stacklevel=stacklevel + 1,
+            )
+
+
+def _fit(gt_boxes: np.ndarray | None, size: tuple[int, int]) -> bool:
+    return gt_boxes is None or bool((gt_boxes[:, 2:] <= np.add(size, _SLACK)).all())
