@@ -1,4 +1,7 @@
-"""Train the same SSD with Module.fit, the way that mxnet-ssd does, and write each class's curve."""
+"""Train the same SSD with Module.fit, the way that mxnet-ssd does, and write each class's curve.
+
+It stops once the mAP no longer gains. A run that was killed goes on after its last checkpoint.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from gpu_map.device.runtime import mx
 
 from .shapes import CLASS_NAMES, Shapes, training_set, validation_set
 from .ssd import SSD, best_context, detections, targets
-from .training import BATCH_SIZE, OUTPUT, optimizer_for, positive_integer
+from .training import BATCH_SIZE, OUTPUT, PATIENCE, optimizer_for, positive_integer
 
 DETECTIONS = 2  # their place among the symbol's outputs
 
@@ -36,32 +39,51 @@ def iterator(data: Shapes, shuffle: bool = False) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=positive_integer, default=4, help="default: %(default)s")
+    parser.add_argument("--epochs", type=positive_integer, default=4, help="at most; default: %(default)s")
     epochs = parser.parse_args().epochs
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
     mx.random.seed(0)
 
+    folder = OUTPUT / f"module-of-{epochs}-epochs"
+    prefix = str(folder / "ssd")
+    done = max((int(path.stem[-4:]) for path in folder.glob("ssd-*.params")), default=0)
+    placement = {"label_names": ["label"], "context": best_context()}
+    if done:
+        module = mx.mod.Module.load(prefix, done, **placement)
+    else:
+        module = mx.mod.Module(training_symbol(), **placement)
+
     training, validation = training_set(), validation_set()
+    history = gpu_map.History(folder / "history")
+    history.resume_at(done + 1)
     validation_metric = gpu_map.VOC07MApMetric(
         class_names=CLASS_NAMES,
         pred_idx=DETECTIONS,
         roc_output_path=OUTPUT / "roc",
-        num_images=len(validation),  # Module pads the last batch with images that it has shown already
+        image_ids=range(len(validation)),  # which also leaves out the padding of the last batch
+        history=history,
+        step=done + 1,
     )
-    optimizer = optimizer_for(epochs * len(training) // BATCH_SIZE)
+    optimizer = optimizer_for(epochs, len(training) // BATCH_SIZE, done)
     optimizer.rescale_grad = 1 / BATCH_SIZE  # Module expects it; Adam does not mind the scale
-    module = mx.mod.Module(training_symbol(), label_names=["label"], context=best_context())
-    module.fit(
-        iterator(training, shuffle=True),
-        iterator(validation),
-        eval_metric=gpu_map.VOC07MApMetric(pred_idx=DETECTIONS),
-        validation_metric=validation_metric,
-        batch_end_callback=mx.callback.Speedometer(BATCH_SIZE, frequent=50),
-        optimizer=optimizer,
-        initializer=mx.init.Xavier(),
-        num_epoch=epochs,
-    )
-    print(f"\n{validation_metric.result()}\n\nWrote each class's curve to {OUTPUT / 'roc'}")
+    with gpu_map.EarlyStopping(
+        validation_metric, PATIENCE, lambda step: module.save_checkpoint(prefix, step)
+    ) as stopping:
+        module.fit(
+            iterator(training, shuffle=True),
+            iterator(validation),
+            eval_metric=gpu_map.VOC07MApMetric(pred_idx=DETECTIONS),
+            validation_metric=validation_metric,
+            batch_end_callback=mx.callback.Speedometer(BATCH_SIZE, frequent=50),
+            eval_end_callback=stopping,
+            optimizer=optimizer,
+            initializer=mx.init.Xavier(),
+            begin_epoch=done,
+            num_epoch=epochs,
+        )
+    best = history.best()
+    print(f"\n{best.result}\n\nKeep {prefix}-{best.step:04}.params")
+    print(f"Wrote the last epoch's curve of each class to {OUTPUT / 'roc'}")
 
 
 if __name__ == "__main__":

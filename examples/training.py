@@ -16,7 +16,9 @@ from gpu_map.progress import progress
 from .shapes import CLASS_NAMES, Shapes, training_set, validation_set
 from .ssd import SSD, best_context, detect, new_network, targets
 
-EPOCHS = 12
+EPOCHS = 24  # at most
+SCHEDULED_EPOCHS = 12  # over which the learning rate falls
+PATIENCE = 2
 BATCH_SIZE = 32
 LEARNING_RATE = 0.006
 OUTPUT = Path(__file__).resolve().parents[1] / "output"
@@ -26,46 +28,55 @@ def train(net: SSD, ctx: Any, epochs: int = EPOCHS, done: int = 0) -> Iterator[t
     """Train, going on after ``done`` epochs. Yield each epoch's number (from 1) and mean loss."""
     data, random = training_set(), np.random.default_rng(0)
     steps = len(data) // BATCH_SIZE
-    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs * steps, done * steps))
+    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs, steps, done))
     orders = [random.permutation(len(data)).reshape(steps, -1) for _ in range(epochs)]
     for epoch in range(done + 1, epochs + 1):
         total = 0.0
         for ids in progress(list(orders[epoch - 1]), f"epoch {epoch}"):
             images, labels = mx.nd.array(data.images[ids], ctx), mx.nd.array(data.labels[ids], ctx)
             with mx.autograd.record():
-                loss = _loss(labels, *net(images))
+                loss = ssd_loss(labels, *net(images))
             loss.backward()
             trainer.step(1)
             total += loss.asscalar()
         yield epoch, total / steps
 
 
-def optimizer_for(steps: int, done: int = 0) -> Any:
-    schedule = mx.lr_scheduler.CosineScheduler(steps, LEARNING_RATE, warmup_steps=20)
-    return mx.optimizer.Adam(LEARNING_RATE, lr_scheduler=schedule, begin_num_update=done)
+def optimizer_for(epochs: int, batches_an_epoch: int, done: int = 0) -> Any:
+    updates = min(epochs, SCHEDULED_EPOCHS) * batches_an_epoch
+    schedule = mx.lr_scheduler.CosineScheduler(updates, LEARNING_RATE, LEARNING_RATE / 100, warmup_steps=20)
+    return mx.optimizer.Adam(LEARNING_RATE, lr_scheduler=schedule, begin_num_update=done * batches_an_epoch)
 
 
 def validate(net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarray | None = None) -> None:
-    """Feed the metric those images, by default all. The detections stay on the device."""
+    """Feed the metric those images, by default all."""
+    for _ in validation_batches(net, data, metric, ctx, image_ids):
+        pass
+
+
+def validation_batches(
+    net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarray | None = None
+) -> Iterator[None]:
+    """As `validate`, with a pause after each batch. The detections stay on the device."""
     for ids, images, labels in data.batches(image_ids):
         preds = detect(net, mx.nd.array(images, ctx))
         metric.update([mx.nd.array(labels, ctx)], [preds], image_ids=ids)
+        yield
 
 
-def trained_network(ctx: Any, epoch: int = EPOCHS) -> SSD:
-    """The demo's detector after that epoch. It is trained first, unless `make demo` has left it."""
-    if not 1 <= epoch <= EPOCHS:
-        raise ValueError(f"epoch must be from 1 to {EPOCHS}, got {epoch}")
-    net = new_network(ctx)
-    if not checkpoint(epoch, EPOCHS).exists():
-        for finished, _ in train(net, ctx):
-            save_checkpoint(net, finished)
-    net.load_parameters(str(checkpoint(epoch, EPOCHS)), ctx)
+def trained_network(ctx: Any, epoch: int | None = None) -> SSD:
+    """The demo's detector after that epoch, by default its best. It is trained first if need be."""
+    from .train_gluon import demo_history
+
+    history, net = demo_history(), new_network(ctx)
+    if epoch is not None and epoch not in history:
+        raise ValueError(f"epoch must be from 1 to {history.steps[-1]}, got {epoch}")
+    net.load_parameters(str(checkpoint(epoch or history.best().step, EPOCHS)), ctx)
     return net
 
 
-def demo_result(epoch: int = EPOCHS) -> gpu_map.Result:
-    """The validation result of the demo's detector after that epoch, with diagnostics."""
+def demo_result(epoch: int | None = None) -> gpu_map.Result:
+    """The result of the demo's detector after that epoch, by default its best, with diagnostics."""
     ctx, metric = best_context(), gpu_map.MApMetric(class_names=CLASS_NAMES, diagnostics=True)
     validate(trained_network(ctx, epoch), validation_set(), metric, ctx)
     return metric.result()
@@ -94,7 +105,12 @@ def checkpoint(epoch: int, epochs: int) -> Path:
     return OUTPUT / "checkpoints" / f"ssd-epoch-{epoch}-of-{epochs}.params"
 
 
-def _loss(labels: Any, anchors: Any, logits: Any, offsets: Any) -> Any:
+def last_checkpoint(epochs: int = EPOCHS) -> int:
+    """Its epoch, or 0."""
+    return max((epoch for epoch in range(epochs + 1) if checkpoint(epoch, epochs).exists()), default=0)
+
+
+def ssd_loss(labels: Any, anchors: Any, logits: Any, offsets: Any) -> Any:
     """SSD's loss: cross-entropy and smooth L1, for each anchor that has an object."""
     with mx.autograd.pause():
         wanted_offsets, mask, classes = targets(mx.nd, anchors, logits, labels)

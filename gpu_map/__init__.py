@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         COCOKeypointMetric,
         COCOMApMetric,
         COCOMaskMetric,
+        EarlyStopping,
         LVISMetric,
         MApMetric,
         VOC07MApMetric,
@@ -25,6 +26,7 @@ __all__ = [
     "COCOKeypointMetric",
     "COCOMApMetric",
     "COCOMaskMetric",
+    "EarlyStopping",
     "History",
     "LVISMetric",
     "MApMetric",
@@ -38,7 +40,7 @@ __all__ = [
 ]
 
 # These import MXNet, which a saved result must open without.
-_LAZY = {name for name in __all__ if name.endswith("Metric")}
+_LAZY = {name for name in __all__ if name.endswith("Metric")} | {"EarlyStopping"}
 
 install_former_modules()
 

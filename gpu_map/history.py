@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
 import numpy as np
 
+from .analysis.best_step import best_step, by_worth_keeping, mixed_images_note, ranked_steps
 from .analysis.bootstrap import DRAWS
 from .analysis.regressions import regressions
 from .extras import require
@@ -33,6 +35,8 @@ class History(ShownAsTable):
     So it survives a kill and a restart, and a notebook can read it while training writes. It shows as a table
     of the steps. Records are loaded only for ``history[step]``, and for curves and intervals.
 
+    Only the steps on the most images are ranked, so a pass that was cut short is never the best.
+
     Parameters
     ----------
     folder
@@ -47,6 +51,8 @@ class History(ShownAsTable):
             raise TypeError(f"history must be the path of a folder, got {folder!r}")
         self.folder = Path(folder).expanduser().absolute()
         self.keep = None if keep is None else whole_number(keep, "keep", least=1)
+        self._overviews: dict[int, tuple[Any, Figures | None]] = {}  # by step, with its files' stamps
+        self._damage: dict[int, str] = {}  # by step
 
     @property
     def steps(self) -> list[int]:
@@ -56,24 +62,44 @@ class History(ShownAsTable):
     def add(self, result: Result, step: int | None = None) -> None:
         """Save a result, in place of any at that step. By default, the step is the one after the last."""
         card = card_of(result, "add")
-        step = max(self.steps, default=-1) + 1 if step is None else whole_number(step, "step", least=0)
-        others = self._figures(other for other in self.steps if other != step)
-        self._check_terms(card, others)
-        steps_folder.write_step(writable_folder(self.folder, "history"), step, card)
+        step = None if step is None else whole_number(step, "step", least=0)
+        steps = self.steps
+        self._check_terms(card, [other for other in steps if other != step])
+        folder = writable_folder(self.folder, "history")
+        if step is None:
+            with steps_folder.claimed_step(folder, max(steps, default=-1) + 1) as free_step:
+                steps_folder.write_step(folder, free_step, card)
+        else:
+            steps_folder.write_step(folder, step, card)
         if self.keep is not None:
-            self._prune(dict(sorted({**others, step: Figures.of(card)}.items())), self.keep)
+            self._prune(self.keep)
+
+    def resume_at(self, step: int) -> Path | None:
+        """Set aside ``step`` and all later ones, since training is about to make them anew.
+
+        Nothing is deleted: they move to a folder ``abandoned-<n>`` inside this one, which opens as a history.
+        Returns that folder, or None if there were no such steps.
+        """
+        step = whole_number(step, "step", least=0)
+        abandoned = [other for other in self.steps if other >= step]
+        return steps_folder.set_aside(self.folder, abandoned) if abandoned else None
 
     def best(self, by: ClassKey = "mAP") -> Best:
-        """The step at which a figure (``"mAP"``, ``"AP50"``, ...) or a class's AP is highest.
+        """The ranked step at which a figure (``"mAP"``, ``"AP50"``, ...) or a class's AP is highest.
 
         Among equal steps, it is the first. Give ``"AP/<name>"`` for a class that is named like a figure.
         """
-        figures = self._figures()
-        values = _values_of(by, figures) if figures else {}
-        step = _best_step(values)
+        values = self._ranked_values(by)
+        step = best_step(values)
         if step is None:
             raise ValueError(f"{self.folder} has no step at which {by!r} is defined")
         return Best(step, values[step], self)
+
+    def steps_since_best(self, by: ClassKey = "mAP") -> int:
+        """How many ranked steps follow the `best`, for early stopping. It is 0 while there is no best."""
+        values = self._ranked_values(by)
+        best = best_step(values)
+        return 0 if best is None else sum(step > best for step in values)
 
     def plot(self, classes: Classes = None, ax: Any = None, *, label: str | None = None) -> Any:
         """Draw the mAP and some classes' APs over the steps, and return the Axes.
@@ -87,10 +113,11 @@ class History(ShownAsTable):
             (list(ids) if len(ids) <= 10 else []) if classes is None else classes if several else [classes]
         )
         keys = list(dict.fromkeys(_key_of(key, ids) for key in chosen))
-        lines = [(key, ids[key], [one.ap.get(key, math.nan) for one in figures.values()]) for key in keys]
-        return plots.plot_steps(
-            list(figures), [one.stats["mAP"] for one in figures.values()], lines, ax, label
-        )
+        ranked = _ranked(figures)
+        lines = [(key, ids[key], [one.ap.get(key, math.nan) for one in ranked.values()]) for key in keys]
+        mean_aps = [one.stats["mAP"] for one in ranked.values()]
+        unranked = {step: one.stats["mAP"] for step, one in figures.items() if step not in ranked}
+        return plots.plot_steps(list(ranked), mean_aps, lines, unranked, ax, label)
 
     def plot_curves(
         self,
@@ -103,55 +130,72 @@ class History(ShownAsTable):
     ) -> Any:
         """Draw one class's precision-recall curve at several steps, and return the Axes.
 
-        By default, these are up to eight of the steps that have their records, evenly spaced.
+        By default, these are up to eight of the ranked steps that have their records, evenly spaced.
         """
         figures = self._figures()
         key = _key_of(name, _class_ids(figures))
-        kept = [step for step, one in figures.items() if one.has_records and key in one.ap]
+        kept = [step for step, one in _ranked(figures).items() if one.has_records and key in one.ap]
         spaced = np.linspace(0, len(kept) - 1, min(len(kept), _MOST_CURVES)).round().astype(int)
         curves = {}
         for step in [kept[at] for at in spaced] if steps is None else steps:
-            lane = Lane.select(self[step]._card, iou, area)
-            curves[step] = plots.step_curve(lane, lane.card.place_of(key))
+            card = self._sound_card(step) if steps is None else self[step]._card
+            if card is not None:
+                curves[step] = plots.step_curve(Lane.select(card, iou, area), card.place_of(key))
         return plots.plot_curves_by_step(key, curves, len(figures), ax)
 
     def regressions(
         self, step: int | None = None, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS
     ) -> Table:
-        """The classes that are clearly worse at a step, by default the last, than at their best step.
+        """The classes that are clearly worse at a step, by default the last ranked, than at their best.
 
         The paired intervals are widened for the number of classes and steps that were looked at.
         """
         figures = self._figures()
         if not figures:
             raise ValueError(f"{self.folder} has no steps")
-        step = max(figures) if step is None else step
-        others = {other: one.ap for other, one in figures.items() if other != step and one.has_records}
-        table = regressions(step, others, lambda at: self[at]._card, level, seed, draws)
-        dropped = len(figures) - 1 - len(others)
-        notes = [f"Not looked at, since their records were not kept: {dropped:,} steps"] * bool(dropped)
-        return Table(table.columns, table, table.title, [*table.notes, *notes])
+        ranked = _ranked(figures)
+        step = max(ranked) if step is None else whole_number(step, "step", least=None)
+        if step not in figures:
+            raise KeyError(f"no step {step} in {self.folder}, whose last is {max(figures)}")
+        size = figures[step].num_images
+        rivals = (
+            ranked if step in ranked else {n: one for n, one in figures.items() if one.num_images == size}
+        )
+        table = regressions(step, rivals, self._sound_card, level, seed, draws)
+        notes = list(table.notes)
+        if len(rivals) < len(figures):
+            notes.append(
+                f"Not looked at, since they are on other images: {len(figures) - len(rivals):,} steps"
+            )
+        return Table(table.columns, table, table.title, notes)
 
     def explore(self, *, images: Any = None, size: Any = None) -> Any:
         """An interactive page for Jupyter: the APs over the steps, and a slider that moves the curves.
 
-        Up to 30 steps have their curves there. ``images`` and ``size`` are as for `Result.gallery`.
+        It shows the ranked steps, up to 30 with their curves.
+        ``images`` and ``size`` are as for `Result.gallery`.
         """
-        figures = self._figures()
-        if not any(one.has_records for one in figures.values()):
-            raise ValueError(f"{self.folder} has no step with its records")
-        best = _best_step(_values_of("mAP", figures))
-        return report.of_steps(figures, best, lambda step: self[step]._card, self._table(), images, size)
+        figures = _ranked(self._figures())
+        best = best_step(_values_of("mAP", figures))
+        return report.of_steps(figures, best, self._sound_card, self._table(), images, size)
 
     def to_html(self, path: str | os.PathLike[str], *, images: Any = None, size: Any = None) -> None:
         """Write the page of `explore` as one file that works offline."""
         explorer.write(explorer.checked_path(path), self.explore(images=images, size=size))
 
     def to_dataframe(self) -> Any:
-        """A row for each step, which is the index, with the figures and each class's ``AP/<class>``."""
+        """A row for each step, which is the index, with the figures and each class's ``AP/<class>``.
+
+        If some steps are not ranked, the columns ``images`` and ``ranked`` follow.
+        """
         pandas, figures = require("pandas", "notebook", "to_dataframe()"), self._figures()
         rows = [{**one.stats, **{f"AP/{key}": ap for key, ap in one.ap.items()}} for one in figures.values()]
-        return pandas.DataFrame(rows, pandas.Index(list(figures), name="step"))
+        frame = pandas.DataFrame(rows, pandas.Index(list(figures), name="step"))
+        ranked = ranked_steps(figures)
+        if len(ranked) < len(figures):
+            frame["images"] = [one.num_images for one in figures.values()]
+            frame["ranked"] = frame.index.isin(ranked)
+        return frame
 
     def __getitem__(self, step: int) -> Result:
         path = steps_folder.records_path(self.folder, whole_number(step, "step", least=None))
@@ -173,40 +217,98 @@ class History(ShownAsTable):
         return History, (os.fspath(self.folder), self.keep)
 
     def _figures(self, steps: Iterable[int] | None = None) -> dict[int, Figures]:
-        return {
-            step: steps_folder.read_figures(self.folder, step)
-            for step in (self.steps if steps is None else steps)
-        }
+        """Of the steps that can be read."""
+        readings = ((step, self._read(step)) for step in (self.steps if steps is None else steps))
+        return {step: figures for step, figures in readings if figures is not None}
 
-    def _check_terms(self, card: Scorecard, figures: dict[int, Figures]) -> None:
-        """Figures under other rules would stand in the same column, and `best` would compare them."""
-        for step, one in figures.items():
-            if one.terms != Figures.terms_of(card):
+    def _figures_without_classes(self) -> dict[int, Figures]:
+        """A training loop asks after every epoch, so files that have not changed are not parsed again."""
+        overviews = {}
+        for step in self.steps:
+            stamps, known = steps_folder.file_stamps(self.folder, step), self._overviews.get(step)
+            if known is None or known[0] != stamps:
+                figures = self._read(step)
+                known = stamps, None if figures is None else figures._replace(ap={}, class_ids={})
+            overviews[step] = known
+        self._overviews = overviews
+        return {step: figures for step, (_, figures) in overviews.items() if figures is not None}
+
+    def _read(self, step: int) -> Figures | None:
+        figures, damage = steps_folder.read_step(self.folder, step)
+        if damage is not None:
+            self._warn_of_damage(step, damage)
+        return figures
+
+    def _sound_card(self, step: int) -> Scorecard | None:
+        """None if the step's records are damaged, or were dropped a moment ago."""
+        try:
+            return self[step]._card
+        except KeyError:
+            return None
+        except ValueError as error:
+            self._warn_of_damage(step, steps_folder.lost_records(str(error), step))
+            return None
+
+    def _warn_of_damage(self, step: int, damage: str) -> None:
+        if self._damage.get(step) != damage:
+            self._damage[step] = damage
+            warnings.warn(damage, stacklevel=2)
+
+    def _ranked_values(self, by: ClassKey) -> dict[int, float]:
+        figures = self._figures_without_classes()
+        note = mixed_images_note(figures)
+        if note is not None:
+            warnings.warn(note, stacklevel=3)
+        ranked = _ranked(figures)
+        if not all(by in one.stats for one in ranked.values()):
+            ranked = self._figures(ranked)
+        return _values_of(by, ranked)
+
+    def _check_terms(self, card: Scorecard, steps: list[int]) -> None:
+        """Figures under other rules would stand in the same column, and `best` would compare them.
+
+        Each step was checked as it came, so the last that can be read stands for all.
+        """
+        for step in reversed(steps):
+            figures = self._read(step)
+            if figures is None:
+                continue
+            if figures.terms != Figures.terms_of(card):
                 raise ValueError(
                     f"{self.folder} holds another kind of result, so use another folder. "
-                    f"Step {step} has {one.heading}; this has {card.heading}, or other class names."
+                    f"Step {step} has {figures.heading}; this has {card.heading}, or other class names."
                 )
+            return
 
-    def _prune(self, figures: dict[int, Figures], keep: int) -> None:
-        best = _best_step(_values_of("mAP", figures))
-        kept = sorted(
-            (step for step, one in figures.items() if one.has_records), key=lambda step: (step == best, step)
-        )
-        for step in kept[:-keep]:
+    def _prune(self, keep: int) -> None:
+        figures = self._figures(steps_folder.steps_in(self.folder, ".npz"))
+        with_records = {step: one for step, one in figures.items() if one.has_records}
+        for step in by_worth_keeping(with_records)[keep:]:
             steps_folder.drop_records(self.folder, step, figures[step])
 
     def _table(self) -> Table:
-        figures = self._figures()
+        figures = self._figures_without_classes()
         if not figures:
             return Table(["step", "mAP"], [], notes=[f"{self.folder} has no steps yet."])
-        last, best = figures[max(figures)], _best_step(_values_of("mAP", figures))
+        last, ranked = figures[max(figures)], _ranked(figures)
         keys = [key for key in last.stats if key != "AP"]  # which is the mAP
-        rows = [
-            (step, *(one.stats[key] for key in keys), one.num_images, "kept" if one.has_records else "")
-            for step, one in figures.items()
-        ]
-        notes = [] if best is None else [f"Best mAP {figure(figures[best].stats['mAP'])} at step {best}"]
-        return Table(["step", *keys, "images", "records"], rows, last.heading, notes)
+        columns: dict[str, list[Any]] = {
+            "step": list(figures),
+            **{key: [one.stats.get(key, math.nan) for one in figures.values()] for key in keys},
+            "images": [one.num_images for one in figures.values()],
+            "records": ["kept" if one.has_records else "" for one in figures.values()],
+        }
+        notes = []
+        best = best_step(_values_of("mAP", ranked))
+        if best is not None:
+            notes.append(f"Best mAP {figure(figures[best].stats['mAP'])} at step {best}")
+        if len(ranked) < len(figures):
+            columns["ranked"] = ["yes" if step in ranked else "no" for step in figures]
+            notes.append(
+                f"Not ranked: the steps that are not on the same {ranked[max(ranked)].num_images:,} images"
+            )
+        notes += filter(None, [mixed_images_note(figures)])
+        return Table(list(columns), zip(*columns.values()), last.heading, notes)
 
 
 @dataclass(frozen=True)
@@ -221,6 +323,10 @@ class Best:
     def result(self) -> Result:
         """Loaded when it is asked for."""
         return self._history[self.step]
+
+
+def _ranked(figures: dict[int, Figures]) -> dict[int, Figures]:
+    return {step: figures[step] for step in ranked_steps(figures)}
 
 
 def _class_ids(figures: dict[int, Figures]) -> dict[ClassKey, int]:
@@ -242,9 +348,3 @@ def _values_of(by: ClassKey, figures: dict[int, Figures]) -> dict[int, float]:
     key = {f"AP/{key}": key for key in ids}.get(str(by)) if by not in ids else by
     key = _key_of(by, ids) if key is None else key
     return {step: one.ap.get(key, math.nan) for step, one in figures.items()}
-
-
-def _best_step(values: dict[int, float]) -> int | None:
-    return max(
-        (step for step in values if not math.isnan(values[step])), key=values.__getitem__, default=None
-    )

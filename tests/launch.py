@@ -21,6 +21,20 @@ VARIABLES = {
     "FI_TCP_IFACE": "lo",
 }
 
+# It dies once the first running figure of its fourth epoch is in the history.
+KILLED_DEMO = """
+import os, signal, gpu_map
+from examples.train_gluon import main
+
+def add_and_die(history, result, step, add=gpu_map.History.add):
+    add(history, result, step)
+    if step == 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+gpu_map.History.add = add_and_die
+main([])
+"""
+
 
 def run(*command, cwd=ROOT, timeout=600):
     """Return the command's stdout. Fail if it fails or hangs, and leave none of its children behind."""
@@ -64,11 +78,14 @@ def after_demo(tmp_path_factory):
     if not (folder / "demo.log").exists():
         for name in ("examples", "notebooks"):
             shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
-        command, environment = [sys.executable, "-m", "examples.train_gluon"], {**os.environ, **VARIABLES}
-        with subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
-        ) as first:
-            log = [first.stdout.readline() for _ in range(4)]  # the heading, and three epochs
-            first.kill()
-        (folder / "demo.log").write_text("".join(log) + run(*command, cwd=folder))
+        first = subprocess.run(
+            [sys.executable, "-c", KILLED_DEMO],
+            cwd=folder,
+            env={**os.environ, **VARIABLES},
+            capture_output=True,
+            text=True,
+        )
+        assert first.returncode == -signal.SIGKILL, first.stderr
+        resumed = run(sys.executable, "-m", "examples.train_gluon", cwd=folder)
+        (folder / "demo.log").write_text(first.stdout + resumed)
     return folder

@@ -26,11 +26,13 @@ def demo(tmp_path_factory):
 def test_demo_learns_and_writes_its_curves(demo):
     log = (demo / "demo.log").read_text()
     by_epoch = [float(value) for value in re.findall(r"^epoch .* mAP (\S+)", log, re.MULTILINE)]
-    assert len(by_epoch) == training.EPOCHS
+    best = int(re.search(r"The best epoch is (\d+)", log)[1])
+    assert "Stopping early" in log and len(by_epoch) == best + training.PATIENCE < training.EPOCHS
+    assert by_epoch[best - 1] == max(by_epoch)
     assert by_epoch[0] + 0.1 < by_epoch[-1]
     assert by_epoch[-1] > 0.8
     assert (demo / "output" / "curves.png").read_bytes().startswith(PNG)
-    assert gpu_map.load(demo / "output" / "result.npz").mean_ap == pytest.approx(by_epoch[-1], abs=5e-4)
+    assert gpu_map.load(demo / "output" / "result.npz").mean_ap == pytest.approx(max(by_epoch), abs=5e-4)
 
 
 def test_the_demo_went_on_after_its_kill_with_the_steps_right(demo):
@@ -39,7 +41,8 @@ def test_the_demo_went_on_after_its_kill_with_the_steps_right(demo):
         int(epoch): float(value)
         for epoch, value in re.findall(r"^epoch +(\d+).* mAP (\S+)", log, re.MULTILINE)
     }
-    assert "Going on after epoch 3" in log and history.steps == list(range(1, training.EPOCHS + 1))
+    assert "Going on after epoch 3" in log and history.steps == list(range(1, len(printed) + 1))
+    assert gpu_map.History(history.folder / "abandoned-1")[4].num_images < 500
     assert {step: history[step].mean_ap for step in history} == pytest.approx(printed, abs=5e-4)
 
 

@@ -115,8 +115,8 @@ def test_a_copy_of_the_folder_opens_and_damage_is_named(tmp_path):
     ) == str(history)
     for name, content in (("step-000001.json", b'{"format": 1}'), ("step-000000.npz", b"PK")):
         (history.folder / name).write_bytes(content)
-        with pytest.raises(ValueError, match=name):
-            history.best()
+        with pytest.warns(UserWarning, match=name):
+            assert history.best().step == 1
 
 
 def test_it_can_be_read_while_it_is_written(tmp_path):

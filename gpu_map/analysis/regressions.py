@@ -2,79 +2,113 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from statistics import NormalDist
-from typing import Callable, Mapping
+from typing import Any, Callable, Mapping, Optional
 
 import numpy as np
 
 from ..scoring.scorecard import ClassKey, Scorecard
+from ..storage.steps_folder import Figures
 from ..table import Table
+from .best_step import best_step
 from .bootstrap import resampled_ap
 from .comparison import paired
 from .questions import checked_fraction
 
-# With fewer, the draws' spread says too little about the error of an AP.
+# With fewer, the bootstrap's spread says too little about the error of an AP.
 _FEWEST_IMAGES_OF_A_CLASS = 10
+
+CardAt = Callable[[int], Optional[Scorecard]]  # None if the step's records turn out to be damaged
 
 
 def regressions(
-    step: int,
-    earlier_aps: Mapping[int, Mapping[ClassKey, float]],
-    card_at: Callable[[int], Scorecard],
-    level: float,
-    seed: int,
-    draws: int,
+    step: int, figures: Mapping[int, Figures], card_at: CardAt, level: float, seed: int, draws: int
 ) -> Table:
-    """``earlier_aps`` has the figures of the other steps, whose records are loaded one at a time."""
-    level, card = checked_fraction(level, "level", allow_one=False), card_at(step)
-    objects = card.records.objects
-    seen = np.unique(np.stack([card.object_places, objects.images])[:, objects.counted[:, 0]], axis=1)
-    common = np.flatnonzero(
-        np.bincount(seen[0], minlength=len(card.keys)) >= _FEWEST_IMAGES_OF_A_CLASS
-    ).tolist()
+    """Hold each class at ``step`` against its best among ``figures``, which are all on the same images.
+
+    Where one of the two steps lacks its records, there is no interval. How far the class moves by chance is
+    then measured between steps that have them.
+    """
+    level = checked_fraction(level, "level", allow_one=False)
+    kept = [other for other, one in figures.items() if one.has_records]
+    anchor, card = _first_readable(sorted(kept, key=lambda other: (other != step, -other)), card_at, step)
+    judged = _common_classes(card)
+    ap_now = figures[step].ap
+
+    def best_for(key: ClassKey, among: list[int]) -> int | None:
+        return best_step({other: figures[other].ap.get(key, math.nan) for other in among})
+
+    bests: dict[ClassKey, int] = {}
+    by_partner: dict[int | None, list[ClassKey]] = defaultdict(list)
+    for key in judged:
+        best = best_for(key, list(figures))
+        if best is not None and figures[best].ap[key] > ap_now.get(key, math.nan):
+            bests[key] = best
+            by_partner[best_for(key, [other for other in kept if other != anchor])].append(key)
 
     # A class's best step is the luckiest of all, so every class at every step counts as one look.
-    looks = max(len(common) * len(earlier_aps), 1)
-    reach = NormalDist().inv_cdf(1 - (1 - level) / 2 / looks)
-    at_their_best: dict[int, list[int]] = {}
-    for place in common:
-        aps = {other: figures.get(card.keys[place], np.nan) for other, figures in earlier_aps.items()}
-        higher = [other for other, ap in aps.items() if ap > card.ap[place]]
-        if higher:
-            at_their_best.setdefault(max(higher, key=aps.__getitem__), []).append(place)
-
-    rows = []
-    for best, places in at_their_best.items():
+    looks = max(len(judged) * (len(figures) - 1), 1)
+    quantile = NormalDist().inv_cdf(1 - (1 - level) / 2 / looks)
+    rows: list[tuple[Any, ...]] = []
+    for partner, keys in by_partner.items():
+        other = None if partner is None else card_at(partner)
         try:
-            before = paired(card, card_at(best))
+            errors = _standard_errors(card, other, keys, draws, seed)
         except ValueError as error:
-            raise ValueError(f"with step {step} as a and step {best} as b: {error}") from None
-        theirs = [before.place_of(card.keys[place]) for place in places]
-        now, then = (
-            resampled_ap([one], draws, seed, places=some)[0]
-            for one, some in ((card, places), (before, theirs))
-        )
-        for place, other, margin in zip(places, theirs, (reach * np.nanstd(now - then, axis=0)).tolist()):
-            best_ap, ap = float(before.ap[other]), float(card.ap[place])
-            if ap - best_ap + margin < 0:
-                rows.append(
-                    (
-                        card.keys[place],
-                        best,
-                        best_ap,
-                        ap,
-                        ap - best_ap,
-                        ap - best_ap - margin,
-                        ap - best_ap + margin,
-                    )
-                )
-    rare = int(np.count_nonzero(card.object_counts[:, 0])) - len(common)
+            raise ValueError(f"with step {anchor} as a and step {partner} as b: {error}") from None
+        for key, margin in zip(keys, (quantile * errors).tolist()):
+            best, best_ap = bests[key], figures[bests[key]].ap[key]
+            delta = ap_now[key] - best_ap
+            if delta + margin < 0:
+                is_paired = anchor == step and partner == best and other is not None
+                interval = (delta - margin, delta + margin) if is_paired else (math.nan, math.nan)
+                rows.append((key, best, best_ap, ap_now[key], delta, *interval))
+
     notes = [
-        f"{len(rows):,} of {len(common):,} classes, each held against {len(earlier_aps):,} other steps",
+        f"{len(rows):,} of {len(judged):,} classes, each held against {len(figures) - 1:,} other steps",
         f"The intervals hold together at {level * 100:g}%, over all those comparisons",
-        f"Not judged, with objects in under {_FEWEST_IMAGES_OF_A_CLASS} images: {rare:,} classes"
-        * bool(rare),
     ]
+    if any(math.isnan(row[-1]) for row in rows):
+        notes.append(
+            "n/a: no interval, since one of the two steps has no records. The fall is beyond what chance "
+            "gives in the steps that have them"
+        )
+    rare = int(np.count_nonzero(card.object_counts[:, 0])) - len(judged)
+    if rare:
+        notes.append(
+            f"Not judged, with objects in under {_FEWEST_IMAGES_OF_A_CLASS} images: {rare:,} classes"
+        )
     columns = ["class", "best step", "best AP", "AP", "delta", "low", "high"]
     title = f"Classes that are clearly worse at step {step} than at their best"
-    return Table(columns, sorted(rows, key=lambda row: row[4]), title, filter(None, notes))
+    return Table(columns, sorted(rows, key=lambda row: row[4]), title, notes)
+
+
+def _first_readable(steps: list[int], card_at: CardAt, asked_for: int) -> tuple[int, Scorecard]:
+    for step in steps:
+        card = card_at(step)
+        if card is not None:
+            return step, card
+    raise KeyError(f"step {asked_for} has its figures only, as have all others on its images")
+
+
+def _common_classes(card: Scorecard) -> list[ClassKey]:
+    gts = card.records.objects
+    pairs = np.unique(np.stack([card.object_places, gts.images])[:, gts.counted[:, 0]], axis=1)
+    num_images = np.bincount(pairs[0], minlength=len(card.keys))
+    return [key for key, count in zip(card.keys, num_images) if count >= _FEWEST_IMAGES_OF_A_CLASS]
+
+
+def _standard_errors(
+    card: Scorecard, other: Scorecard | None, keys: list[ClassKey], draws: int, seed: int
+) -> np.ndarray:
+    """Of each class's difference in AP between two results; with one, as if they were independent."""
+
+    def samples(one: Scorecard) -> np.ndarray:
+        return resampled_ap([one], draws, seed, places=one.places_of(keys))[0]  # (draws, classes)
+
+    if other is None:
+        return math.sqrt(2) * np.nanstd(samples(card), axis=0)
+    other = paired(card, other)
+    return np.nanstd(samples(card) - samples(other), axis=0)

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 from typing import Any, Sequence
 
+from ..analysis.best_step import ranked_steps
 from ..datasets import working_context
 from ..evaluation import read_pair, scored
 from ..explanation import explain
@@ -50,14 +51,17 @@ def run_show(args: argparse.Namespace) -> None:
     history = History(args.result)
     if not history.steps:
         raise ValueError(f"{args.result}: is a folder without steps, such as step-000001.npz")
+    figures = history._figures()
+    ranked = set(ranked_steps(figures))
     steps = {
         str(step): {
             "mAP": one.stats["mAP"],
             "ap": _by_label(one.ap),
             "stats": one.stats,
             "num_images": one.num_images,
+            "ranked": step in ranked,
         }
-        for step, one in history._figures().items()
+        for step, one in figures.items()
     }
     try:
         print(_as_json(steps) if args.json else history, flush=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..box_formats import CORNERS
 from ..findings import Findings
-from ..mixups.sample import Sample, joined
+from ..mixups.sample import Sample, joined, new_sample
 from ..mixups.suspicions import suspicions
 from ..protocol import Rules
 from ..records import Records, kind_of_ids
@@ -59,6 +59,8 @@ class Evaluator:
         Unused by the engine itself, whose batches know their context; fronts upload NumPy input to it.
     num_images
         Arrivals past this count are left out.
+    image_ids
+        The ids by arrival, for batches that bring none. Arrivals past the last are left out.
     dataset
         Ground truth to look up by image id, for batches that bring none.
     box_formats
@@ -76,6 +78,7 @@ class Evaluator:
         memory_mb: float = DEFAULT_MEMORY_MB,
         *,
         num_images: int | None = None,
+        image_ids: np.ndarray | None = None,
         dataset: LabelSource | None = None,
         box_formats: tuple[str, str] = CORNERS,
         finds_mixups: bool = True,
@@ -86,13 +89,19 @@ class Evaluator:
         self._settings = Settings(
             rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * finds_mixups
         )
-        self._limit, self._dataset = num_images, dataset
+        if image_ids is not None and num_images not in (None, len(image_ids)):
+            raise ValueError(f"num_images is {num_images}, but image_ids holds {len(image_ids)} ids")
+        self._set_size = num_images if image_ids is None else len(image_ids)
+        self._set_ids, self._dataset = image_ids, dataset
         self.lock = threading.RLock()
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, is_validation_set: bool = True) -> None:
+        """Forget everything. ``num_images`` and ``image_ids`` hold only for the validation set."""
         with self.lock:
             self._damage: str | None = "reset was interrupted"
+            self._limit = self._set_size if is_validation_set else None
+            self._ids_by_arrival = self._set_ids if is_validation_set else None
             self.arrivals = 0
             self._kind_of_ids: str | None = None
             self._pipelines: dict[Context, Pipeline] = {}
@@ -110,6 +119,10 @@ class Evaluator:
         if not count:
             return
         with self.lock:
+            if self._ids_by_arrival is not None:
+                if ids is not None:
+                    raise ValueError("image_ids were given to the constructor, so update takes none")
+                ids = self._ids_by_arrival[self.arrivals : self.arrivals + count]
             kind = kind_of_ids(ids)
             if self._kind_of_ids not in (None, kind):
                 raise ValueError(
@@ -118,10 +131,12 @@ class Evaluator:
                 )
             room = count if self._limit is None else self._limit - self.arrivals
             if room <= 0:
+                given = (
+                    f"num_images={self._limit} images" if self._set_ids is None else "the last of image_ids"
+                )
                 self._warn_once(
                     "limit",
-                    f"A whole batch came after num_images={self._limit} images and was left out. "
-                    "Call reset() between passes; with Module.fit, set num_images on validation_metric only.",
+                    f"A whole batch came after {given} and was left out. Call reset() between passes.",
                 )
             elif self._damage is None:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
@@ -241,6 +256,10 @@ class Evaluator:
             self._warn_once("diverged", findings.divergence)
         if self._settings.sampled_images and "reading" not in self._warned:
             for suspicion in suspicions(findings, self.rules, self._new_sample(findings)):
+                if not suspicion.adds_to(self._warned):
+                    continue
+                if self._dataset is not None:
+                    suspicion = suspicion.for_annotations()
                 self._warn_once(suspicion.kind, suspicion.in_words())
         unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]
         if unnamed:
@@ -256,8 +275,11 @@ class Evaluator:
         if len(findings.samples) == self._samples_searched:
             return None
         self._samples_searched = len(findings.samples)
-        truth, found = map(joined, zip(*findings.samples))
-        return Sample(truth, found, self._settings.box_formats)
+        gts, dets = map(joined, zip(*findings.samples))
+        gt_format, det_format = self._settings.box_formats
+        if self._dataset is not None:
+            gt_format = "xywh"  # COCO's, whatever was given
+        return new_sample(gts, dets, (gt_format, det_format))
 
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:

@@ -12,10 +12,12 @@ from .runtime import NDArray
 from .transfer import to_host
 
 
-def checked_ids(image_ids: Any, num_images: int) -> np.ndarray:
+def checked_ids(image_ids: Any, num_images: int | None = None) -> np.ndarray:
     """One id for each image, as int64 or strings. They may come nested by shard."""
     ids = _flattened(image_ids)
-    if len(ids) != num_images:
+    if num_images is None and not ids:
+        raise ValueError("image_ids must not be empty")
+    if num_images not in (None, len(ids)):
         raise ValueError(f"image_ids must hold one id for each of the {num_images} images, got {len(ids)}")
     if ids and all(isinstance(id_, str) for id_ in ids):
         if any(id_.endswith("\0") for id_ in ids):

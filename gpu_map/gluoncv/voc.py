@@ -41,6 +41,7 @@ class VOCMApMetric(CurveHooks):
         history: History | str | PathLike | None = None,
         step: int | None = None,
         box_format: BoxFormat = "xyxy",
+        image_ids: Sequence[int] | Sequence[str] | None = None,
     ) -> None:
         options = {
             "iou_thresh": iou_thresh,
@@ -55,6 +56,7 @@ class VOCMApMetric(CurveHooks):
             "history": history,
             "step": step,
             "box_format": box_format,
+            "image_ids": image_ids,
         }
         rules = voc_rules(
             iou_thresh, "voc", pixel_offset, False, self._eleven_point, threshold_name="iou_thresh"

@@ -1,6 +1,7 @@
 """MXNet metrics that take labels and predictions as padded rows, as mxnet-ssd's do."""
 
 from .coco import COCOMApMetric
+from .early_stopping import EarlyStopping
 from .keypoints import COCOKeypointMetric
 from .lvis import LVISMetric
 from .masks import COCOMaskMetric
@@ -10,6 +11,7 @@ __all__ = [
     "COCOKeypointMetric",
     "COCOMApMetric",
     "COCOMaskMetric",
+    "EarlyStopping",
     "LVISMetric",
     "MApMetric",
     "VOC07MApMetric",

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..box_formats import checked_formats
 from ..device.evaluator import Evaluator
+from ..device.image_ids import checked_ids
 from ..device.runtime import metrics
 from ..device.stage_matching import LabelSource
 from ..protocol import Rules, checked_class_names, whole_number
@@ -16,10 +17,16 @@ from ..scoring.merging import merge_scorecards
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from . import pickling
+from .fit_loops import validation_metrics_of_fit
 from .outputs import OUTPUTS, Output, Publisher
 
-# The metrics that these replace read such attributes on every call. Here a change would do nothing.
-_FIXED_OPTIONS = ("ovp_thresh", "iou_thresh", "use_difficult", "class_names", "tensorboard_path")
+# Options that are read as attributes whenever they are needed. Assigning any other would do nothing.
+_LIVE_OPTIONS = ("name", "step", "pred_idx", "output_names", "label_names")
+# A subclass may keep values of its own under the names of the other options.
+_RESERVED_IN_SUBCLASSES = (
+    *("ovp_thresh", "iou_thresh", "use_difficult", "class_names"),
+    *("tensorboard_path", "history", "diagnostics"),
+)
 _DERIVED = ("sum_metric", "num_inst", "records", "counts")
 
 
@@ -29,18 +36,22 @@ class DetectionMetric(metrics.EvalMetric):
     ``options`` are all the arguments of the public constructor, which `get_config` hands back.
     """
 
+    _live_options: tuple[str, ...] = _LIVE_OPTIONS
+    _is_fitting = False  # whether this pass is over the training set, inside MXNet's fit
+    _also_validates = False  # whether that fit's validation goes to the same outputs
+
     def __init__(self, rules: Rules, class_names: Any, options: dict[str, Any], name: str) -> None:
         self._kwargs = options
         self._evaluator = self._new_evaluator(rules, checked_class_names(class_names))
         self._publisher = Publisher.of(options)
         if "history" in self._publisher.places:  # A folder of other results fails now, not after an epoch.
             history = self._publisher.places["history"]
-            history._check_terms(self._evaluator.scorecard(), history._figures(history.steps[-1:]))
+            history._check_terms(self._evaluator.scorecard(), history.steps)
         # MXNet keeps its keywords as `_kwargs`, and then calls `reset`.
         super().__init__(name, **{key: value for key, value in options.items() if key != "name"})
         if "_reported" not in vars(self):
             raise TypeError(f"{type(self).__name__}.reset must call super().reset(), or nothing is forgotten")
-        self._kwargs, self._has_global_stats = options, True
+        self._kwargs, self._has_global_stats, self._is_made = options, True, True
 
     @property
     def step(self) -> int:
@@ -56,7 +67,14 @@ class DetectionMetric(metrics.EvalMetric):
 
     def reset(self) -> None:
         """Forget everything. The step advances if anything was written at it."""
-        self._evaluator.reset()
+        validators = validation_metrics_of_fit()
+        self._is_fitting = validators is not None
+        self._also_validates = any(
+            other is self
+            or (isinstance(other, DetectionMetric) and self._publisher.shares_a_folder_with(other._publisher))
+            for other in validators or ()
+        )
+        self._evaluator.reset(is_validation_set=not self._also_validates)
         self._publisher.advance()
         self._reported: dict[bool, tuple[Scorecard, np.ndarray]] = {}
 
@@ -74,8 +92,8 @@ class DetectionMetric(metrics.EvalMetric):
 
     def result(self) -> Result:
         """Everything since `reset`, as a `Result`. Like `get`, this adds it to the history."""
-        card, outputs = self._scorecard(), self._outputs()
-        self._publisher.publish(card, {name: outputs[name] for name in outputs.keys() & {"history"}})
+        card = self._scorecard()
+        self._publish(card, {name: output for name, output in self._outputs().items() if name == "history"})
         return Result(card)
 
     def gather(self, allgather: Callable[[Any], Sequence[Any]]) -> Result:
@@ -122,13 +140,24 @@ class DetectionMetric(metrics.EvalMetric):
         return self._like_get([0 if np.isnan(value) else 1 for value in self._values(window=True)])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED_OPTIONS and name in vars(self) and not np.array_equal(vars(self)[name], value):
+        if self._would_be_ignored(name, value):
             raise AttributeError(f"{name} cannot change once the metric is made; pass it to the constructor")
         if name in _DERIVED:
             raise AttributeError(
                 f"{name} follows from the metric's records; to clear it, call super().reset()"
             )
         super().__setattr__(name, value)
+
+    def _would_be_ignored(self, name: str, value: Any) -> bool:
+        """Whether this would change an option that only the constructor reads."""
+        if "_is_made" not in vars(self) or name not in self._kwargs or name in self._live_options:
+            return False
+        is_subclass = not type(self).__module__.startswith("gpu_map.")
+        is_own_log = name == "history" and isinstance(value, (list, dict))
+        if is_own_log or (is_subclass and name not in _RESERVED_IN_SUBCLASSES):
+            return False
+        given = self._kwargs[name]
+        return value is not given and (name == "dataset" or not np.array_equal(value, given))
 
     def __getstate__(self) -> dict[str, Any]:
         """Only what is on the host, so that a copy needs no device."""
@@ -142,7 +171,7 @@ class DetectionMetric(metrics.EvalMetric):
         snapshot, publisher = (
             pickling.restored(state.pop("_engine")) if is_current else pickling.taken_from_format_1(state)
         )
-        self.__dict__.update(state, _publisher=publisher, _reported={})
+        self.__dict__.update(state, _publisher=publisher, _reported={}, _is_made=True)
         self._evaluator = self._new_evaluator(snapshot.rules, snapshot.class_names)
         self._evaluator.restore(snapshot)
 
@@ -151,10 +180,20 @@ class DetectionMetric(metrics.EvalMetric):
     ) -> Evaluator:
         options, limit = self._kwargs, self._kwargs.get("num_images")
         limit = None if limit is None else whole_number(limit, "num_images", least=1)
+        ids = options.get("image_ids")
+        ids = None if ids is None else checked_ids(ids)
         settings = (options[name] for name in ("ctx", "diagnostics", "memory_mb"))
         of_labels, of_preds = checked_formats(options.get("box_format"))
         formats = (of_labels or "xyxy") if labels is None else "xyxy", of_preds or "xyxy"
-        return Evaluator(rules, class_names, *settings, num_images=limit, dataset=labels, box_formats=formats)
+        return Evaluator(
+            rules,
+            class_names,
+            *settings,
+            num_images=limit,
+            image_ids=ids,
+            dataset=labels,
+            box_formats=formats,
+        )
 
     def _scorecard(self, window: bool = False) -> Scorecard:
         return self._evaluator.scorecard(window)
@@ -184,10 +223,21 @@ class DetectionMetric(metrics.EvalMetric):
         aps = self._reported_aps(card)
         self._reported[window] = card, aps
         outputs = self._outputs()
-        if window and self._evaluator.has_earlier_windows:
-            outputs.pop("history", None)  # It holds whole evaluations only.
-        self._publisher.publish(card, outputs)
+        if not window or not self._evaluator.has_earlier_windows:
+            self._publish(card, outputs)
+        elif outputs and not self._is_fitting:  # `fit` ends its pass with get_global, but `score` does not.
+            self._publish(self._scorecard(), outputs)
         return [*aps[: len(card.class_names or ())].tolist(), mean_of_defined(aps)]
+
+    def _publish(self, card: Scorecard, outputs: dict[str, Output]) -> None:
+        if self._also_validates:
+            return
+        for name, output in outputs.items():
+            self._publisher.publish(name, output, self._seen_so_far(card) if name == "history" else card)
+
+    def _seen_so_far(self, card: Scorecard) -> Scorecard:
+        """Without images that only stand in as misses, so that a history can tell a partial pass."""
+        return card
 
     def _reported_aps(self, card: Scorecard) -> np.ndarray:
         """`_class_aps`, worked out once for each set of figures."""

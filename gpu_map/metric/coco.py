@@ -58,6 +58,7 @@ class COCOMApMetric(RowMetric):
         history: History | str | PathLike | None = None,
         step: int | None = None,
         box_format: BoxFormat = "xyxy",
+        image_ids: Sequence[int] | Sequence[str] | None = None,
     ) -> None:
         options = {
             "class_names": class_names,
@@ -77,5 +78,6 @@ class COCOMApMetric(RowMetric):
             "history": history,
             "step": step,
             "box_format": box_format,
+            "image_ids": image_ids,
         }
         super().__init__(coco_rules(iou_thresholds, max_dets, area_ranges), options)

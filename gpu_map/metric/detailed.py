@@ -31,6 +31,7 @@ class DetailedMetric(DetectionMetric):
         history: History | str | PathLike | None = None,
         step: int | None = None,
         box_format: BoxFormat = "xyxy",
+        image_ids: Sequence[int] | Sequence[str] | None = None,
     ) -> None:
         given = {
             key: value for key, value in locals().items() if key not in ("self", "rules", "own", "__class__")

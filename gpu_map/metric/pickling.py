@@ -29,6 +29,7 @@ def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
         "outputs": publisher.places,
         "step": publisher.step,
         "step_is_used": publisher.is_used,
+        "step_is_chosen": publisher.is_chosen,
     }
 
 
@@ -46,7 +47,8 @@ def restored(saved: dict[str, Any]) -> tuple[Snapshot, Publisher]:
         saved["damage"],
         frozenset(saved["warned"]),
     )
-    return snapshot, Publisher(saved["outputs"], saved["step"], saved["step_is_used"])
+    is_chosen = saved.get("step_is_chosen", saved["step"] is not None)
+    return snapshot, Publisher(saved["outputs"], saved["step"], saved["step_is_used"], is_chosen)
 
 
 def taken_from_format_1(state: dict[str, Any]) -> tuple[Snapshot, Publisher]:

@@ -24,6 +24,7 @@ class RocGraphHook(DetectionMetric):
     """Draws each picture through `save_roc_graph`, which subclasses override."""
 
     roc_output_path: Any
+    _live_options = (*DetectionMetric._live_options, "roc_output_path")
 
     def save_roc_graph(
         self, recall: Any = None, prec: Any = None, classkey: int = 1, path: Any = None, ap: Any = None

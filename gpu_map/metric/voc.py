@@ -38,6 +38,9 @@ class MApMetric(RowMetric, CurveHooks):
         What is added to a box's width and height: by default 0 for ``"ssd"`` and 1 for ``"voc"``.
     num_images
         The size of the validation set. Later images, such as Module's padding, are left out.
+    image_ids
+        The ids of the validation set, in the order in which its images come, for loops that pass none to
+        `update`. Later images are left out, as with ``num_images``.
     ctx
         Where NumPy predictions are uploaded; by default the current context.
     diagnostics
@@ -85,6 +88,7 @@ class MApMetric(RowMetric, CurveHooks):
         history: History | str | PathLike | None = None,
         step: int | None = None,
         box_format: BoxFormat = "xyxy",
+        image_ids: Sequence[int] | Sequence[str] | None = None,
     ) -> None:
         options = {
             "ovp_thresh": ovp_thresh,
@@ -105,6 +109,7 @@ class MApMetric(RowMetric, CurveHooks):
             "history": history,
             "step": step,
             "box_format": box_format,
+            "image_ids": image_ids,
         }
         rules = voc_rules(
             ovp_thresh,

@@ -48,7 +48,7 @@ def results_content(
 def steps_content(
     figures: Mapping[int, Figures],
     best: int | None,
-    card_at: Callable[[int], Scorecard],
+    card_at: Callable[[int], Scorecard | None],
     thumbnails: Thumbnails,
 ) -> dict[str, Any]:
     """Every step's figures, and the curves of some. The page opens on the last of those, against the best."""
@@ -56,15 +56,21 @@ def steps_content(
     kept = [step for step, one in figures.items() if one.has_records]
     spaced = np.linspace(0, len(kept) - 1, min(len(kept), MOST_STEPS - 1)).round().astype(int)
     steps = sorted({*(kept[at] for at in spaced), *(step for step in kept if step == best)})
-    results = []
-    for step in progress(steps, "Reading steps"):
+    results: list[dict[str, Any]] = []
+    for step in progress(steps[::-1], "Reading steps"):
         card, label = card_at(step), f"step {step}"
+        if card is None:
+            continue
         points = Points.within(card, POINT_BUDGET // len(steps))
-        results.append({"label": label, "short": label, "step": step, **_result(card, points, keys, False)})
-        if step in (best, steps[-1]):
-            results[-1].update(
-                _mistakes(card, points, thumbnails, MOST_PICTURES // (1 + (step != steps[-1])))
-            )
+        shown = {"label": label, "short": label, "step": step, **_result(card, points, keys, False)}
+        if not results or step == best:
+            # The last step comes first, and leaves the best one its share of the pictures.
+            shares_pictures = not results and best in steps and step != best
+            shown.update(_mistakes(card, points, thumbnails, MOST_PICTURES // (2 if shares_pictures else 1)))
+        results.insert(0, shown)
+    if not results:
+        raise ValueError("the history has no step with its records")
+    steps = [shown["step"] for shown in results]
     aps = [[one.stats["mAP"], *(one.ap.get(key, np.nan) for key in keys)] for one in figures.values()]
     run = {"steps": list(figures), "best": best, "withRecords": len(kept), "ap": packed(np.array(aps), "f4")}
     opening = {"subject": len(steps) - 1, "baseline": steps.index(best) if best in steps[:-1] else None}

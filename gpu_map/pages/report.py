@@ -24,7 +24,7 @@ def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstr
 def of_steps(
     figures: Mapping[int, Figures],
     best: int | None,
-    card_at: Callable[[int], Scorecard],
+    card_at: Callable[[int], Scorecard | None],
     plain: Table,
     images: Any,
     size: Any,

@@ -37,10 +37,14 @@ def plot_steps(
     steps: Sequence[int],
     mean_aps: Sequence[float],
     classes: Sequence[tuple[object, int, Sequence[float]]],
+    unranked: Mapping[int, float],
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    """``classes`` holds each one's key, id and APs. Of very many, the best and the weakest are named."""
+    """``classes`` holds each one's key, id and APs. Of very many, the best and the weakest are named.
+
+    ``unranked`` holds the mAP of the steps on other images, which stay off the line.
+    """
     ax = axes_for(ax, 8, 4.8)
     from matplotlib.ticker import MaxNLocator
 
@@ -62,6 +66,10 @@ def plot_steps(
         best = int(np.nanargmax(mean_aps))
         ax.plot(steps[best], mean_aps[best], "*", color=style["color"], markersize=14, mec="white", zorder=4)
         lines[0].set_label(f"{overlay.prefix}mAP, best {mean_aps[best]:.3f} at {steps[best]}")
+    if unranked:
+        hollow: dict = {"color": style["color"], "markersize": 5, "fillstyle": "none", "alpha": 0.6}
+        text = f"{overlay.prefix}mAP on other images"
+        lines += ax.plot(list(unranked), list(unranked.values()), "o", label=text, **hollow)
 
     ranked = by_falling_value(np.array([aps[-1] for _, _, aps in classes], float))
     named = ranked if len(ranked) <= _MOST_NAMED else both_ends(ranked, _NAMED_IN_A_CROWD)

@@ -26,7 +26,7 @@ MAX_EXPANSION = 100
 # Classes x area ranges x IoU thresholds x caps: a few lines of header must not claim all memory.
 MAX_CURVES = 2**24
 
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError)
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError)
 _ARRAY_FAULTS = (ValueError, TypeError, SyntaxError, tokenize.TokenError, MemoryError)
 
 
@@ -98,7 +98,7 @@ def _parsed(text: bytes) -> Any:
 def _reporting_damage() -> Iterator[None]:
     try:
         yield
-    except (*_ZIP_FAULTS, *_ARRAY_FAULTS) as error:
+    except (*ZIP_FAULTS, *_ARRAY_FAULTS) as error:
         cause = textwrap.shorten(str(error), 150, placeholder=" ...")  # zipfile may quote kilobytes
         raise ValueError(f"truncated or damaged: {cause or 'it ends too soon'}") from None
 

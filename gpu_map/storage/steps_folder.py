@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
+import os
 import re
 import zipfile
 import zlib
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
+import numpy as np
+
+from ..records import Records
 from ..scoring.scorecard import ClassKey, Scorecard
 from ..scoring.summary import statistics
 from . import saved
@@ -30,106 +36,230 @@ class Figures(NamedTuple):
     stats: dict[str, float]  # "mAP", then the rules' summary
     ap: dict[ClassKey, float]
     class_ids: dict[ClassKey, int]
+    ids_checksum: int | None  # None without image ids
+    gts_checksum: int | None  # None in folders of format 2
     has_records: bool = True
 
     @classmethod
     def of(cls, card: Scorecard) -> Figures:
-        stats = {"mAP": card.mean_ap, **{line.key: value for line, value in statistics(card).items()}}
-        ap, ids = (dict(zip(card.keys, column.tolist())) for column in (card.ap, card.class_ids))
-        return cls(card.heading, cls.terms_of(card), card.records.num_images, stats, ap, ids)
+        records = card.records
+        return cls(
+            heading=card.heading,
+            terms=cls.terms_of(card),
+            num_images=records.num_images,
+            stats={"mAP": card.mean_ap, **{line.key: value for line, value in statistics(card).items()}},
+            ap=dict(zip(card.keys, card.ap.tolist())),
+            class_ids=dict(zip(card.keys, card.class_ids.tolist())),
+            ids_checksum=_checksum_of(records.image_ids.tolist()) if records.has_ids else None,
+            gts_checksum=_gts_checksum(records),
+        )
 
     @staticmethod
     def terms_of(card: Scorecard) -> int:
         """A checksum of what must be the same for figures to be compared."""
-        terms = (
-            rules_as_json(card.rules),
-            card.class_names,
-            card.cut.class_ids,
-            card.cut.min_score,
-            card.cut.max_dets,
+        cut = card.cut
+        return _checksum_of(
+            (rules_as_json(card.rules), card.class_names, cut.class_ids, cut.min_score, cut.max_dets)
         )
-        return zlib.crc32(json.dumps(terms).encode())
+
+
+class Reading(NamedTuple):
+    """What could be read of a step."""
+
+    figures: Figures | None
+    damage: str | None = None  # the cause, and what follows from it
+
+
+class NewerFormatError(ValueError):
+    """A file that is sound, but that only a later release can read."""
 
 
 def records_path(folder: Path, step: int) -> Path:
     return folder / f"step-{step:06}.npz"
 
 
-def steps_in(folder: Path) -> list[int]:
-    names = (_NAME.fullmatch(path.name) for path in folder.iterdir()) if folder.exists() else ()
-    return sorted({int(name[1]) for name in names if name})
+def figures_path(folder: Path, step: int) -> Path:
+    return folder / f"step-{step:06}.json"
+
+
+def steps_in(folder: Path, suffix: str = "") -> list[int]:
+    """The steps that have any file, or one with this suffix, ascending."""
+    names = os.listdir(folder) if folder.exists() else []  # noqa: PTH208 (Paths take five times as long)
+    matches = (_NAME.fullmatch(name) for name in names if name.endswith(suffix))
+    return sorted({int(match[1]) for match in matches if match})
+
+
+@contextmanager
+def claimed_step(folder: Path, first: int) -> Iterator[int]:
+    """Yield the first free step from ``first`` on, which no other writer can claim meanwhile."""
+    for step in itertools.count(first):
+        claim = folder / f".step-{step:06}.claim"
+        try:
+            claim.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        try:
+            if not records_path(folder, step).exists() and not figures_path(folder, step).exists():
+                yield step
+                return
+        finally:
+            claim.unlink(missing_ok=True)
 
 
 def write_step(folder: Path, step: int, card: Scorecard) -> None:
-    """The records come first. If nothing follows them, `read_figures` works the figures out again."""
+    """The records come first. If nothing follows them, `read_step` works the figures out again."""
     saved.save(card, records_path(folder, step))
-    _write_figures(records_path(folder, step), Figures.of(card))
+    _write_figures(folder, step, Figures.of(card))
 
 
 def drop_records(folder: Path, step: int, figures: Figures) -> None:
-    _write_figures(records_path(folder, step), figures)  # They may have been missing, or out of date.
-    records_path(folder, step).unlink()
+    _write_figures(folder, step, figures)  # They may have been missing, or out of date.
+    records_path(folder, step).unlink(missing_ok=True)
 
 
-def read_figures(folder: Path, step: int) -> Figures:
-    path = records_path(folder, step)
-    checksum = _checksum(path)
-    if path.with_suffix(".json").exists():
-        figures, of_records = _parse(path.with_suffix(".json"))
-        if checksum in (None, of_records):
-            return figures._replace(has_records=checksum is not None)
+def remove_step(folder: Path, step: int) -> None:
+    for path in (records_path(folder, step), figures_path(folder, step)):
+        path.unlink(missing_ok=True)
+
+
+def set_aside(folder: Path, steps: list[int]) -> Path:
+    """Move the steps into a new folder inside this one, and return that."""
+    names = (folder / f"abandoned-{number}" for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    aside.mkdir(exist_ok=True)
+    for step in steps:
+        for path in (figures_path(folder, step), records_path(folder, step)):
+            with suppress(FileNotFoundError):
+                path.rename(aside / path.name)
+    return aside
+
+
+def read_step(folder: Path, step: int) -> Reading:
+    """A step's figures, from whichever of its two files is sound."""
+    # The records are looked at first: a writer drops them only after bringing the figures up to date.
+    records_damage = None
     try:
-        return Figures.of(saved.load(path))
-    except FileNotFoundError:  # A writer has just dropped the records, after bringing the figures up to date.
-        return _parse(path.with_suffix(".json"))[0]._replace(has_records=False)
+        checksum = _records_checksum(records_path(folder, step))
+    except ValueError as error:
+        checksum, records_damage = None, str(error)
+
+    figures, figures_damage = None, None
+    try:
+        figures, of_records = _parse(figures_path(folder, step))
+        if checksum is not None and checksum == of_records:
+            return Reading(figures)
+    except FileNotFoundError:
+        pass
+    except NewerFormatError:
+        raise
+    except ValueError as error:
+        figures_damage = str(error)
+
+    if checksum is not None:
+        try:
+            rebuilt = Figures.of(saved.load(records_path(folder, step)))
+        except FileNotFoundError:
+            return read_step(folder, step)
+        except ValueError as error:
+            records_damage = str(error)
+        else:
+            if figures_damage is None:
+                return Reading(rebuilt)
+            return Reading(rebuilt, f"{figures_damage}. The figures of step {step} come from its records.")
+
+    causes = "; ".join(filter(None, (figures_damage, records_damage)))
+    if figures is None:
+        return Reading(None, f"{causes}. Step {step} is left out." if causes else None)
+    return Reading(figures._replace(has_records=False), lost_records(causes, step) if causes else None)
 
 
-def _checksum(path: Path) -> int | None:
+def lost_records(cause: str, step: int) -> str:
+    return f"{cause}. Step {step} has its figures only."
+
+
+def file_stamps(folder: Path, step: int) -> list[tuple[int, int, int] | None]:
+    """Values that change whenever one of a step's files does."""
+    stamps: list[tuple[int, int, int] | None] = []
+    for path in (figures_path(folder, step), records_path(folder, step)):
+        try:
+            status = path.stat()
+            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns))
+        except FileNotFoundError:
+            stamps.append(None)
+    return stamps
+
+
+def _checksum_of(value: Any) -> int:
+    return zlib.crc32(json.dumps(value).encode())
+
+
+def _gts_checksum(records: Records) -> int:
+    """Of the classes that each image holds, whatever the order of the images."""
+    gts = records.objects
+    weights = (gts.classes.astype(np.int64) + 1) ** 3 % 1_000_003
+    by_image = np.bincount(gts.images, weights, minlength=records.num_images)
+    return zlib.crc32(np.sort(by_image).astype("<i8").tobytes())
+
+
+def _records_checksum(path: Path) -> int | None:
     """Of a saved result, from the list of its members alone; None if there is no such file."""
     try:
         with zipfile.ZipFile(path) as archive:
             return zlib.crc32(str([member.CRC for member in archive.infolist()]).encode())
     except FileNotFoundError:
         return None
-    except zipfile.BadZipFile as error:
-        raise ValueError(
-            f"{path}: truncated or damaged ({error}). Delete it to keep the step's figures."
-        ) from None
+    except (*saved.ZIP_FAULTS, ValueError) as error:
+        raise ValueError(f"{path}: truncated or damaged ({error})") from None
 
 
-def _write_figures(path: Path, figures: Figures) -> None:
+def _write_figures(folder: Path, step: int, figures: Figures) -> None:
     content = {
         "format": FORMAT,
         "version": VERSION,
-        "records": _checksum(path),
+        "records": _records_checksum(records_path(folder, step)),
         "heading": figures.heading,
         "terms": figures.terms,
         "num_images": figures.num_images,
+        "image_ids": figures.ids_checksum,
+        "ground_truth": figures.gts_checksum,
         "stats": {key: _or_none(value) for key, value in figures.stats.items()},
         "classes": [[key, figures.class_ids[key], _or_none(ap)] for key, ap in figures.ap.items()],
     }
-    with replacing(path.with_suffix(".json")) as file:
+    with replacing(figures_path(folder, step)) as file:
         file.write(json.dumps(content, allow_nan=False).encode())
 
 
 def _parse(path: Path) -> tuple[Figures, Any]:
+    """The figures, and the checksum of the records that they are of."""
+    text = path.read_bytes()
     try:
-        content = json.loads(path.read_bytes())
-        if content["format"] != FORMAT or content["version"] > VERSION:
-            raise ValueError(f"it is not in version {VERSION} of their format, so try a newer gpu_map")
-        stats = {
-            "mAP": _or_nan(content["stats"]["mAP"]),
-            **{key: _or_nan(v) for key, v in content["stats"].items()},
-        }
-        ap = {key: _or_nan(value) for key, _, value in content["classes"]}
-        ids = {key: int(class_id) for key, class_id, _ in content["classes"]}
-        return Figures(
-            str(content["heading"]), int(content["terms"]), int(content["num_images"]), stats, ap, ids
-        ), content["records"]
+        content = json.loads(text)
+        if content["format"] != FORMAT:
+            raise ValueError(f"its format is not {FORMAT!r}")
+        if content["version"] <= VERSION:
+            return _figures_from(content), content["records"]
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"{path}: does not hold a step's figures ({type(error).__name__}: {error})"
-        ) from None
+        cause = f"{type(error).__name__}: {error}" if text else "it is empty"
+        raise ValueError(f"{path}: does not hold a step's figures ({cause})") from None
+    raise NewerFormatError(f"{path}: is not in version {VERSION} of its format, so try a newer gpu_map")
+
+
+def _figures_from(content: dict[str, Any]) -> Figures:
+    stats, classes = content["stats"], content["classes"]
+    return Figures(
+        heading=str(content["heading"]),
+        terms=int(content["terms"]),
+        num_images=int(content["num_images"]),
+        stats={key: _or_nan(stats[key]) for key in ("mAP", *stats)},
+        ap={key: _or_nan(ap) for key, _, ap in classes},
+        class_ids={key: int(class_id) for key, class_id, _ in classes},
+        ids_checksum=_int_or_none(content.get("image_ids")),
+        gts_checksum=_int_or_none(content.get("ground_truth")),
+    )
+
+
+def _int_or_none(value: Any) -> int | None:
+    return None if value is None else int(value)
 
 
 def _or_none(value: float) -> float | None:
