@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import re
+import warnings
 from dataclasses import replace
 from typing import Any, Mapping
 
 import numpy as np
 
 from .analysis.questions import diagnostic
-from .findings import Findings
+from .findings import Boxes, Findings
+from .mixups.sample import first_images, joined, new_sample
+from .mixups.suspicions import Suspicion, suspicions
 from .progress import progress
 from .protocol import Rules, checked_class_names, rules_from_options, voc_rules
 from .readers.dataset import BoxTable, Dataset
 from .scoring.scorecard import Scorecard
 
+_SAMPLED_OBJECTS = 8192
+
 
 def score(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Scorecard:
-    return score_and_check(dataset, rules, ctx, diagnostics, memory_mb)[0]
+    """With a warning for each thing that the checks find, as a metric gives."""
+    card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
+    for suspicion in suspicions_in(dataset, rules, findings):
+        warnings.warn(suspicion.in_words(), stacklevel=4)
+    return card
 
 
 def score_and_check(
     dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float
 ) -> tuple[Scorecard, Findings]:
+    """For callers that report the findings themselves, with more to say than `score` has."""
     # Imported here, so that importing gpu_map does not import MXNet.
     from .device.evaluator import Evaluator
     from .feeding import batches_for, feed
@@ -31,6 +41,26 @@ def score_and_check(
     for batch in progress(batches_for(evaluator, dataset), "Matching"):
         feed(evaluator, dataset, batch, ctx)
     return evaluator.scorecard(), evaluator.settle().findings
+
+
+def suspicions_in(dataset: Dataset, rules: Rules, findings: Findings) -> list[Suspicion]:
+    gts, dets = gt_boxes(dataset), det_boxes(dataset)
+    sample = None
+    if len(gts.images):
+        stop = first_images(gts.images, len(dataset.image_ids), _SAMPLED_OBJECTS)
+        dets = dets.take(dets.images < stop)
+        sample = new_sample(joined([gts]), dets, dataset.box_formats, dataset.sizes, dataset.other_images)
+    return suspicions(findings, rules, sample)
+
+
+def gt_boxes(dataset: Dataset) -> Boxes:
+    values = dataset.objects.values
+    return Boxes(dataset.objects.images, values[:, 0].astype(np.int64), values[:, 1:5])
+
+
+def det_boxes(dataset: Dataset) -> Boxes:
+    values = dataset.detections.values
+    return Boxes(dataset.detections.images, values[:, 0].astype(np.int64), values[:, 2:6], values[:, 1])
 
 
 def working_context(ctx: Any) -> Any:

@@ -139,7 +139,7 @@ def explain(
     matches: list[str] = []
     if target is not None:
         conventions += [own] * all(str(one.rules) != str(rules) for one in conventions)
-        matches = [f"{own.name}, with the input put right" for _, figure in found if target.fits(figure)]
+        matches = [f"{own.name}, with the input corrected" for _, figure in found if target.fits(figure)]
         matches = _simplest(target, conventions, figures) or matches
         notes.append(target.verdict(matches, {name: figure for name, figure, *_ in rows}))
     table = Table(["convention", "mAP", "used by", "what differs"], rows, notes=notes)

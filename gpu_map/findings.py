@@ -42,9 +42,11 @@ class Boxes(NamedTuple):
     images: np.ndarray  # (n,)
     classes: np.ndarray  # (n,)
     corners: np.ndarray  # (n, 4) float64
+    scores: np.ndarray | None = None  # (n,) for detections, but for those in pickles of format 2
 
     def take(self, rows: np.ndarray) -> Boxes:
-        return Boxes(*(column[rows] for column in self))
+        scores = None if self.scores is None else self.scores[rows]
+        return Boxes(self.images[rows], self.classes[rows], self.corners[rows], scores)
 
 
 class OtherImages(NamedTuple):

@@ -7,18 +7,13 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from .datasets import score
+from .datasets import det_boxes, gt_boxes, score_and_check, suspicions_in
 from .findings import Boxes, Findings
-from .mixups.readings import Change, Reading, unchanged
-from .mixups.sample import Sample, chosen_rows, joined
-from .mixups.suspicions import Suspicion, suspicions
+from .mixups.readings import Reading, unchanged
+from .mixups.suspicions import Suspicion
 from .protocol import MAX_CLASS_ID, MAX_COORDINATE, Rules
 from .readers.dataset import BoxTable, Dataset
 from .scoring.scorecard import Scorecard
-
-_SAMPLED_OBJECTS = 8192
-# The columns of the corners, and of w * h.
-_OBJECT, _DETECTION = (slice(1, 5), 7), (slice(2, 6), 6)
 
 Scorer = Callable[[Dataset, Rules], Scorecard]
 
@@ -29,7 +24,7 @@ def quiet_scorer(ctx: Any, memory_mb: float) -> Scorer:
     def scorer(dataset: Dataset, rules: Rules) -> Scorecard:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return score(dataset, rules, ctx, False, memory_mb)
+            return score_and_check(dataset, rules, ctx, False, memory_mb)[0]
 
     return scorer
 
@@ -38,7 +33,7 @@ def mixups(
     dataset: Dataset, card: Scorecard, findings: Findings, scorer: Scorer
 ) -> Iterator[tuple[Suspicion, float | None]]:
     """Each with the mAP under its reading, where there is one."""
-    for suspicion in suspicions(findings, card.rules, _sample(dataset)):
+    for suspicion in suspicions_in(dataset, card.rules, findings):
         reading = suspicion.reading
         if card.rules.iou_type == "segm" and suspicion.reading.options.keys() != {"class_map"}:
             reading = reading._replace(found=None)  # Masks do not fit other images.
@@ -49,43 +44,38 @@ def mixups(
 
 
 def in_words(suspicion: Suspicion, figure: float | None, as_read: float) -> str:
-    figures = "" if figure is None else f"Put right, the detections score {figure:.4f}, not {as_read:.4f}."
+    figures = "" if figure is None else f"Corrected, the detections score {figure:.4f}, not {as_read:.4f}."
     return suspicion.in_words(figures, of_files=True)
 
 
-def _sample(dataset: Dataset) -> Sample | None:
-    truth, found = _boxes(dataset.objects, _OBJECT), _boxes(dataset.detections, _DETECTION)
-    if not len(truth.images):
-        return None
-    scores, count = dataset.detections.values[:, 1], len(dataset.image_ids)
-    best = chosen_rows(truth.images, found.images, scores, count, _SAMPLED_OBJECTS)[1]
-    return Sample(joined([truth]), found.take(best), dataset.box_formats, dataset.sizes, dataset.other_images)
-
-
-def _boxes(table: BoxTable, columns: tuple[slice, int]) -> Boxes:
-    return Boxes(table.images, table.values[:, 0].astype(np.int64), table.values[:, columns[0]])
-
-
 def _reread(dataset: Dataset, reading: Reading) -> Dataset:
-    def changed(table: BoxTable, columns: tuple[slice, int], change: Change) -> BoxTable:
-        old = _boxes(table, columns)
-        with np.errstate(all="ignore"):
-            new, values = change(old), table.values.copy()
-            values[:, 0], values[:, columns[0]] = (
-                new.classes,
-                new.corners.clip(-MAX_COORDINATE, MAX_COORDINATE),
-            )
-            if new.corners is not old.corners:
-                values[:, columns[1]] = np.diff(values[:, columns[0]].reshape(-1, 2, 2), axis=1).prod(
-                    axis=(1, 2)
-                )
-        if columns is _OBJECT:  # An area that was not stored follows its box.
-            follows = (table.values[:, 6] == table.values[:, 7]) | (table.values[:, 6] < 0)
-            values[follows, 6] = values[follows, 7]
-        kept = (new.images >= 0) & (new.images < len(dataset.image_ids)) & (new.classes <= MAX_CLASS_ID)
-        return BoxTable(new.images, values, table.details).take(kept)
+    with np.errstate(all="ignore"):
+        old_gts, old_dets = gt_boxes(dataset), det_boxes(dataset)
+        gts, dets = reading.truth(old_gts), (reading.found or unchanged)(old_dets)
+        gt_values = _with_boxes(dataset.objects.values, old_gts, gts, first_corner=1)
+        det_values = _with_boxes(dataset.detections.values, old_dets, dets, first_corner=2)
+    det_values[:, 1] = dets.scores
+    # An area that was not stored follows its box.
+    stored_areas, box_areas = dataset.objects.values[:, 6:8].T
+    follows = (stored_areas == box_areas) | (stored_areas < 0)
+    gt_values[follows, 6] = gt_values[follows, 7]
+
+    def table(old: BoxTable, boxes: Boxes, values: np.ndarray) -> BoxTable:
+        has_image = (boxes.images >= 0) & (boxes.images < len(dataset.image_ids))
+        return BoxTable(boxes.images, values, old.details).take(has_image & (boxes.classes <= MAX_CLASS_ID))
 
     return dataset._replace(
-        objects=changed(dataset.objects, _OBJECT, reading.truth),
-        detections=changed(dataset.detections, _DETECTION, reading.found or unchanged),
+        objects=table(dataset.objects, gts, gt_values),
+        detections=table(dataset.detections, dets, det_values),
     )
+
+
+def _with_boxes(values: np.ndarray, old: Boxes, new: Boxes, first_corner: int) -> np.ndarray:
+    """A copy of a table's rows, which end in w * h."""
+    values = values.copy()
+    values[:, 0] = new.classes
+    corners = new.corners.clip(-MAX_COORDINATE, MAX_COORDINATE)
+    values[:, first_corner : first_corner + 4] = corners
+    if new.corners is not old.corners:
+        values[:, -1] = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+    return values

@@ -100,9 +100,9 @@ def match_chunk(
         found = found._replace(nearest=nearest, overlaps=overlaps)
     records = Records(image_ids, found, truth, matches, has_ids)
     if scene is not None and len(sampled):
-        # Corners that are read as sizes on both sides still match each other.
-        boxes, always = (objects.shapes, detections.shapes), settings.box_formats != CORNERS
-        findings = findings._replace(samples=(yield from sample_of(records, boxes, sampled, always)))
+        boxes = objects.shapes, detections.shapes
+        samples = yield from sample_of(records, boxes, sampled, settings.box_formats)
+        findings = findings._replace(samples=samples)
     return records, findings
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from ..box_formats import CORNERS, from_corners
 from ..findings import Boxes
-from ..mixups.sample import chosen_rows
+from ..mixups.sample import best_rows, first_images
 from ..records import Records
 from .steps import Steps, step
 from .tensor import Tensor
@@ -17,30 +16,50 @@ SAMPLED_IMAGES = 128
 _SAMPLED_OBJECTS = 1024
 # Where so many of the objects were found, the input was read rightly.
 _GOOD_RECALL = 0.9
+# A score in the last column leaves far fewer found than this.
+_POOR_RECALL = 0.3
+# The most detections whose boxes are fetched to rank them by their last number.
+_RERANKED_DETS = 2**14
 
 
 def sample_of(
-    records: Records, boxes: tuple[Tensor, Tensor], arrivals: np.ndarray, always: bool
+    records: Records, boxes: tuple[Tensor, Tensor], arrivals: np.ndarray, box_formats: tuple[str, str]
 ) -> Steps[tuple[tuple[Boxes, Boxes], ...]]:
     """``boxes`` are the chunk's objects and detections, and ``arrivals`` its first images' numbers."""
-    truth, found = records.objects, records.detections
-    recall = np.count_nonzero(np.bincount(records.matches.objects)) / len(truth.images)
-    if recall >= _GOOD_RECALL and not always:
+    gts, dets = records.objects, records.detections
+    recall = np.count_nonzero(np.bincount(records.matches.objects)) / len(gts.images)
+    # Corners that are read as sizes on both sides still match each other.
+    if recall >= _GOOD_RECALL and box_formats == CORNERS:
         return ()
-    rows = chosen_rows(truth.images, found.images, found.scores, len(arrivals), _SAMPLED_OBJECTS)
-    if not len(rows[1]):
+    stop = first_images(gts.images, len(arrivals), _SAMPLED_OBJECTS)
+    gt_rows = np.flatnonzero(gts.images < stop)
+    det_rows = np.flatnonzero(dets.images < stop)
+    best = det_rows[best_rows(gts.images, dets.images[det_rows], dets.scores[det_rows])]
+    if not len(best):
         return ()
-    taken = yield from _take(boxes, tuple(padded(some.astype(np.int32)) for some in rows))
-    tables: tuple[Any, ...] = truth, found
-    objects, detections = (
-        Boxes(
-            arrivals[table.images[some]],
-            table.classes[some].astype(int),
-            fetch(corners, len(some)).astype(float),
-        )
-        for table, some, corners in zip(tables, rows, taken)
+    if recall < _POOR_RECALL:
+        reranked_stop = first_images(dets.images, stop, _RERANKED_DETS)
+        det_rows = np.union1d(best, np.flatnonzero(dets.images < reranked_stop))
+    else:
+        det_rows = best
+
+    taken = yield from _take(boxes, (padded(gt_rows.astype(np.int32)), padded(det_rows.astype(np.int32))))
+    gt_corners = fetch(taken[0], len(gt_rows)).astype(float)
+    det_corners = fetch(taken[1], len(det_rows)).astype(float)
+    sampled_gts = Boxes(arrivals[gts.images[gt_rows]], gts.classes[gt_rows].astype(int), gt_corners)
+    sampled_dets = Boxes(
+        arrivals[dets.images[det_rows]],
+        dets.classes[det_rows].astype(int),
+        det_corners,
+        dets.scores[det_rows].astype(float),
     )
-    return ((objects, detections),)
+    if recall < _POOR_RECALL:
+        with np.errstate(all="ignore"):
+            last_numbers = from_corners(list(det_corners.T), box_formats[1])[3]
+        kept = np.isin(det_rows, best)
+        kept[best_rows(gts.images, dets.images[det_rows], last_numbers)] = True
+        sampled_dets = sampled_dets.take(kept)
+    return ((sampled_gts, sampled_dets),)
 
 
 @step

@@ -6,36 +6,31 @@ from typing import Iterator
 
 import numpy as np
 
-from ..box_formats import BOX_FORMATS, from_corners
+from ..box_formats import CORNERS
 from ..findings import Boxes, Tally
 from ..protocol import COCO_AREA_RANGES, Rules
-from .readings import Reading, corners_in_order, on_both_sides, reformatted
-from .sample import Sample
+from .layouts import ENOUGH_BOXES, NAMED, are_corners, inverted, numbers_of, relaid
+from .readings import Fix, Reading, corners_in_order, evidence_alone, fixed_by_hand
+from .sample import Sample, on_objects
+from .trials import SOUND_SHARE, Trial, is_sound
 
-_ENOUGH_BOXES = 50
+# A wrong format inverts far more of the boxes than this.
+_FEW_INVERTED = 0.05
 
 
 def exchanged(labels: Tally) -> Reading | None:
     if labels.odd_flags <= 0.9 * labels.rows:
         return None
-    return Reading(
+    return fixed_by_hand(
         f"The labels and the predictions look exchanged: of {labels.rows:,} labels, {labels.odd_flags:,} "
         "have a flag for difficult or crowd that is neither 0 nor 1, as a score or a coordinate would be.",
-        {},
         "check the order of the arguments, and that nothing else stands in the place of that flag",
-        found=None,
     )
 
 
 def impossible_boxes(labels: Tally, sample: Sample | None) -> Reading | None:
     if labels.inverted:
-        return Reading(
-            f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted: a width or a height is negative, "
-            "so nothing can match them.",
-            {},
-            "put their corners in order; or, if they are in another format, give that as box_format",
-            truth=corners_in_order,
-        )
+        return _inverted_labels(labels, sample)
     return None if sample is None else _outside_the_images(sample) or _corners_read_as_sizes(sample)
 
 
@@ -44,14 +39,14 @@ def wrong_sizes(labels: Tally, rules: Rules) -> Iterator[tuple[str, Reading]]:
     if labels.units == "normalised" and rules.pixel_offset:
         cause = "The boxes look normalised, but 1 is added to each side as if they were in pixels"
         remedy = "pass pixel_offset=0, or scale the boxes to pixels"
-        yield "units", Reading(f"{cause}, which inflates every IoU.", {}, remedy, found=None)
+        yield "units", fixed_by_hand(f"{cause}, which inflates every IoU.", remedy)
     elif labels.units == "normalised" and has_pixel_ranges(rules):
         cause = "The boxes look normalised, but the area ranges are in pixels, so every box is small."
         remedy = "scale the boxes to pixels, or pass area_ranges in their units"
-        yield "units", Reading(cause, {}, remedy, found=None)
+        yield "units", fixed_by_hand(cause, remedy)
     if labels.zero_areas > 0.9 * labels.rows and len(rules.area_ranges) > 1:
         cause = f"Of {labels.rows:,} labels, {labels.zero_areas:,} have a stored area of 0, which is small."
-        yield "areas", Reading(cause, {}, "leave the areas out, and the objects' own are used", found=None)
+        yield "areas", fixed_by_hand(cause, "leave the areas out, and the objects' own are used")
 
 
 def has_pixel_ranges(rules: Rules) -> bool:
@@ -59,25 +54,56 @@ def has_pixel_ranges(rules: Rules) -> bool:
     return any(1 < end < unlimited for _, *ends in rules.area_ranges for end in ends)
 
 
+def _inverted_labels(labels: Tally, sample: Sample | None) -> Reading:
+    evidence = (
+        f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted: a width or a height is negative, "
+        "so nothing can match them."
+    )
+    if labels.inverted <= _FEW_INVERTED * labels.rows or (sample is not None and _hit_in_order(sample)):
+        return Reading(evidence, (Fix({}, "put their corners in order"),), truth=corners_in_order)
+    return evidence_alone(evidence)
+
+
+def _hit_in_order(sample: Sample) -> bool:
+    """Whether detections lie on the inverted labels, once their corners are in order."""
+    gts = corners_in_order(sample.truth.take(inverted(sample.truth.corners)))
+    num_hit = len(np.unique(on_objects(gts, sample.found)[0]))
+    return num_hit > 0 and num_hit >= SOUND_SHARE * len(gts.images)
+
+
 def _outside_the_images(sample: Sample) -> Reading | None:
-    """Without the images' sizes, only centres can show it, by reaching to the left of 0."""
-    truth, (read, found_read) = sample.truth, sample.formats or ("xyxy", "xyxy")
-    if sample.sizes is None and (read != "cxcywh" or len(truth.images) < _ENOUGH_BOXES):
+    """Without the images' sizes, only centres can show it, by reaching to the left of 0.
+
+    Boxes that were left unclipped after a crop lie outside too, and another format can bring them in.
+    """
+    gts = sample.truth
+    gts_read, dets_read = sample.formats or CORNERS
+    if sample.sizes is None and (gts_read != "cxcywh" or len(gts.images) < ENOUGH_BOXES):
         return None
-    shares = _shares_inside(truth, sample.sizes)
-    far, wholly = np.count_nonzero(shares < 0.75), np.count_nonzero(shares == 0)
-    if far <= len(shares) / 10 and not wholly:
+    shares = _shares_inside(gts, sample.sizes)
+    num_far = np.count_nonzero(shares < 0.75)
+    are_many = num_far > len(shares) / 10
+    if not are_many and not (shares == 0).any():
         return None
-    evidence = f"Of {len(shares):,} labels, {far:,} lie far outside their images."
-    for meant in BOX_FORMATS if far > len(shares) / 10 else ():
-        change = reformatted(read, meant)
-        if np.mean(_shares_inside(change(truth), sample.sizes) > 0.9) > 0.98:
-            cause = f"{evidence} Read as {BOX_FORMATS[meant]}, they lie inside."
-            if read == found_read:
-                return on_both_sides(read, meant)._replace(cause=cause)
-            return Reading(cause, {"box_format": (meant, found_read)}, truth=change)
-    remedy = "check that the boxes refer to these sizes, and that width and height are not exchanged"
-    return None if sample.sizes is None else Reading(evidence, {}, remedy, found=None)
+    evidence = f"Of {len(shares):,} labels, {num_far:,} lie far outside their images."
+    if not are_many or not len(sample.found.images):
+        return None if sample.sizes is None else evidence_alone(evidence)
+
+    as_read = Trial.of(Reading(""), sample)
+    for meant, layout in NAMED.items() if gts_read == dets_read else ():
+        trial = Trial.of(relaid(sample, (gts_read, dets_read), layout, layout), sample)
+        if np.mean(_shares_inside(trial.sample.truth, sample.sizes) > 0.9) <= 0.98:
+            continue
+        if trial.agrees_with(as_read) and meant == "yxyx":
+            return evidence_alone(f"{evidence} With the images' width and height exchanged, they would not.")
+        # Corners that are read as sizes overlap more than they should, so the right reading fits worse.
+        were_inflated = NAMED[gts_read].has_sizes and not layout.has_sizes
+        if is_sound(trial.sample) and (were_inflated or trial.beats(as_read)):
+            cause = f"{evidence} Read as {layout}, they lie inside."
+            return trial.reading._replace(cause=cause)
+        if sample.sizes is None and not were_inflated and as_read.beats(trial):
+            return None
+    return evidence_alone(f"{evidence} That is harmless if they were left unclipped after a crop.")
 
 
 def _shares_inside(boxes: Boxes, sizes: np.ndarray | None) -> np.ndarray:
@@ -88,14 +114,13 @@ def _shares_inside(boxes: Boxes, sizes: np.ndarray | None) -> np.ndarray:
 
 
 def _corners_read_as_sizes(sample: Sample) -> Reading | None:
-    """x2 often comes close to x1 and never passes it. A width would."""
-    read, found_read = sample.formats or ("xyxy", "xyxy")
-    if read not in ("xywh", "cxcywh") or read != found_read or sample.sizes is not None:
+    gts_read, dets_read = sample.formats or CORNERS
+    if not NAMED[gts_read].has_sizes or gts_read != dets_read or sample.sizes is not None:
         return None
-    numbers = np.array(from_corners(list(sample.truth.corners.T), read))  # (4, G)
-    nearness = (numbers[:2] / numbers[2:]).max(axis=0)
-    if len(nearness) < _ENOUGH_BOXES or (nearness > 1.001).any() or np.mean(nearness > 0.75) < 0.15:
+    if not are_corners(numbers_of(sample.truth, gts_read)):
         return None
-    reading = on_both_sides(read, "xyxy")
-    evidence = f"In all of {len(nearness):,} labels, the width exceeds x and the height y."
+    evidence = f"In all of {len(sample.truth.images):,} labels, the width exceeds x and the height y."
+    reading = relaid(sample, (gts_read, dets_read), NAMED["xyxy"], NAMED["xyxy"])
+    if not is_sound(reading.applied(sample)):
+        return evidence_alone(f"{evidence} Sizes seldom do, and the second corners of boxes always do.")
     return reading._replace(cause=f"{reading.cause} {evidence}")

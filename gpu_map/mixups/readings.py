@@ -6,7 +6,6 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..box_formats import BOX_FORMATS, from_corners, to_corners
 from ..findings import Boxes
 from .sample import Sample
 
@@ -17,67 +16,44 @@ def unchanged(boxes: Boxes) -> Boxes:
     return boxes
 
 
+class Fix(NamedTuple):
+    """One step of a remedy."""
+
+    options: dict[str, Any]  # those of `evaluate` that do it
+    by_hand: str = ""  # where there are none, or they cannot be given
+
+
 class Reading(NamedTuple):
-    """What may have happened to the input, and how to undo it."""
+    """What may have happened to the input, and how to undo it. Without fixes, it is evidence alone."""
 
     cause: str
-    options: dict[str, Any]  # those of `evaluate` that read it so
-    by_hand: str = ""  # the remedy where they cannot be given
+    fixes: tuple[Fix, ...] = ()
     truth: Change = unchanged
-    found: Change | None = (
-        unchanged  # None if the sample shows what is wrong, but not all that would be right
-    )
+    found: Change | None = unchanged  # None if the sample does not show all that would be right
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for fix in self.fixes for name, value in fix.options.items()}
 
     def applied(self, sample: Sample) -> Sample:
         return sample._replace(truth=self.truth(sample.truth), found=(self.found or unchanged)(sample.found))
 
     def then(self, other: Reading) -> Reading:
+        """``other`` changes only the detections."""
         first, second = self.found, other.found
-        return Reading(
-            f"{self.cause} {other.cause}".strip(),
-            {**self.options, **other.options},
-            ", and ".join(filter(None, (self.by_hand, other.by_hand))),
-            self.truth,
-            first and second and (lambda boxes: second(first(boxes))),
-        )
+        found = None if first is None or second is None else lambda boxes: second(first(boxes))
+        return Reading(f"{self.cause} {other.cause}".strip(), self.fixes + other.fixes, self.truth, found)
 
 
-AS_READ = Reading("", {})
+AS_READ = Reading("")
 
 
-def other_formats(sample: Sample) -> Iterator[Reading]:
-    """For the detections, for the ground truth, and for both."""
-    formats = sample.formats
-    for truth_read, found_read in [formats] if formats else [(name, name) for name in BOX_FORMATS]:
-        for meant in BOX_FORMATS:
-            if meant != found_read:
-                options: dict[str, Any] = {"box_format": (formats and truth_read, meant)}
-                cause = _misread("detections", meant, found_read)
-                yield Reading(cause, options, found=reformatted(found_read, meant))
-            if formats and meant != truth_read:
-                options = {"box_format": (meant, found_read)}
-                yield Reading(
-                    _misread("labels", meant, truth_read), options, truth=reformatted(truth_read, meant)
-                )
-    # Corners read as sizes grow, and so hit more. Hits alone are thus no evidence for both sides at once.
-    truth, found = sample.truth.corners, sample.found.corners
-    if all(np.mean((corners[:, 2:] < corners[:, :2]).any(axis=1)) > 0.05 for corners in (truth, found)):
-        can_be_centres = np.mean((truth[:, :2] >= 0.49 * truth[:, 2:]).all(axis=1)) > 0.98
-        yield on_both_sides("xyxy", "cxcywh" if can_be_centres else "xywh")
+def evidence_alone(evidence: str) -> Reading:
+    return Reading(evidence, found=None)
 
 
-def on_both_sides(read: str, meant: str) -> Reading:
-    change = reformatted(read, meant)
-    cause = _misread("labels and the detections", meant, read)
-    return Reading(cause, {"box_format": (meant, meant)}, truth=change, found=change)
-
-
-def reformatted(read: str, meant: str) -> Change:
-    def change(boxes: Boxes) -> Boxes:
-        corners = to_corners(from_corners(list(boxes.corners.T), read), meant)[:4]
-        return boxes._replace(corners=np.column_stack(corners))
-
-    return change
+def fixed_by_hand(cause: str, remedy: str) -> Reading:
+    return Reading(cause, (Fix({}, remedy),), found=None)
 
 
 def other_images(sample: Sample) -> Iterator[Reading]:
@@ -86,14 +62,13 @@ def other_images(sample: Sample) -> Iterator[Reading]:
         yield Reading(
             "The detections seem to be on the wrong images: what names them fits both the images' ids and "
             "their file names, and differently.",
-            {"match_images": match_images},
+            (Fix({"match_images": match_images}),),
             found=lambda boxes: boxes._replace(images=positions[boxes.images]),
         )
     for shift, word in ((1, "next"), (-1, "previous")):
         yield Reading(
             f"The images look off by one: the detections fit the {word} image's objects.",
-            {},
-            "number and order the images alike on both sides",
+            (Fix({}, "number and order the images alike on both sides"),),
             found=_shifted("images", shift),
         )
 
@@ -102,8 +77,12 @@ def shifted_classes(shift: int) -> Reading:
     return Reading(
         f"The detections' classes look shifted: each is one {'lower' if shift > 0 else 'higher'} than its "
         "object's, as when only one side counts a background class or an unused category 0.",
-        {"class_map": shift},
-        f"{'add 1 to' if shift > 0 else 'subtract 1 from'} the detections' class ids",
+        (
+            Fix(
+                {"class_map": shift},
+                f"{'add 1 to' if shift > 0 else 'subtract 1 from'} the detections' class ids",
+            ),
+        ),
         found=_shifted("classes", shift),
     )
 
@@ -116,9 +95,8 @@ def mapped_classes(meant: dict[int, int]) -> Reading:
     examples = [f"{read} on {right}" for read, right in meant.items() if read != right]
     return Reading(
         "The two sides seem to list their classes in different orders: counting from 0, the detections put "
-        f"class {', '.join(examples[:3])}{', and so on' * (len(examples) > 3)}.",
-        {"names": ...},
-        "number the classes alike on both sides",
+        f"class {', '.join(examples[:3])}{', and so on' if len(examples) > 3 else ''}.",
+        (Fix({"names": ...}, "number the classes alike on both sides"),),
         found=change,
     )
 
@@ -129,7 +107,3 @@ def corners_in_order(boxes: Boxes) -> Boxes:
 
 def _shifted(column: str, shift: int) -> Change:
     return lambda boxes: boxes._replace(**{column: getattr(boxes, column) + shift})
-
-
-def _misread(side: str, meant: str, read: str) -> str:
-    return f"The {side} look like {BOX_FORMATS[meant]}, but were read as {BOX_FORMATS[read]}."

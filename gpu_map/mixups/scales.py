@@ -7,13 +7,15 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from ..findings import Boxes
-from .readings import Reading
+from .readings import Fix, Reading, fixed_by_hand
 from .sample import Sample, overlaps, pairs
 
 # Scaled until their centres meet, a detection and its own object overlap at least so much.
 _ALIGNED = 0.7
 # A poor detector's boxes stray to both sides, so its median factor is nearer to 1 than this.
 _LEAST_FACTOR = 1.1
+# One factor stands for all images only if this share of them has its own within a tenth of it.
+_ALIKE_SHARE = 0.67
 _BY_HAND = "scale the detections to the labels' coordinates (COCODetectionMetric does so, given data_shape)"
 
 
@@ -25,7 +27,7 @@ class _Fit(NamedTuple):
 
 
 def other_scales(sample: Sample) -> Iterator[Reading]:
-    """One network size for all images, if their sizes are known; and one pair of factors."""
+    """One network size, if the images' sizes are known; and one pair of factors, if all share it."""
     fit = _fit(sample)
     if fit is None:
         return
@@ -35,15 +37,19 @@ def other_scales(sample: Sample) -> Iterator[Reading]:
         looks = "normalised" if width == height == 1 else f"scaled to a network's input of {width} x {height}"
         yield Reading(
             f"The detections look {looks}, while the labels are in their images' pixels.",
-            {"detection_size": (width, height)},
-            _BY_HAND,
+            (Fix({"detection_size": (width, height)}, _BY_HAND),),
             found=lambda boxes: _scaled(boxes, sizes[boxes.images] / (width, height)),
         )
+        if (sizes == sizes[0]).all():  # One pair of factors would say the same.
+            return
+    by_image = fit.factors[np.unique(fit.images, return_index=True)[1]]
+    strays = np.abs(np.log(by_image / np.median(fit.factors, axis=0))).max(axis=1)
+    if np.mean(strays < 0.1) < _ALIKE_SHARE:
+        return
     x, y = (float(f"{factor:.3g}") for factor in np.median(fit.factors, axis=0))
     yield Reading(
         f"The detections look to be at another scale: x needs a factor of about {x:g}, and y of {y:g}.",
-        {"scale": (x, y)},
-        _BY_HAND,
+        (Fix({"scale": (x, y)}, _BY_HAND),),
         found=lambda boxes: _scaled(boxes, np.array([[x, y]])),
     )
 
@@ -59,11 +65,9 @@ def scaled_image_by_image(sample: Sample) -> Sample | None:
     return sample._replace(found=_scaled(sample.found, factors))
 
 
-AT_MANY_SCALES = Reading(
+AT_MANY_SCALES = fixed_by_hand(
     "The detections look to be at another scale, which differs from image to image, as after resizing.",
-    {},
     _BY_HAND,
-    found=None,
 )
 
 

@@ -1,6 +1,8 @@
 """The reading under which far more of a sample's detections hit an object.
 
 An untrained network can gain from any reading by chance. So each must also beat itself on other images.
+A wrong reading can gain too, by being near the right one. So one is certain only if it clearly beats all
+others, and leaves the detections as a sound detector's are.
 """
 
 from __future__ import annotations
@@ -11,70 +13,120 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
-from .readings import (
-    AS_READ,
-    Reading,
-    mapped_classes,
-    other_formats,
-    other_images,
-    shifted_classes,
-    unchanged,
-)
+from .layouts import alike_on_both_sides, named_layouts, other_orders, score_in_last_column
+from .readings import AS_READ, Reading, mapped_classes, other_images, shifted_classes, unchanged
 from .sample import Sample, on_objects, on_strangers
 from .scales import AT_MANY_SCALES, other_scales, scaled_image_by_image
+from .trials import Trial, count_hits, count_placed, hits_enough, is_sound
 
 # With more hits than this, no reading could be far better.
 _GOOD_SHARE = 0.75
+# Factors that are fitted to each image gain up to so much over the right reading.
+_GAIN_BY_FITTING = 1.12
 
 
 class Better(NamedTuple):
     reading: Reading
+    is_certain: bool
     hits: int
     hits_as_read: int
+    placed_as_read: int  # on an object of any class
     detections: int
 
 
 def better_reading(sample: Sample, of_boxes: bool) -> Better | None:
-    """The boxes are put right first, whatever their classes, so that one mix-up cannot hide another.
+    """The boxes are corrected first, whatever their classes, so that one mix-up cannot hide another.
 
     The boxes round masks or points are only evidence about images and classes.
     """
-    total, as_read = len(sample.found.images), _hits(sample)
-    if as_read >= _GOOD_SHARE * total:
+    total = len(sample.found.images)
+    hits_as_read = count_hits(sample)
+    if hits_as_read >= _GOOD_SHARE * total:
         return None
-    reading, mended = _better_boxes(sample, of_boxes)
-    classes = _better_classes(mended)
+    as_read = Trial.of(AS_READ, sample)
+    best, is_clear = _better_boxes(as_read, of_boxes)
+    reading, corrected = best.reading, best.sample
+    classes = _better_classes(corrected)
     if classes is not None:
-        reading, mended = reading.then(classes), classes.applied(mended)
-    hits = _hits(mended)
-    return Better(reading, hits, as_read, total) if _far_more(hits, as_read, total) else None
+        reading = reading.then(classes)
+        corrected = classes.applied(corrected)
+    hits = count_hits(corrected)
+    if not _far_more(hits, hits_as_read, total):
+        return None
+    boxes_moved = corrected.truth.corners is not sample.truth.corners or (
+        corrected.found.corners is not sample.found.corners
+    )
+    # Where no box has moved, a bias in the boxes is the detector's own.
+    is_enough = is_sound(corrected) if boxes_moved else hits_enough(corrected)
+    return Better(reading, is_clear and is_enough, hits, hits_as_read, as_read.placed, total)
 
 
-def _better_boxes(sample: Sample, of_boxes: bool) -> tuple[Reading, Sample]:
-    total, as_read = len(sample.found.images), _placed(sample)
-    best, most = (AS_READ, sample), as_read
-    if as_read >= _GOOD_SHARE * total:
-        return best
-    for reading in _box_readings(sample) if of_boxes else other_images(sample):
-        mended = reading.applied(sample)
-        placed = _placed(mended)
-        # The simpler readings come first, and a later one must be clearly better.
-        if placed > 1.1 * most and _far_more(placed, max(as_read, _placed(on_strangers(mended))), total):
-            best, most = (reading, mended), placed
-    fitted = scaled_image_by_image(sample) if of_boxes else None
-    if fitted is not None and _placed(fitted) > 1.25 * most:
-        chance = _hits(scaled_image_by_image(on_strangers(sample)) or on_strangers(sample))
-        if _far_more(_hits(fitted), max(_hits(sample), chance), total):
-            return AT_MANY_SCALES, fitted
+def _better_boxes(as_read: Trial, of_boxes: bool) -> tuple[Trial, bool]:
+    """The best reading, and whether it clearly beats every other."""
+    sample, total = as_read.sample, len(as_read.ious)
+    if as_read.placed >= _GOOD_SHARE * total:
+        return as_read, True
+    trials = [Trial.of(reading, sample) for reading in other_images(sample)]
+    of_detections = []
+    are_half_placed = as_read.placed >= total / 2
+    # Sound input is the usual case, and is spared the search.
+    if of_boxes and not (are_half_placed and is_sound(sample)):
+        named = [Trial.of(reading, sample) for reading in named_layouts(sample)]
+        of_detections = [as_read, *(trial for trial in named if trial.reading.truth is unchanged)]
+        on_both_sides = [Trial.of(reading, sample) for reading in alike_on_both_sides(sample)]
+        trials = [*named, *on_both_sides, *trials, *_scaled(of_detections)]
+        if not are_half_placed:
+            trials += _rearranged(sample)
+
+    def gains(trial: Trial) -> bool:
+        return _far_more(trial.placed, as_read.placed, total) and _far_more(
+            trial.placed, count_placed(on_strangers(trial.sample)), total
+        )
+
+    gainers = [trial for trial in trials if gains(trial)]
+    most = max(gainers, key=lambda trial: trial.placed, default=as_read)
+    fitted = _at_many_scales(of_detections, most.placed)
+    if fitted is not None:
+        return fitted, True
+    rivals = [trial for trial in trials if trial.placed > most.placed / 2]
+    # The simpler readings come first, and stand for the later ones that give the same overlaps.
+    for trial in gainers:
+        if all(trial.agrees_with(rival) or trial.beats(rival) for rival in rivals):
+            return trial, True
+    return most, most is as_read
+
+
+def _scaled(trials: list[Trial]) -> Iterator[Trial]:
+    for trial in trials:
+        for scale in other_scales(trial.sample):
+            yield trial.then(scale)
+
+
+def _rearranged(sample: Sample) -> Iterator[Trial]:
+    for reading in other_orders(sample):
+        yield Trial.of(reading, sample)
+    if sample.score_last is not None:
+        moved = sample._replace(found=sample.score_last)
+        first = Trial.on(score_in_last_column(sample), moved)
+        yield first
+        for reading in other_orders(moved, only_detections=True):
+            yield first.then(reading)
+
+
+def _at_many_scales(trials: list[Trial], most_placed: int) -> Trial | None:
+    """``trials`` begin with the input as read, and ``most_placed`` is the best of all plain readings."""
+    hits_as_read = count_hits(trials[0].sample) if trials else 0
+    best = None
+    for trial in trials:
+        fitted = scaled_image_by_image(trial.sample)
+        if fitted is None or count_placed(fitted) <= _GAIN_BY_FITTING * most_placed:
+            continue
+        strangers = on_strangers(trial.sample)
+        chance = count_hits(scaled_image_by_image(strangers) or strangers)
+        if _far_more(count_hits(fitted), max(hits_as_read, chance), len(trial.ious)):
+            best = Trial.on(trial.reading.then(AT_MANY_SCALES), fitted)
+            most_placed = best.placed
     return best
-
-
-def _box_readings(sample: Sample) -> Iterator[Reading]:
-    formats = list(other_formats(sample))
-    yield from formats
-    yield from other_images(sample)
-    for first in (AS_READ, *(reading for reading in formats if reading.truth is unchanged)):
-        yield from map(first.then, other_scales(first.applied(sample)))
 
 
 def _better_classes(sample: Sample) -> Reading | None:
@@ -87,25 +139,18 @@ def _better_classes(sample: Sample) -> Reading | None:
     several = len(np.unique(sample.truth.classes)) > 1
     if len(meant) < 1 + several:  # A network that knows no classes yet may call everything one.
         return None
-    readings = shifted_classes(1), shifted_classes(-1), mapped_classes(meant)
-    # A map is fitted, which gives it about one hit for each class.
-    hits = [_hits(reading.applied(sample)) for reading in readings]
-    hits[-1] -= len(meant)
-    best = readings[int(np.argmax(hits))]
-    others = max(1.5 * _hits(sample), _hits(on_strangers(best.applied(sample))))
-    explains_most = max(hits) > _placed(sample) / 2
-    return best if explains_most and _far_more(max(hits), others, len(sample.found.images)) else None
-
-
-def _placed(sample: Sample) -> int:
-    """How many detections lie on an object."""
-    return len(np.unique(on_objects(sample.truth, sample.found)[1]))
-
-
-def _hits(sample: Sample) -> int:
-    """How many lie on one of their class."""
-    objects, detections = on_objects(sample.truth, sample.found)
-    return len(np.unique(detections[sample.truth.classes[objects] == sample.found.classes[detections]]))
+    shift = max(shifted_classes(1), shifted_classes(-1), key=lambda one: count_hits(one.applied(sample)))
+    mapped = mapped_classes(meant)
+    shift_hits = count_hits(shift.applied(sample))
+    mapped_hits = count_hits(mapped.applied(sample))
+    # A map finds a true shift too, but then does no better than it.
+    if mapped_hits <= 1.02 * shift_hits + 2:
+        best, hits = shift, shift_hits
+    else:
+        best, hits = mapped, mapped_hits - len(meant)  # Fitting gives it about one hit for each class.
+    others = max(1.5 * count_hits(sample), count_hits(on_strangers(best.applied(sample))))
+    explains_most = hits > count_placed(sample) / 2
+    return best if explains_most and _far_more(hits, others, len(sample.found.images)) else None
 
 
 def _far_more(hits: float, others: float, total: int) -> bool:

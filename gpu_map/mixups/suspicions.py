@@ -9,26 +9,37 @@ import numpy as np
 from ..findings import Findings
 from ..protocol import Rules
 from . import labels
-from .readings import Reading, unchanged
+from .readings import Fix, Reading, evidence_alone, unchanged
 from .sample import Sample
-from .search import better_reading
+from .search import Better, better_reading
+from .trials import typical_errors
 
 
 class Suspicion(NamedTuple):
-    kind: str
+    kind: str  # a metric warns of each kind once
     reading: Reading
     evidence: str = ""
 
+    def adds_to(self, warned: set[str]) -> bool:
+        """The evidence about the labels is part of the other two kinds."""
+        return self.kind != "odd labels" or not warned & {"labels", "hits"}
+
+    def for_annotations(self) -> Suspicion:
+        """For labels that come from a data set's COCO annotations, which ``box_format`` does not reach."""
+        if self.reading.truth is unchanged or "box_format" not in self.reading.options:
+            return self
+        others = [fix for fix in self.reading.fixes if "box_format" not in fix.options]
+        det_format = self.reading.options["box_format"][1]
+        by_hand = f"write each annotation's bbox as x, y, width, height, and pass box_format={det_format!r}"
+        return self._replace(reading=self.reading._replace(fixes=(Fix({}, by_hand), *others)))
+
     def in_words(self, figures: str = "", of_files: bool = False) -> str:
         """``figures`` is a sentence on what the other reading scores."""
-        options, remedy = self.reading.options, self.reading.by_hand
-        if options and (of_files or not remedy):
-            remedy = f"pass {' and '.join(_spelt(*option, of_files) for option in options.items())}"
-        elif "box_format" in options:
-            remedy = f"pass {_spelt('box_format', options['box_format'], of_files)}, and {remedy}"
-        return " ".join(
-            filter(None, (self.reading.cause, figures or self.evidence, f"To mend it, {remedy}."))
-        )
+        sentences = [self.reading.cause, figures or self.evidence]
+        if self.reading.fixes:
+            steps = [_fix_in_words(fix, of_files) for fix in self.reading.fixes]
+            sentences.append(f"To fix it, {', and '.join(steps)}.")
+        return " ".join(filter(None, sentences))
 
 
 def suspicions(findings: Findings, rules: Rules, sample: Sample | None) -> list[Suspicion]:
@@ -44,28 +55,60 @@ def suspicions(findings: Findings, rules: Rules, sample: Sample | None) -> list[
             if explained
             else labels.impossible_boxes(findings.labels, sample if rules.iou_type == "bbox" else None)
         )
-    found = [misread, impossible and Suspicion("labels", impossible)]
+    found = [] if misread is None else [misread]
+    if impossible is not None and misread is not None and not (impossible.fixes or misread.reading.fixes):
+        # Both may have one cause, which is not known.
+        found = [Suspicion("hits", evidence_alone(f"{impossible.cause} {misread.reading.cause}"))]
+    elif impossible is not None:
+        found.append(Suspicion("labels" if impossible.fixes else "odd labels", impossible))
     for kind, reading in labels.wrong_sizes(findings.labels, rules):
         if kind != "units" or findings.preds.units != "in pixels":
             found.append(Suspicion(kind, reading))
-    return [suspicion for suspicion in found if suspicion is not None]
+    return found
 
 
 def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Suspicion | None:
     better = None if sample is None else better_reading(sample, rules.iou_type == "bbox")
-    ours, theirs = findings.preds.units, findings.labels.units
-    if ours and theirs and ours != theirs and not (better and better.reading.options.keys() - {"scale"}):
-        can_scale = ours == "normalised" and sample is not None and sample.sizes is not None
-        cause = f"The predicted boxes look {ours} but the labels look {theirs}, so little can match."
-        options = {"detection_size": (1, 1)} if can_scale else {}
-        return Suspicion("reading", Reading(cause, options, "scale one side by the image size", found=None))
-    if better is None:
+    det_units, gt_units = findings.preds.units, findings.labels.units
+    says_more = better is not None and better.is_certain and bool(better.reading.options.keys() - {"scale"})
+    if det_units and gt_units and det_units != gt_units and not says_more:
+        can_scale = det_units == "normalised" and sample is not None and sample.sizes is not None
+        cause = f"The predicted boxes look {det_units} but the labels look {gt_units}, so little can match."
+        fix = Fix({"detection_size": (1, 1)} if can_scale else {}, "scale one side by the image size")
+        return Suspicion("reading", Reading(cause, (fix,), found=None))
+    if sample is None or better is None:
         return None
-    evidence = (
-        f"Of a sample of {better.detections:,} confident detections, {better.hits_as_read:,} hit an object; "
-        f"put right, {better.hits:,} would."
+    counts = (
+        f"Of a sample of {better.detections:,} confident detections, {better.hits_as_read:,} hit an object"
     )
-    return Suspicion("reading", better.reading, evidence)
+    if better.is_certain:
+        return Suspicion("reading", better.reading, f"{counts}; corrected, {better.hits:,} would.")
+    # A kind of its own, so that a larger sample can still name the cause.
+    return Suspicion("hits", evidence_alone(f"{counts}. {_what_is_known(sample, better)}"))
+
+
+def _what_is_known(sample: Sample, better: Better) -> str:
+    sentences = [
+        f"With the input read in another way {better.hits:,} would, but no reading is clearly right."
+    ]
+    if better.placed_as_read >= 2 * max(better.hits_as_read, 1):
+        sentences.append(f"{better.placed_as_read:,} lie on an object of some class.")
+    errors = typical_errors(sample, least_iou=0.1)
+    if errors is not None and errors.are_systematic:
+        x, y, log_width, log_height = errors.medians
+        sentences.append(
+            f"Those that overlap an object of their class typically have {np.exp(log_width):.2f} of its "
+            f"width and {np.exp(log_height):.2f} of its height, and their centres are off by "
+            f"{x:+.0%} of its width and {y:+.0%} of its height."
+        )
+    sentences.append("Draw one image's labels and detections to see why.")
+    return " ".join(sentences)
+
+
+def _fix_in_words(fix: Fix, of_files: bool) -> str:
+    if fix.options and (of_files or not fix.by_hand):
+        return "pass " + " and ".join(_spelt(name, value, of_files) for name, value in fix.options.items())
+    return fix.by_hand
 
 
 def _spelt(option: str, value: Any, with_flag: bool) -> str:
@@ -78,4 +121,4 @@ def _spelt(option: str, value: Any, with_flag: bool) -> str:
         return f"the detector's class names, in its order, as {option} ({flag})"
     parts = ["" if part is None else str(part) for part in (value if isinstance(value, tuple) else [value])]
     typed = ("x" if option == "detection_size" else ",").join(parts)
-    return f"{option}={value!r}" + f" ({flag} {typed})" * with_flag
+    return f"{option}={value!r} ({flag} {typed})" if with_flag else f"{option}={value!r}"
