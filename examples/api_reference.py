@@ -22,6 +22,7 @@ SECTIONS = {
         "COCOMaskMetric",
         "COCOKeypointMetric",
         "LVISMetric",
+        "EarlyStopping",
     ],
     "GluonCV's metrics": [
         "gluoncv.VOCMApMetric",

@@ -20,6 +20,7 @@ from .readers.joining.options import ReadingOptions
 from .readers.side import Request
 from .rereading import in_words, mixups, quiet_scorer
 from .result import Result
+from .scoring.origin import with_origin
 
 Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
 Size = Union[float, Sequence[float]]
@@ -162,7 +163,7 @@ def scored(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_m
     card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
     for suspicion, figure in mixups(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
         warnings.warn(in_words(suspicion, figure, card.mean_ap), stacklevel=3)
-    return Result(card)
+    return Result(with_origin(card, dataset.origin))
 
 
 def _warn_of_bare_images(dataset: Dataset) -> None:

@@ -176,3 +176,24 @@ def test_normalised_labels_are_scaled_for_the_upright_picture(tmp_path, name):
     (tmp_path / "a.txt").write_text("0 0.75 0.85 0.3 0.2\n")
     result = gpu_map.evaluate(tmp_path, [np.empty((0, 6))], diagnostics=True, images=tmp_path)
     assert result.misses(0)[0][-4:] == pytest.approx((60, 150, 90, 190))
+
+
+def test_positions_of_arrays_name_no_file(folder):
+    labels, preds = scene(2, images=6)
+    for result in relatives(gpu_map.evaluate(list(labels), list(preds), diagnostics=True), folder):
+        assert_needs_a_function(result, folder)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("box", [FAR, NEAR])
+def test_boxes_from_files_lie_on_their_objects(tmp_path, box, orientation):
+    path = photo(tmp_path, box, orientation)
+    upright = ImageOps.exif_transpose(Image.open(path))
+    low, high = np.reshape(box_of(upright), (2, 2)) / upright.size
+    (tmp_path / "a.txt").write_text(" ".join(map(str, [0, *(low + high) / 2, *(high - low)])))
+    options = {"diagnostics": True, "images": tmp_path, "box_format": ("cxcywh", None)}
+    result = gpu_map.evaluate(tmp_path, [np.empty((0, 6))], **options)
+    shown, warned = brightness_in_boxes(saved_and_loaded(result.select(["a"]), tmp_path), path)
+    assert min(shown) > 0.95
+    is_certain = orientation == 1 or box_of(upright)[3] > 100
+    assert len(warned) == (0 if is_certain else 3) and all("turned upright" in text for text in warned)
