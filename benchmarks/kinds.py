@@ -15,7 +15,7 @@ import numpy as np
 
 import gpu_map
 from gpu_map.device.budget import DEFAULT_MEMORY_MB
-from gpu_map.device.runtime import nd
+from gpu_map.device.ops.mxnet_runtime import nd
 
 from . import kinds_data
 from .contenders import fresh

@@ -18,7 +18,7 @@ import numpy as np
 
 import gpu_map
 from gpu_map.device.budget import DEFAULT_MEMORY_MB
-from gpu_map.device.runtime import mx, nd
+from gpu_map.device.ops.mxnet_runtime import mx, nd
 
 from .data import Data, Options
 from .findings import Section, at_most

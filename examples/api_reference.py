@@ -8,9 +8,9 @@ from typing import Any, Iterator
 
 import gpu_map
 from gpu_map.analysis import calibration, comparison, confusion, errors, groups, intervals, thresholds
-from gpu_map.explanation import Explanation
 from gpu_map.history import Best
-from gpu_map.scoring.lane import Curve
+from gpu_map.offline.explain import Explanation
+from gpu_map.scoring.setting import Curve
 from gpu_map.table import Table
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpu_map.device.runtime import mx  # MXNet, with the numpy.bool that it needs on Python 3.12
+from gpu_map.device.ops.mxnet_runtime import mx
 
 from .shapes import CLASS_NAMES
 

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 import numpy as np
 
 import gpu_map
-from gpu_map.device.runtime import mx
+from gpu_map.device.ops.mxnet_runtime import mx
 from gpu_map.progress import progress
 
 from .shapes import CLASS_NAMES, Shapes, training_set, validation_set

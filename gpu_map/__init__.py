@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .evaluation import evaluate
+from ._compat.former_names import install_former_modules
 from .history import History
-from .released import install_former_modules
+from .offline.evaluate import evaluate
 from .result import Result, compare, load, merge, tabulate
 
 if TYPE_CHECKING:

@@ -12,18 +12,18 @@ from typing import Any, Iterable, Iterator
 import numpy as np
 
 from .analysis.best_step import best_step, by_worth_keeping, mixed_images_note, ranked_steps
-from .analysis.bootstrap import DRAWS
+from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.regressions import regressions
+from .arguments import whole_number
 from .extras import require
 from .pages import explorer, report
 from .plots import steps as plots
-from .protocol import whole_number
 from .result import Classes, Result, card_of, load
-from .scoring.lane import Lane
 from .scoring.scorecard import ClassKey, Scorecard, no_such_class
+from .scoring.setting import Setting
 from .storage import steps_folder
 from .storage.atomic import writable_folder
-from .storage.steps_folder import Figures
+from .storage.steps_folder import StepSummary
 from .table import ShownAsTable, Table, figure
 
 _MOST_CURVES = 8
@@ -51,7 +51,7 @@ class History(ShownAsTable):
             raise TypeError(f"history must be the path of a folder, got {folder!r}")
         self.folder = Path(folder).expanduser().absolute()
         self.keep = None if keep is None else whole_number(keep, "keep", least=1)
-        self._overviews: dict[int, tuple[Any, Figures | None]] = {}  # by step, with its files' stamps
+        self._overviews: dict[int, tuple[Any, StepSummary | None]] = {}  # by step, with its files' stamps
         self._damage: dict[int, str] = {}  # by step
 
     @property
@@ -140,11 +140,11 @@ class History(ShownAsTable):
         for step in [kept[at] for at in spaced] if steps is None else steps:
             card = self._sound_card(step) if steps is None else self[step]._card
             if card is not None:
-                curves[step] = plots.step_curve(Lane.select(card, iou, area), card.place_of(key))
+                curves[step] = plots.step_curve(Setting.select(card, iou, area), card.class_index_of(key))
         return plots.plot_curves_by_step(key, curves, len(figures), ax)
 
     def regressions(
-        self, step: int | None = None, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS
+        self, step: int | None = None, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
     ) -> Table:
         """The classes that are clearly worse at a step, by default the last ranked, than at their best.
 
@@ -216,12 +216,12 @@ class History(ShownAsTable):
     def __reduce__(self) -> tuple[type, tuple]:
         return History, (os.fspath(self.folder), self.keep)
 
-    def _figures(self, steps: Iterable[int] | None = None) -> dict[int, Figures]:
+    def _figures(self, steps: Iterable[int] | None = None) -> dict[int, StepSummary]:
         """Of the steps that can be read."""
         readings = ((step, self._read(step)) for step in (self.steps if steps is None else steps))
         return {step: figures for step, figures in readings if figures is not None}
 
-    def _figures_without_classes(self) -> dict[int, Figures]:
+    def _figures_without_classes(self) -> dict[int, StepSummary]:
         """A training loop asks after every epoch, so files that have not changed are not parsed again."""
         overviews = {}
         for step in self.steps:
@@ -233,7 +233,7 @@ class History(ShownAsTable):
         self._overviews = overviews
         return {step: figures for step, (_, figures) in overviews.items() if figures is not None}
 
-    def _read(self, step: int) -> Figures | None:
+    def _read(self, step: int) -> StepSummary | None:
         figures, damage = steps_folder.read_step(self.folder, step)
         if damage is not None:
             self._warn_of_damage(step, damage)
@@ -273,7 +273,7 @@ class History(ShownAsTable):
             figures = self._read(step)
             if figures is None:
                 continue
-            if figures.terms != Figures.terms_of(card):
+            if figures.terms != StepSummary.terms_of(card):
                 raise ValueError(
                     f"{self.folder} holds another kind of result, so use another folder. "
                     f"Step {step} has {figures.heading}; this has {card.heading}, or other class names."
@@ -325,11 +325,11 @@ class Best:
         return self._history[self.step]
 
 
-def _ranked(figures: dict[int, Figures]) -> dict[int, Figures]:
+def _ranked(figures: dict[int, StepSummary]) -> dict[int, StepSummary]:
     return {step: figures[step] for step in ranked_steps(figures)}
 
 
-def _class_ids(figures: dict[int, Figures]) -> dict[ClassKey, int]:
+def _class_ids(figures: dict[int, StepSummary]) -> dict[ClassKey, int]:
     return {key: class_id for one in figures.values() for key, class_id in one.class_ids.items()}
 
 
@@ -341,7 +341,7 @@ def _key_of(given: Any, class_ids: dict[ClassKey, int]) -> ClassKey:
     raise no_such_class(given, tuple(class_ids))
 
 
-def _values_of(by: ClassKey, figures: dict[int, Figures]) -> dict[int, float]:
+def _values_of(by: ClassKey, figures: dict[int, StepSummary]) -> dict[int, float]:
     if all(by in one.stats for one in figures.values()):
         return {step: one.stats[str(by)] for step, one in figures.items()}
     ids = _class_ids(figures)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
-from .protocol import Rules
+from .structures.rules import Rules
 
 # What a match does for its detection under one area range and threshold.
 UNMATCHED, TRUE_POSITIVE, IGNORED = 0, 1, 2

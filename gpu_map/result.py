@@ -11,7 +11,7 @@ from typing import Any, Iterable, Mapping, Union
 import numpy as np
 
 from .analysis import comparison, images, intervals, thresholds
-from .analysis.bootstrap import DRAWS
+from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.calibration import Calibration, calibration
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
@@ -19,18 +19,19 @@ from .analysis.groups import Groups, by
 from .analysis.images import gallery, image_mask
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
-from .datasets import rescore
-from .explanation import Explanation, explain_result
+from .arguments import real_number, whole_number
+from .offline.explain import Explanation, explain_result
+from .offline.rescore import rescore
 from .pages import explorer, report
 from .plots import bars, curves, picture
-from .protocol import Rules, real_number, whole_number
 from .scoring import slicing
-from .scoring.lane import Curve, Lane, Scope
 from .scoring.merging import merge_scorecards
 from .scoring.origin import common_origin, origin_of, with_origin
 from .scoring.scorecard import ClassKey, Scorecard
+from .scoring.setting import Curve, Scope, Setting
 from .scoring.summary import coco_arrays, statistics
 from .storage import saved, schema
+from .structures.rules import Rules
 from .table import ShownAsTable, Table
 
 Classes = Union[ClassKey, Iterable[ClassKey], None]
@@ -114,7 +115,7 @@ class Result(ShownAsTable):
         cap = None if max_dets is None else whole_number(max_dets, "max_dets", least=1)
         return Result(slicing.select(self._card, mask, self._chosen(classes), floor, cap))
 
-    def by(self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = DRAWS) -> Groups:
+    def by(self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES) -> Groups:
         """The mAP and its interval for each label that a dict, function or Series gives the image ids."""
         return by(self._card, groups, level, seed, draws)
 
@@ -161,7 +162,7 @@ class Result(ShownAsTable):
 
     def curve(self, name: ClassKey, iou: float | None = None, area: str = "all") -> Curve:
         """One class's ``recall``, ``precision`` and ``scores``, best score first."""
-        return self._lane(iou, area).curve(self._card.place_of(name))
+        return self._lane(iou, area).curve(self._card.class_index_of(name))
 
     def coco_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """pycocotools' ``eval["precision"]`` and ``eval["recall"]``, with NaN for its -1.
@@ -215,7 +216,7 @@ class Result(ShownAsTable):
         return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax, label)
 
     def explore(
-        self, *others: Result | Mapping[str, Result], images: Any = None, size: Any = None, draws: int = DRAWS
+        self, *others: Result | Mapping[str, Result], images: Any = None, size: Any = None, draws: int = BOOTSTRAP_SAMPLES
     ) -> Any:
         """An interactive page for Jupyter: the classes, their curves, thresholds and mistakes.
 
@@ -236,7 +237,7 @@ class Result(ShownAsTable):
         *others: Result | Mapping[str, Result],
         images: Any = None,
         size: Any = None,
-        draws: int = DRAWS,
+        draws: int = BOOTSTRAP_SAMPLES,
     ) -> None:
         """Write the page of `explore` as one file that works offline."""
         path, cards = explorer.checked_path(path), _labelled(self, others, "to_html")
@@ -263,8 +264,8 @@ class Result(ShownAsTable):
         precision. With ``confidence``, a lower bound on the population's precision must meet the
         target, found by resampling images from ``seed``. An unreachable target is a ValueError.
         """
-        lane, places = self._lane(iou, area), self._card.places_of(classes)
-        return thresholds.operating_point(lane, places, precision, recall, confidence, seed)
+        setting, places = self._lane(iou, area), self._card.class_indices_of(classes)
+        return thresholds.operating_point(setting, places, precision, recall, confidence, seed)
 
     def operating_points(
         self,
@@ -278,21 +279,21 @@ class Result(ShownAsTable):
         area: str = "all",
     ) -> thresholds.OperatingPoints:
         """`operating_point` for each class on its own. One that misses the target says so in its row."""
-        lane, places = self._lane(iou, area), self._card.places_of(classes)
-        return thresholds.operating_points(lane, places, precision, recall, confidence, seed)
+        setting, places = self._lane(iou, area), self._card.class_indices_of(classes)
+        return thresholds.operating_points(setting, places, precision, recall, confidence, seed)
 
     def calibration(
         self, classes: Classes = None, bins: int = 10, *, iou: float | None = None, area: str = "all"
     ) -> Calibration:
         """Precision against score in bins of equal width, and the expected calibration error."""
-        return calibration(self._lane(iou, area), self._card.places_of(classes), bins)
+        return calibration(self._lane(iou, area), self._card.class_indices_of(classes), bins)
 
     def interval(
         self,
         level: float = 0.95,
         seed: int = 0,
         *,
-        draws: int = DRAWS,
+        draws: int = BOOTSTRAP_SAMPLES,
         iou: float | None = None,
         area: str = "all",
     ) -> intervals.Interval:
@@ -323,13 +324,13 @@ class Result(ShownAsTable):
         self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
     ) -> Table:
         """One class's most confident false positives; with diagnostics, their kinds and boxes too."""
-        return images.false_positives(self._lane(iou, area), self._card.place_of(name), limit)
+        return images.false_positives(self._lane(iou, area), self._card.class_index_of(name), limit)
 
     def misses(
         self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
     ) -> Table:
         """One class's objects that were never found, at any score; with diagnostics, the largest first."""
-        return images.misses(self._lane(iou, area), self._card.place_of(name), limit)
+        return images.misses(self._lane(iou, area), self._card.class_index_of(name), limit)
 
     def gallery(
         self,
@@ -356,7 +357,7 @@ class Result(ShownAsTable):
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
         """
-        return gallery(self._lane(iou, area), self._card.place_of(name), images, kind, limit, size)
+        return gallery(self._lane(iou, area), self._card.class_index_of(name), images, kind, limit, size)
 
     def draw(
         self,
@@ -383,11 +384,11 @@ class Result(ShownAsTable):
     def _stats(self) -> dict[str, float]:
         return {line.key: value for line, value in statistics(self._card).items()} or {"mAP": self.mean_ap}
 
-    def _lane(self, iou: float | None, area: str) -> Lane:
-        return Lane.select(self._card, iou, area)
+    def _lane(self, iou: float | None, area: str) -> Setting:
+        return Setting.select(self._card, iou, area)
 
     def _chosen(self, classes: Classes) -> list[int] | None:
-        return None if classes is None else self._card.places_of(classes)
+        return None if classes is None else self._card.class_indices_of(classes)
 
     def _table(self) -> Table:
         return class_table(self._card)
@@ -411,7 +412,7 @@ def compare(
     level: float = 0.95,
     seed: int = 0,
     *,
-    draws: int = DRAWS,
+    draws: int = BOOTSTRAP_SAMPLES,
     iou: float | None = None,
     area: str = "all",
 ) -> comparison.Comparison:
@@ -442,7 +443,7 @@ def load(path: str | os.PathLike[str]) -> Result:
 
 def _unpickled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
     """Pickles name this function."""
-    return Result(schema.card_of(schema.Document(header, arrays)))
+    return Result(schema.scorecard_from(schema.Document(header, arrays)))
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:

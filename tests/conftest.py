@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpu_map.device.runtime import mx
+from gpu_map.device.ops.mxnet_runtime import mx
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -136,7 +136,7 @@ def test_records_may_be_dropped_just_as_they_are_read(old_figures, tmp_path, mon
     if old_figures:
         history_of(tmp_path, (0.2,))
     result_with(0.6).save(tmp_path / "step-000000.npz")  # as in the middle of an add
-    figures, load = steps_folder.Figures.of(result_with(0.6)._card), saved.load
+    figures, load = steps_folder.StepSummary.of(result_with(0.6)._card), saved.load
 
     def drop_first(path):
         steps_folder.drop_records(tmp_path, 0, figures)

@@ -9,7 +9,7 @@ import gpu_map
 from gpu_map import protocol, readers
 from gpu_map.device import similarity
 from gpu_map.device.similarity.boxes import BoxIoU
-from gpu_map.readers.side import Labels, Reader, Side
+from gpu_map.readers.annotations import Annotations, Labels, Reader
 
 TRUTH = {
     "images": [{"id": 1}],
@@ -44,7 +44,7 @@ def test_a_file_format(monkeypatch):
     def read(given, request):
         image, name, score, *box = given.decode().split()
         labels, numbers = (Labels.of([image]), Labels.of([name])), np.array([[score, *box]], float)
-        return Side("bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0])
+        return Annotations("bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0])
 
     reader = Reader(lambda given: isinstance(given, bytes), read, "voc")
     monkeypatch.setattr(readers, "READERS", (*readers.READERS, reader))

@@ -10,10 +10,10 @@ import math
 from collections import Counter
 from typing import Mapping
 
-from ..storage.steps_folder import Figures
+from ..storage.steps_folder import StepSummary
 
 
-def ranked_steps(figures: Mapping[int, Figures]) -> list[int]:
+def ranked_steps(figures: Mapping[int, StepSummary]) -> list[int]:
     """The steps on the most images. If at least half of those share their images, only these."""
     image_sets = _largest_image_sets(figures)
     counts = Counter(image_set for image_set in image_sets.values() if image_set is not None)
@@ -23,7 +23,7 @@ def ranked_steps(figures: Mapping[int, Figures]) -> list[int]:
     return [step for step, image_set in image_sets.items() if image_set in (usual, None)]
 
 
-def mixed_images_note(figures: Mapping[int, Figures]) -> str | None:
+def mixed_images_note(figures: Mapping[int, StepSummary]) -> str | None:
     """A sentence, if the steps on the most images are not all on the same ones."""
     image_sets = _largest_image_sets(figures)
     if len(set(image_sets.values()) - {None}) < 2:
@@ -41,7 +41,7 @@ def best_step(values: Mapping[int, float]) -> int | None:
     return max(defined, key=values.__getitem__, default=None)
 
 
-def by_worth_keeping(figures: Mapping[int, Figures]) -> list[int]:
+def by_worth_keeping(figures: Mapping[int, StepSummary]) -> list[int]:
     """The steps that could be a run's best, the highest first, and then the others, the latest first.
 
     The steps that have records are enough to tell: the best of each of the largest image sets comes first,
@@ -57,7 +57,7 @@ def by_worth_keeping(figures: Mapping[int, Figures]) -> list[int]:
     return leaders + sorted(set(figures) - bests, reverse=True)
 
 
-def _largest_image_sets(figures: Mapping[int, Figures]) -> dict[int, int | None]:
+def _largest_image_sets(figures: Mapping[int, StepSummary]) -> dict[int, int | None]:
     """For each step on the most images, a checksum of them: of their ids, or else of their ground truth."""
     most = max((one.num_images for one in figures.values()), default=0)
     largest = {step: one for step, one in figures.items() if one.num_images == most}

@@ -11,14 +11,14 @@ from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..progress import progress
-from ..protocol import whole_number
 from ..records import TRUE_POSITIVE, UNMATCHED
-from ..scoring.lane import HEADLINE, Scope
 from ..scoring.precision import average_precision, mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting_in_words import HEADLINE, Scope
 
-DRAWS = 1000
+BOOTSTRAP_SAMPLES = 1000
 # These bound the working arrays, whatever the size of the result.
 _DRAWS_IN_BATCH = 100
 _CELLS = 1 << 20
@@ -172,7 +172,7 @@ class _WeighableClass:
 def _weighable_classes(card: Scorecard, scope: Scope, places: Sequence[int] | None) -> list[_WeighableClass]:
     objects = card.records.objects
     counted = np.flatnonzero(objects.counted[:, scope.area_index])
-    by_class = objects.images[counted[np.argsort(card.object_places[counted], kind="stable")]]
-    object_images = np.split(by_class, np.cumsum(card.object_counts[:, scope.area_index]))
+    by_class = objects.images[counted[np.argsort(card.gt_class_indices[counted], kind="stable")]]
+    object_images = np.split(by_class, np.cumsum(card.gt_counts[:, scope.area_index]))
     places = range(len(card.keys)) if places is None else places
     return [_WeighableClass(card, place, object_images[place], scope) for place in places]

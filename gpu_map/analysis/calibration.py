@@ -7,11 +7,11 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..plots.diagnosis import plot_reliability
-from ..protocol import whole_number
-from ..scoring.lane import Lane
+from ..scoring.setting_in_words import Setting
 from ..table import ShownAsTable, Table, figure
-from .questions import setting
+from .questions import setting_in_words
 
 MOST_BINS = 1000
 
@@ -43,14 +43,14 @@ class Calibration(ShownAsTable):
         return self.by_bin
 
 
-def calibration(lane: Lane, places: Sequence[int], bins: int) -> Calibration:
-    card, bins = lane.card, whole_number(bins, "bins", least=1)
+def calibration(setting: Setting, places: Sequence[int], bins: int) -> Calibration:
+    card, bins = setting.card, whole_number(bins, "bins", least=1)
     if bins > MOST_BINS:
         raise ValueError(f"bins must be at most {MOST_BINS:,}, got {bins:,}")
     edges = np.arange(bins + 1) / bins
     totals = np.zeros((len(places), 3, bins))  # detections, their scores, and hits
     for place, of_class in zip(places, totals):
-        rows = lane.counted_rows(place)
+        rows = setting.counted_rows(place)
         scores = card.records.detections.scores[rows].astype(np.float64)
         outside = scores[~((scores >= 0) & (scores <= 1))]
         if len(outside):
@@ -60,7 +60,7 @@ def calibration(lane: Lane, places: Sequence[int], bins: int) -> Calibration:
             )
         at = np.searchsorted(edges[1:-1], scores, "right")
         of_class[:] = [
-            np.bincount(at, weights, bins) for weights in (None, scores, lane.true_positives[rows])
+            np.bincount(at, weights, bins) for weights in (None, scores, setting.true_positives[rows])
         ]
 
     pooled = totals.sum(axis=0)
@@ -69,7 +69,7 @@ def calibration(lane: Lane, places: Sequence[int], bins: int) -> Calibration:
         for low, high, one in zip(edges.tolist(), edges[1:].tolist(), pooled.T)
     ]
     by_class = [(card.keys[place], *_summary(of_class)) for place, of_class in zip(places, totals)]
-    ece, title = _summary(pooled)[3], f"Calibration at {setting(lane)}, in {bins} bins of equal width"
+    ece, title = _summary(pooled)[3], f"Calibration at {setting_in_words(setting)}, in {bins} bins of equal width"
     columns = ["detections", "mean score", "precision"]
     notes = [f"Expected calibration error {figure(ece)}; by_class has each class's"]
     return Calibration(

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..plots.bars import plot_comparison
 from ..records import Records
-from ..scoring.lane import HEADLINE, Scope
 from ..scoring.merging import names_difference, rules_difference
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting_in_words import HEADLINE, Scope
 from ..scoring.slicing import with_names_in_order
 from ..table import ShownAsTable, Table, figure
-from .bootstrap import DRAWS, central_range, mean_by_draw, resampled_ap
+from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_draw, resampled_ap
 from .intervals import FEWEST_IMAGES, method_note
 from .questions import checked_fraction
 
@@ -71,7 +71,7 @@ def compare(
     b: Scorecard,
     level: float = 0.95,
     seed: int = 0,
-    draws: int = DRAWS,
+    draws: int = BOOTSTRAP_SAMPLES,
     scope: Scope = HEADLINE,
 ) -> Comparison:
     level, b = checked_fraction(level, "level", allow_one=False), paired(a, b)

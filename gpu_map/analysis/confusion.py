@@ -11,18 +11,18 @@ import numpy as np
 
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
-from ..scoring.lane import Lane
 from ..scoring.scorecard import ClassKey, no_such_class
+from ..scoring.setting_in_words import Setting
 from ..table import ShownAsTable, Table
 from .questions import (
     best_claims,
     checked_threshold,
-    detection_places,
+    det_class_indices,
     diagnostic,
     kept_by,
     missed_objects,
     passes,
-    setting,
+    setting_in_words,
 )
 
 _MISTAKES_SHOWN = 20
@@ -162,32 +162,32 @@ class Confusion(ShownAsTable):
         return sorted(list(ranked)[:_CLASSES_OF_A_CROWD])
 
 
-def confusion(lane: Lane, threshold: float) -> Confusion:
-    card, threshold = lane.card, checked_threshold(threshold)
-    title = f"Confusion at score >= {threshold:g}, {setting(lane)}"
-    cells = cells_among(lane, kept_by(lane, threshold))
+def confusion(setting: Setting, threshold: float) -> Confusion:
+    card, threshold = setting.card, checked_threshold(threshold)
+    title = f"Confusion at score >= {threshold:g}, {setting_in_words(setting)}"
+    cells = cells_among(setting, kept_by(setting, threshold))
     return Confusion(cells, card.keys, threshold, title, tuple(card.class_ids.tolist()))
 
 
-def cells_among(lane: Lane, kept: np.ndarray) -> Cells:
+def cells_among(setting: Setting, kept: np.ndarray) -> Cells:
     """The matrix of the detections in a (D,) mask."""
-    card = lane.card
+    card = setting.card
     nearest = diagnostic(card.records.detections.nearest, "confusion()")[:, 1]  # (D,) of another class
     overlaps = diagnostic(card.records.detections.overlaps, "confusion()")[:, 1]  # (D,)
-    missed, false = missed_objects(lane, kept), lane.false_positives & kept
+    missed, false = missed_objects(setting, kept), setting.false_positives & kept
 
-    rows = np.flatnonzero(false & passes(lane, overlaps))
+    rows = np.flatnonzero(false & passes(setting, overlaps))
     rows = rows[missed[nearest[rows]]]
-    claimants, claimed = best_claims(lane, rows, nearest[rows])
+    claimants, claimed = best_claims(setting, rows, nearest[rows])
     missed[claimed] = False
 
-    background, detected = len(card.keys), detection_places(lane)
+    background, detected = len(card.keys), det_class_indices(setting)
     truth = np.where(false, background, detected)  # (D,)
-    truth[claimants] = card.object_places[claimed]
-    counted = false | (lane.true_positives & kept)
+    truth[claimants] = card.gt_class_indices[claimed]
+    counted = false | (setting.true_positives & kept)
     size = background + 1
     flat = np.concatenate(
-        [truth[counted] * size + detected[counted], card.object_places[missed] * size + background]
+        [truth[counted] * size + detected[counted], card.gt_class_indices[missed] * size + background]
     )
     cells, times = np.unique(flat, return_counts=True)
     return Cells(cells // size, cells % size, times)

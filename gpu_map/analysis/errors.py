@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..plots.diagnosis import plot_errors
-from ..protocol import BACKGROUND_IOU
-from ..scoring.lane import Lane
 from ..scoring.precision import average_precision, mean_of_defined
+from ..scoring.setting_in_words import Setting
+from ..structures.rules import BACKGROUND_IOU
 from ..table import ShownAsTable, Table, figure
-from .questions import best_claims, detection_places, diagnostic, passes, setting
+from .questions import best_claims, det_class_indices, diagnostic, passes, setting_in_words
 
 KINDS = ("classification", "localization", "both", "duplicate", "background", "missed")
 CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(KINDS))
@@ -56,67 +56,67 @@ class Errors(ShownAsTable):
         return Table(["error", "AP lost", "errors"], rows, self.by_class.title, notes)
 
 
-def error_kinds(lane: Lane) -> np.ndarray:
+def error_kinds(setting: Setting) -> np.ndarray:
     """(D,) each false positive's kind, by the first test that it meets; NO_ERROR for other detections."""
-    own, other = diagnostic(lane.card.records.detections.overlaps, "errors()").T
+    own, other = diagnostic(setting.card.records.detections.overlaps, "errors()").T
     tests = {
-        NO_ERROR: ~lane.false_positives,
-        LOCALIZATION: (own >= BACKGROUND_IOU) & (own <= lane.iou),
-        CLASSIFICATION: passes(lane, other),
+        NO_ERROR: ~setting.false_positives,
+        LOCALIZATION: (own >= BACKGROUND_IOU) & (own <= setting.iou),
+        CLASSIFICATION: passes(setting, other),
         # A false positive with such an overlap can only have found its object taken.
-        DUPLICATE: passes(lane, own),
+        DUPLICATE: passes(setting, own),
         BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
     }
     return np.select(list(tests.values()), list(tests), default=BOTH)
 
 
-def missed_outright(lane: Lane, kinds: np.ndarray) -> np.ndarray:
+def missed_outright(setting: Setting, kinds: np.ndarray) -> np.ndarray:
     """(G,) the objects never found, less those that a better box or class would have found."""
-    missed = lane.counted_objects & (lane.found_by < 0)
-    missed[_fixable(lane, kinds)[1]] = False
+    missed = setting.counted_gts & (setting.matched_det < 0)
+    missed[_fixable(setting, kinds)[1]] = False
     return missed
 
 
-def errors(lane: Lane) -> Errors:
-    card, kinds = lane.card, error_kinds(lane)
-    fixable, their_objects = _fixable(lane, kinds)
-    missed = missed_outright(lane, kinds)
+def errors(setting: Setting) -> Errors:
+    card, kinds = setting.card, error_kinds(setting)
+    fixable, their_objects = _fixable(setting, kinds)
+    missed = missed_outright(setting, kinds)
 
     fixed = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
     for kind in range(len(KINDS)):
         # A fix turns a fixable detection into a hit on its object, and drops the other errors of the kind.
         mended = kinds[fixable] == kind
-        places, hits = detection_places(lane), lane.true_positives.copy()
-        places[fixable[mended]] = card.object_places[their_objects[mended]]
+        places, hits = det_class_indices(setting), setting.true_positives.copy()
+        places[fixable[mended]] = card.gt_class_indices[their_objects[mended]]
         hits[fixable[mended]] = True
-        rows = np.flatnonzero(hits | (lane.false_positives & (kinds != kind)))
+        rows = np.flatnonzero(hits | (setting.false_positives & (kinds != kind)))
         if kind == CLASSIFICATION:
             detections = card.records.detections
             rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows], places[rows]))]
-        objects = lane.object_counts
+        objects = setting.gt_counts
         if kind == MISSED:
-            objects = objects - np.bincount(card.object_places[missed], minlength=len(objects))
-        fixed[kind] = _class_ap(lane, places[rows], hits[rows], objects)
+            objects = objects - np.bincount(card.gt_class_indices[missed], minlength=len(objects))
+        fixed[kind] = _class_ap(setting, places[rows], hits[rows], objects)
 
-    mean_ap = mean_of_defined(lane.ap)
+    mean_ap = mean_of_defined(setting.ap)
     counts = (*np.bincount(kinds[kinds != NO_ERROR], minlength=MISSED).tolist(), int(missed.sum()))
-    by_class = zip(card.keys, lane.ap.tolist(), *(fixed - lane.ap).tolist())
-    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting(lane)}")
+    by_class = zip(card.keys, setting.ap.tolist(), *(fixed - setting.ap).tolist())
+    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting_in_words(setting)}")
     return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed), counts)
 
 
-def _fixable(lane: Lane, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fixable(setting: Setting, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The detections that a better box or class would turn into hits, and their objects: one each."""
-    nearest = diagnostic(lane.card.records.detections.nearest, "errors()")
+    nearest = diagnostic(setting.card.records.detections.nearest, "errors()")
     rows = np.flatnonzero((kinds == LOCALIZATION) | (kinds == CLASSIFICATION))
     objects = np.where(kinds[rows] == LOCALIZATION, nearest[rows, 0], nearest[rows, 1])
-    free = lane.counted_objects[objects] & (lane.found_by[objects] < 0)
-    return best_claims(lane, rows[free], objects[free])
+    free = setting.counted_gts[objects] & (setting.matched_det[objects] < 0)
+    return best_claims(setting, rows[free], objects[free])
 
 
-def _class_ap(lane: Lane, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
+def _class_ap(setting: Setting, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
     """(C,) AP of counted detections that are in order of class, then rank."""
-    rules = lane.card.rules
+    rules = setting.card.rules
     starts = np.searchsorted(places, np.arange(len(objects) + 1))
     ap = np.where(objects > 0, 0.0, np.nan)  # as it stays for a class with no hit
     for place in np.unique(places[hits]):

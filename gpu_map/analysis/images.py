@@ -7,43 +7,50 @@ from typing import Any, Iterable, Sequence
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..plots.gallery import Crop, plot_gallery
-from ..plots.lettering import printable
 from ..plots.picture import ImageView, LabelledBoxes, looks_normalised
 from ..plots.style import ORANGE, RED
-from ..protocol import whole_number
+from ..plots.text import printable
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
 from ..scoring.cut import Cut
-from ..scoring.lane import Lane
 from ..scoring.origin import origin_of
+from ..scoring.setting_in_words import Setting
 from ..table import Table
 from .errors import KINDS, error_kinds
-from .questions import checked_threshold, detection_places, diagnostic, kept_by, missed_objects, setting
+from .questions import (
+    checked_threshold,
+    det_class_indices,
+    diagnostic,
+    kept_by,
+    missed_objects,
+    setting_in_words,
+)
 from .thresholds import best_point
 
 MOST_CROPS = 120
 
 
 def worst_images(
-    lane: Lane, threshold: float, limit: int | None = 20, places: Sequence[int] | None = None
+    setting: Setting, threshold: float, limit: int | None = 20, places: Sequence[int] | None = None
 ) -> Table:
     """The images with the most false positives and misses together; ties keep the images' order."""
-    records, threshold = lane.card.records, checked_threshold(threshold)
-    kept = kept_by(lane, threshold)
-    missed, about = missed_objects(lane, kept), ""
+    records, threshold = setting.card.records, checked_threshold(threshold)
+    kept = kept_by(setting, threshold)
+    missed, about = missed_objects(setting, kept), ""
     if places is not None:
         kept, missed = (
-            kept & np.isin(detection_places(lane), places),
-            missed & np.isin(lane.card.object_places, places),
+            kept & np.isin(det_class_indices(setting), places),
+            missed & np.isin(setting.card.gt_class_indices, places),
         )
-        about = f" for {Cut(class_ids=()).in_words(0, tuple(lane.card.keys[place] for place in places))}"
+        about = f" for {Cut(class_ids=()).in_words(0, tuple(setting.card.keys[place] for place in places))}"
     false, misses, hits = (
         np.bincount(images, minlength=records.num_images)  # (I,)
         for images in (
-            records.detections.images[lane.false_positives & kept],
+            records.detections.images[setting.false_positives & kept],
             records.objects.images[missed],
-            records.detections.images[lane.true_positives & kept],
+            records.detections.images[setting.true_positives & kept],
         )
     )
     faulty = np.count_nonzero(false + misses)
@@ -51,34 +58,34 @@ def worst_images(
     return Table(
         ["image id", "false positives", "misses", "hits"],
         zip(*(column[worst].tolist() for column in (records.image_ids, false, misses, hits))),
-        f"Worst images{about} at score >= {threshold:g}, {setting(lane)}",
+        f"Worst images{about} at score >= {threshold:g}, {setting_in_words(setting)}",
         [f"Images with a mistake: {faulty:,} of {records.num_images:,}", *_ids_note(records)],
     )
 
 
-def false_positives(lane: Lane, place: int, limit: int | None = 20) -> Table:
+def false_positives(setting: Setting, place: int, limit: int | None = 20) -> Table:
     """One class's false positives, most confident first; with diagnostics, also their kinds and boxes."""
-    records, rows = lane.card.records, lane.counted_rows(place)
+    records, rows = setting.card.records, setting.counted_rows(place)
     detections = records.detections
-    false = rows[lane.false_positives[rows]]
+    false = rows[setting.false_positives[rows]]
     shown = false[: _checked_limit(limit)]
     columns = {"image id": records.image_ids[detections.images[shown]], "score": detections.scores[shown]}
     if detections.boxes is not None:
-        columns["error"] = np.array(KINDS)[error_kinds(lane)[shown]]
+        columns["error"] = np.array(KINDS)[error_kinds(setting)[shown]]
         columns.update(zip(("x1", "y1", "x2", "y2"), detections.boxes[shown].T))
     return Table(
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
-        f"Most confident false positives of class {lane.card.keys[place]}, at {setting(lane)}",
+        f"Most confident false positives of class {setting.card.keys[place]}, at {setting_in_words(setting)}",
         [f"False positives at any score: {len(false):,}", *_ids_note(records)],
     )
 
 
-def misses(lane: Lane, place: int, limit: int | None = 20) -> Table:
+def misses(setting: Setting, place: int, limit: int | None = 20) -> Table:
     """One class's objects that were never found, by image; with diagnostics, largest first and with boxes."""
-    records = lane.card.records
+    records = setting.card.records
     objects = records.objects
-    missed = np.flatnonzero(lane.counted_objects & (lane.found_by < 0) & (lane.card.object_places == place))
+    missed = np.flatnonzero(setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == place))
     if objects.boxes is not None:
         missed = missed[
             np.argsort(-(objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(1), kind="stable")
@@ -95,22 +102,22 @@ def misses(lane: Lane, place: int, limit: int | None = 20) -> Table:
     return Table(
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
-        f"Objects of class {lane.card.keys[place]} that were never found, at {setting(lane)}",
-        [f"Never found: {len(missed):,} of {lane.object_counts[place]:,}", *_ids_note(records)],
+        f"Objects of class {setting.card.keys[place]} that were never found, at {setting_in_words(setting)}",
+        [f"Never found: {len(missed):,} of {setting.gt_counts[place]:,}", *_ids_note(records)],
     )
 
 
-def gallery(lane: Lane, place: int, images: Any, kind: str, limit: int, size: Any) -> Any:
+def gallery(setting: Setting, place: int, images: Any, kind: str, limit: int, size: Any) -> Any:
     """The first rows of `false_positives` or of `misses`, cut out of their pictures."""
     if kind not in ("false_positives", "misses"):
         raise ValueError(f"kind must be 'false_positives' or 'misses', got {kind!r}")
     if whole_number(limit, "limit", least=1) > MOST_CROPS:
         raise ValueError(f"limit must be at most {MOST_CROPS}, got {limit}")
-    records = lane.card.records
+    records = setting.card.records
     truth = diagnostic(records.objects.boxes, "gallery()")
     picture_of, origin = picture_source(images), origin_of(records)
     require_real_ids(picture_of, origin.ids_are_positions)
-    table = misses(lane, place, limit) if kind == "misses" else false_positives(lane, place, limit)
+    table = misses(setting, place, limit) if kind == "misses" else false_positives(setting, place, limit)
     crops = [
         Crop(
             row.image_id,
@@ -123,7 +130,7 @@ def gallery(lane: Lane, place: int, images: Any, kind: str, limit: int, size: An
     ]
     normalised = looks_normalised(truth if len(truth) else np.array([crop.box for crop in crops]))
     heading = "Largest misses" if kind == "misses" else "Most confident false positives"
-    title = f"{heading} of {printable(lane.card.keys[place], 32)}, at {setting(lane)}"
+    title = f"{heading} of {printable(setting.card.keys[place], 32)}, at {setting_in_words(setting)}"
     colour = ORANGE if kind == "misses" else RED
     return plot_gallery(crops, picture_of, size, normalised, origin.from_files, title, colour)
 
@@ -141,14 +148,14 @@ def image_mask(records: Records, image_ids: Any) -> np.ndarray:
     return mask
 
 
-def image_view(lane: Lane, image_id: Any, threshold: float | None = None) -> ImageView:
+def image_view(setting: Setting, image_id: Any, threshold: float | None = None) -> ImageView:
     """Sort one image's boxes by outcome. None stands for the threshold of the best pooled F1."""
-    card, records = lane.card, lane.card.records
+    card, records = setting.card, setting.card.records
     detection_boxes = diagnostic(records.detections.boxes, "draw()")
     object_boxes = diagnostic(records.objects.boxes, "draw()")
     image = _position_of(records, image_id)
-    threshold = _best_threshold(lane) if threshold is None else checked_threshold(threshold)
-    kept, scores, places = kept_by(lane, threshold), records.detections.scores, detection_places(lane)
+    threshold = _best_threshold(setting) if threshold is None else checked_threshold(threshold)
+    kept, scores, places = kept_by(setting, threshold), records.detections.scores, det_class_indices(setting)
     found = np.flatnonzero(kept & (records.detections.images == image))
     found = found[np.argsort(-scores[found], kind="stable")]
     truth = np.flatnonzero(records.objects.images == image)
@@ -156,25 +163,25 @@ def image_view(lane: Lane, image_id: Any, threshold: float | None = None) -> Ima
     def boxes(detections: np.ndarray, objects: np.ndarray) -> LabelledBoxes:
         return LabelledBoxes(
             np.concatenate([detection_boxes[detections], object_boxes[objects]]),
-            tuple(card.keys[place] for place in (*places[detections], *card.object_places[objects])),
+            tuple(card.keys[place] for place in (*places[detections], *card.gt_class_indices[objects])),
             np.concatenate([scores[detections], np.full(len(objects), np.nan)]),
         )
 
-    true, false, none = lane.true_positives[found], lane.false_positives[found], found[:0]
+    true, false, none = setting.true_positives[found], setting.false_positives[found], found[:0]
     return ImageView(
         records.image_ids.item(image),
         threshold,
         hits=boxes(found[true], none),
         false_positives=boxes(found[false], none),
-        misses=boxes(none, truth[missed_objects(lane, kept)[truth]]),
-        ignored=boxes(found[~true & ~false], truth[~lane.counted_objects[truth]]),
+        misses=boxes(none, truth[missed_objects(setting, kept)[truth]]),
+        ignored=boxes(found[~true & ~false], truth[~setting.counted_gts[truth]]),
         gt_boxes=object_boxes[truth],
         from_files=origin_of(records).from_files,
     )
 
 
-def _best_threshold(lane: Lane) -> float:
-    best = best_point(lane)
+def _best_threshold(setting: Setting) -> float:
+    best = best_point(setting)
     return best.threshold if best else -np.inf
 
 

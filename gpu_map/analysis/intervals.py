@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..scoring.lane import HEADLINE, Scope
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting_in_words import HEADLINE, Scope
 from ..table import ShownAsTable, Table, figure
-from .bootstrap import DRAWS, central_range, mean_by_draw, resampled_ap
+from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_draw, resampled_ap
 from .questions import checked_fraction
 
 # Below this, draws are too much alike to stand for new images.
@@ -39,7 +39,7 @@ class Interval(ShownAsTable):
 
 
 def interval(
-    card: Scorecard, level: float = 0.95, seed: int = 0, draws: int = DRAWS, scope: Scope = HEADLINE
+    card: Scorecard, level: float = 0.95, seed: int = 0, draws: int = BOOTSTRAP_SAMPLES, scope: Scope = HEADLINE
 ) -> Interval:
     level = checked_fraction(level, "level", allow_one=False)
     (drawn,) = resampled_ap([card], draws, seed, scope)  # (draws, C)

@@ -6,25 +6,25 @@ from typing import Any, Iterable
 
 import numpy as np
 
-from ..scoring.lane import Lane
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting_in_words import Setting
 from ..scoring.summary import by_class, statistics
 from ..scoring.sweep import sweep
 from ..storage.names import tag_stems
 from ..table import Table, figure
-from .questions import setting
+from .questions import setting_in_words
 
 
 def class_table(card: Scorecard) -> Table:
     """Each class's AP, counts, best F1 and share of the summary."""
-    lane = Lane.select(card)
+    setting = Setting.select(card)
     columns: dict[str, Iterable[Any]] = {
         "class": card.keys,
         "AP": card.ap.tolist(),
-        "objects": lane.object_counts.tolist(),
+        "objects": setting.gt_counts.tolist(),
         "detections": np.diff(card.class_starts).tolist(),
-        "best F1": (_best_f1(lane, place) for place in range(len(card.keys))),
+        "best F1": (_best_f1(setting, place) for place in range(len(card.keys))),
     }
     for line in card.rules.summary:
         if line.class_ids is None and (line.kind == "AP" or (line.area, line.cap) == ("all", card.rules.cap)):
@@ -32,7 +32,7 @@ def class_table(card: Scorecard) -> Table:
             columns.setdefault(
                 line.key, values.mean(axis=1).tolist() if values.size else [np.nan] * len(values)
             )
-    return Table(list(columns), zip(*columns.values()), card.heading, _summary(lane))
+    return Table(list(columns), zip(*columns.values()), card.heading, _summary(setting))
 
 
 def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:
@@ -50,14 +50,14 @@ def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:
     }
 
 
-def _best_f1(lane: Lane, place: int) -> float:
-    if not lane.object_counts[place]:
+def _best_f1(setting: Setting, place: int) -> float:
+    if not setting.gt_counts[place]:
         return float("nan")
-    return float(sweep(lane, [place]).f1.max(initial=0))
+    return float(sweep(setting, [place]).f1.max(initial=0))
 
 
-def _summary(lane: Lane) -> list[str]:
-    card, records = lane.card, lane.card.records
+def _summary(setting: Setting) -> list[str]:
+    card, records = setting.card, setting.card.records
     classes = _counted(int(np.count_nonzero(~np.isnan(card.ap))), "class", "classes")
     lines = [
         f"mAP {figure(card.mean_ap)} over {classes} and {_counted(records.num_images, 'image', 'images')}"
@@ -68,7 +68,7 @@ def _summary(lane: Lane) -> list[str]:
             lines.append(
                 ", ".join(f"{one.key} {figure(value)}" for one, value in figures if one.kind == kind)
             )
-        lines.append(f"Best F1 is at {setting(lane)}.")
+        lines.append(f"Best F1 is at {setting_in_words(setting)}.")
     if records.num_repeated:
         lines.append(f"Left out: {_counted(records.num_repeated, 'repeated image', 'repeated images')}.")
     return lines

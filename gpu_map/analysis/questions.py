@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..scoring.lane import Lane
+from ..scoring.setting_in_words import Setting
 
 
 def checked_threshold(value: Any) -> float:
@@ -40,37 +40,37 @@ def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
     return column
 
 
-def kept_by(lane: Lane, threshold: float) -> np.ndarray:
+def kept_by(setting: Setting, threshold: float) -> np.ndarray:
     """(D,) whether each detection scores at least ``threshold``. A NaN score never does."""
     # Against float32 scores, NumPy would round the threshold to float32.
-    return lane.card.records.detections.scores.astype(np.float64) >= threshold
+    return setting.card.records.detections.scores.astype(np.float64) >= threshold
 
 
-def missed_objects(lane: Lane, kept: np.ndarray) -> np.ndarray:
+def missed_objects(setting: Setting, kept: np.ndarray) -> np.ndarray:
     """(G,) the objects that count, and that none of the ``kept`` (D,) detections found."""
-    return lane.counted_objects & ~np.append(kept, False)[lane.found_by]
+    return setting.counted_gts & ~np.append(kept, False)[setting.matched_det]
 
 
-def passes(lane: Lane, overlaps: np.ndarray) -> np.ndarray:
+def passes(setting: Setting, overlaps: np.ndarray) -> np.ndarray:
     """Whether each overlap is enough for a match."""
-    rules = lane.card.rules
-    needed = rules.matching_thresholds[lane.iou_index]
+    rules = setting.card.rules
+    needed = rules.matching_thresholds[setting.iou_index]
     return overlaps > needed if rules.strict_threshold else overlaps >= needed
 
 
-def detection_places(lane: Lane) -> np.ndarray:
+def det_class_indices(setting: Setting) -> np.ndarray:
     """(D,) the place of each detection's class."""
-    return np.repeat(np.arange(len(lane.card.keys)), np.diff(lane.card.class_starts))
+    return np.repeat(np.arange(len(setting.card.keys)), np.diff(setting.card.class_starts))
 
 
-def best_claims(lane: Lane, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_claims(setting: Setting, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of detections ``rows`` that claim ``objects``, each object's best-scored one, and that object."""
-    order = np.argsort(-lane.card.records.detections.scores[rows], kind="stable")
+    order = np.argsort(-setting.card.records.detections.scores[rows], kind="stable")
     claimed, first = np.unique(objects[order], return_index=True)
     return rows[order[first]], claimed
 
 
-def setting(lane: Lane) -> str:
+def setting_in_words(setting: Setting) -> str:
     """The lane in words, for titles."""
-    area = "" if lane.area == "all" else f", area {lane.area}"
-    return f"IoU {lane.iou:g}{area}"
+    area = "" if setting.area == "all" else f", area {setting.area}"
+    return f"IoU {setting.iou:g}{area}"

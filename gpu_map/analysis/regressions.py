@@ -10,7 +10,7 @@ from typing import Any, Callable, Mapping, Optional
 import numpy as np
 
 from ..scoring.scorecard import ClassKey, Scorecard
-from ..storage.steps_folder import Figures
+from ..storage.steps_folder import StepSummary
 from ..table import Table
 from .best_step import best_step
 from .bootstrap import resampled_ap
@@ -24,7 +24,7 @@ CardAt = Callable[[int], Optional[Scorecard]]  # None if the step's records turn
 
 
 def regressions(
-    step: int, figures: Mapping[int, Figures], card_at: CardAt, level: float, seed: int, draws: int
+    step: int, figures: Mapping[int, StepSummary], card_at: CardAt, level: float, seed: int, draws: int
 ) -> Table:
     """Hold each class at ``step`` against its best among ``figures``, which are all on the same images.
 
@@ -75,7 +75,7 @@ def regressions(
             "n/a: no interval, since one of the two steps has no records. The fall is beyond what chance "
             "gives in the steps that have them"
         )
-    rare = int(np.count_nonzero(card.object_counts[:, 0])) - len(judged)
+    rare = int(np.count_nonzero(card.gt_counts[:, 0])) - len(judged)
     if rare:
         notes.append(
             f"Not judged, with objects in under {_FEWEST_IMAGES_OF_A_CLASS} images: {rare:,} classes"
@@ -95,7 +95,7 @@ def _first_readable(steps: list[int], card_at: CardAt, asked_for: int) -> tuple[
 
 def _common_classes(card: Scorecard) -> list[ClassKey]:
     gts = card.records.objects
-    pairs = np.unique(np.stack([card.object_places, gts.images])[:, gts.counted[:, 0]], axis=1)
+    pairs = np.unique(np.stack([card.gt_class_indices, gts.images])[:, gts.counted[:, 0]], axis=1)
     num_images = np.bincount(pairs[0], minlength=len(card.keys))
     return [key for key, count in zip(card.keys, num_images) if count >= _FEWEST_IMAGES_OF_A_CLASS]
 
@@ -106,7 +106,7 @@ def _standard_errors(
     """Of each class's difference in AP between two results; with one, as if they were independent."""
 
     def samples(one: Scorecard) -> np.ndarray:
-        return resampled_ap([one], draws, seed, places=one.places_of(keys))[0]  # (draws, classes)
+        return resampled_ap([one], draws, seed, places=one.class_indices_of(keys))[0]  # (draws, classes)
 
     if other is None:
         return math.sqrt(2) * np.nanstd(samples(card), axis=0)

@@ -9,12 +9,12 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..scoring.lane import Lane
 from ..scoring.scorecard import ClassKey
+from ..scoring.setting_in_words import Setting
 from ..scoring.sweep import Sweep, sweep
 from ..table import ShownAsTable, Table
-from .bootstrap import DRAWS, in_pieces, weight_batches, weight_so_far
-from .questions import checked_fraction, setting
+from .bootstrap import BOOTSTRAP_SAMPLES, in_pieces, weight_batches, weight_so_far
+from .questions import checked_fraction, setting_in_words
 
 
 class OperatingPoint(NamedTuple):
@@ -56,14 +56,14 @@ def point_of(swept: Sweep, at: int | np.integer) -> OperatingPoint:
     return OperatingPoint(*(float(column[at]) for column in columns))
 
 
-def best_point(lane: Lane, places: Sequence[int] | None = None) -> OperatingPoint | None:
+def best_point(setting: Setting, places: Sequence[int] | None = None) -> OperatingPoint | None:
     """That of the best F1; None without a single hit."""
-    pooled = sweep(lane, places)
+    pooled = sweep(setting, places)
     return point_of(pooled, pooled.f1.argmax()) if pooled.hits.any() else None
 
 
 def operating_point(
-    lane: Lane,
+    setting: Setting,
     places: Sequence[int],
     precision: float | None = None,
     recall: float | None = None,
@@ -73,9 +73,9 @@ def operating_point(
     """The best F1, the most recall at a precision, or the best precision at a recall."""
     _check_targets(precision, recall, confidence)
     try:
-        return _chosen_point(lane, sweep(lane, places), precision, recall, confidence, seed)
+        return _chosen_point(setting, sweep(setting, places), precision, recall, confidence, seed)
     except _Unreachable as error:
-        keys = [lane.card.keys[place] for place in places]
+        keys = [setting.card.keys[place] for place in places]
         if len(keys) == 1:
             raise ValueError(f"for class {keys[0]!r}, {error}") from None
         named = f" ({', '.join(map(repr, keys))})" * (0 < len(keys) <= 5)
@@ -83,7 +83,7 @@ def operating_point(
 
 
 def operating_points(
-    lane: Lane,
+    setting: Setting,
     places: Sequence[int],
     precision: float | None,
     recall: float | None,
@@ -94,10 +94,10 @@ def operating_points(
     rows = []
     for place in places:
         try:
-            point, note = _chosen_point(lane, sweep(lane, [place]), precision, recall, confidence, seed), ""
+            point, note = _chosen_point(setting, sweep(setting, [place]), precision, recall, confidence, seed), ""
         except _Unreachable as error:
             point, note = OperatingPoint(*[math.nan] * 4), str(error)
-        rows.append((lane.card.keys[place], *point, note))
+        rows.append((setting.card.keys[place], *point, note))
     targets = {"precision": precision, "recall": recall, "confidence": confidence}
     aim = (
         " with ".join(f"{name} {value}" for name, value in targets.items() if value is not None)
@@ -107,7 +107,7 @@ def operating_points(
     notes = [f"{without:,} of {len(rows):,} classes have no threshold"] * bool(without)
     columns = ["class", "threshold", "precision", "recall", "F1", "note"]
     return OperatingPoints(
-        Table(columns, rows, f"Each class's threshold for {aim}, at {setting(lane)}", notes)
+        Table(columns, rows, f"Each class's threshold for {aim}, at {setting_in_words(setting)}", notes)
     )
 
 
@@ -124,7 +124,7 @@ def _check_targets(precision: float | None, recall: float | None, confidence: fl
 
 
 def _chosen_point(
-    lane: Lane,
+    setting: Setting,
     pooled: Sweep,
     precision: float | None,
     recall: float | None,
@@ -136,7 +136,7 @@ def _chosen_point(
     if not len(pooled.thresholds):
         raise _Unreachable("no threshold can be chosen: there are no scored detections that count")
     if precision is not None:
-        return _for_precision(lane, pooled, float(precision), confidence and float(confidence), seed)
+        return _for_precision(setting, pooled, float(precision), confidence and float(confidence), seed)
     return point_of(pooled, pooled.f1.argmax()) if recall is None else _for_recall(pooled, float(recall))
 
 
@@ -149,41 +149,41 @@ def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
 
 
 def _for_precision(
-    lane: Lane, pooled: Sweep, target: float, confidence: float | None, seed: int
+    setting: Setting, pooled: Sweep, target: float, confidence: float | None, seed: int
 ) -> OperatingPoint:
     # Lowering the threshold is worth it only where that finds another object.
     steps = np.flatnonzero(np.diff(pooled.hits, prepend=-1))
     hopeful = steps[pooled.precision[steps] >= target]
-    enough = hopeful[_assured_precision(lane, pooled, hopeful, confidence, seed) >= target]
+    enough = hopeful[_assured_precision(setting, pooled, hopeful, confidence, seed) >= target]
     if len(enough):
         return point_of(pooled, enough[-1])
     wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
-    attainable = _assured_precision(lane, pooled, steps, confidence, seed)
+    attainable = _assured_precision(setting, pooled, steps, confidence, seed)
     raise _Unreachable(_unreachable(wanted, attainable, pooled.thresholds[steps]))
 
 
 def _assured_precision(
-    lane: Lane, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
+    setting: Setting, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
 ) -> np.ndarray:
     """The precision at some steps of the sweep; with ``confidence``, a lower bound on the population's."""
     precision, counted = pooled.precision[steps], pooled.counted[steps]
     if confidence is None or not len(steps):
         return precision
-    resampled = _resampled_bound(lane, pooled.rows, counted, confidence, seed)
+    resampled = _resampled_bound(setting, pooled.rows, counted, confidence, seed)
     # Resampling alone takes three hits out of three for certain precision.
     return np.min([precision, resampled, _wilson_bound(precision, counted, confidence)], axis=0)
 
 
 def _resampled_bound(
-    lane: Lane, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
+    setting: Setting, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
 ) -> np.ndarray:
     """(S,) the precision that a share ``confidence`` of draws reach, for each length of ``rows`` kept."""
-    records, rows = lane.card.records, rows[: lengths[-1]]
-    images, is_hit = records.detections.images[rows], lane.true_positives[rows]
+    records, rows = setting.card.records, rows[: lengths[-1]]
+    images, is_hit = records.detections.images[rows], setting.true_positives[rows]
     hit_images, hit_lengths = images[is_hit], np.cumsum(is_hit)[lengths - 1]
-    rank = DRAWS - math.ceil(confidence * DRAWS)
+    rank = BOOTSTRAP_SAMPLES - math.ceil(confidence * BOOTSTRAP_SAMPLES)
     lowest = np.empty((len(lengths), 0))  # only each threshold's worst draws are held
-    for weights in weight_batches(records.num_images, DRAWS, seed):
+    for weights in weight_batches(records.num_images, BOOTSTRAP_SAMPLES, seed):
         drawn = [
             weight_so_far(piece, hit_images, hit_lengths)
             / np.maximum(weight_so_far(piece, images, lengths), 1)

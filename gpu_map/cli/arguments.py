@@ -7,8 +7,8 @@ import re
 from typing import Any, Callable
 
 from .. import __version__
-from ..box_formats import BOX_FORMATS
 from ..protocol import IOU_TYPES, PROTOCOLS
+from ..structures.boxes import BOX_FORMATS
 from . import commands
 from .abbreviations import CommandParser
 

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from ..analysis.best_step import ranked_steps
-from ..datasets import working_context
-from ..evaluation import read_pair, scored
-from ..explanation import explain
 from ..history import History
+from ..offline.engine import working_context
+from ..offline.evaluate import read_pair, scored
+from ..offline.explain import explain
 from ..pages import explorer, report
-from ..protocol import Rules
-from ..readers.dataset import Dataset
 from ..readers.joining.options import ReadingOptions
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..storage.schema import rules_as_json
+from ..structures.dataset import Dataset
+from ..structures.rules import Rules
 
 _RULE_FLAGS = ("iou", "convention", "pixel_offset", "use_difficult", "max_dets", "iou_type", "sigmas")
 _MEMORY_MB = 256

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol import Rules, checked_memory_mb
-from .sizes import LEAST_SIZE, size_class_within
+from ..arguments import checked_memory_mb
+from ..structures.rules import Rules
+from .ops.sizes import LEAST_SIZE, size_class_within
 
 DEFAULT_MEMORY_MB = 256
 
@@ -33,13 +34,13 @@ class Budget:
     """
 
     total_bytes: int
-    lanes: int  # area ranges times IoU thresholds
+    settings: int  # area ranges times IoU thresholds
     points: int = 0
 
     @classmethod
     def of(cls, memory_mb: Any, rules: Rules) -> Budget:
-        lanes = len(rules.area_names) * len(rules.iou_thresholds)
-        return cls(int(checked_memory_mb(memory_mb) * 2**20), lanes, len(rules.sigmas or ()))
+        settings = len(rules.area_names) * len(rules.iou_thresholds)
+        return cls(int(checked_memory_mb(memory_mb) * 2**20), settings, len(rules.sigmas or ()))
 
     @property
     def stage_bytes(self) -> int:
@@ -53,7 +54,7 @@ class Budget:
     @property
     def pairs(self) -> int:
         """How many pairs of a detection and an object can be in hand at once."""
-        return self._items(_PAIR_BYTES + self.lanes // 4 + self.points * _POINT_BYTES, _MOST_ROWS)
+        return self._items(_PAIR_BYTES + self.settings // 4 + self.points * _POINT_BYTES, _MOST_ROWS)
 
     @property
     def listings(self) -> int:

@@ -8,30 +8,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..box_formats import CORNERS
 from ..findings import Findings
-from ..protocol import Rules
 from ..records import Detections, Matches, Objects, Records, concatenate, ranks_in_groups, rows_at, take_rows
+from ..structures.boxes import CORNERS
+from ..structures.rules import Rules
 from .budget import Budget
-from .checks import check, finite_rows
-from .diagnostics import nearest_objects
-from .federation import Keys, among, taking_part
-from .matchers import MATCHERS
-from .preparation import ground_truth, image_and_class, ranked_detections
-from .sampling import sample_of
-from .scene import ChunkSide, RankedDetections, Rows, Scene
+from .intake.checks import check, finite_rows
+from .intake.sampling import sample_of
+from .matching import MATCHERS
+from .matching.area_ranges import AreaRangeCodes
+from .matching.diagnostics import nearest_objects
+from .matching.lvis_filter import Keys, among, lvis_filter
+from .matching.preparation import ground_truth, image_and_class, ranked_detections
+from .ops.graph import Task, graph, together
+from .ops.tensor import Tensor
+from .ops.tensor import concatenate as concatenate_tensors
+from .ops.transfer import fetch
 from .similarity import similarity_for
-from .steps import Steps, step, together
-from .tensor import Tensor
-from .tensor import concatenate as concatenate_tensors
-from .transfer import fetch
-from .zones import AreaZones
+from .tables import ChunkSide, MatchInput, RankedDetections, Rows
 
 Matcher = SimpleNamespace  # Pickles of format 1 name it.
 
 
 @dataclass(frozen=True)
-class Settings:
+class ChunkOptions:
     """What is the same for every chunk of an evaluation."""
 
     rules: Rules
@@ -46,62 +46,62 @@ def match_chunk(
     labels: ChunkSide | None,
     image_ids: np.ndarray,
     has_ids: bool,
-    settings: Settings,
+    options: ChunkOptions,
     sampled: np.ndarray,
     keys: Keys | None,
-) -> Steps[tuple[Records, Findings]]:
+) -> Task[tuple[Records, Findings]]:
     """None stands for no rows. A chunk with a fault gives no records.
 
     ``sampled`` holds the arrivals of those of its first images that may give a sample. ``keys`` is for
     federated rules.
     """
-    rules, empty = settings.rules, Records.empty(settings.rules, settings.diagnostics)
+    rules, empty = options.rules, Records.empty(options.rules, options.diagnostics)
     of_preds, of_labels = yield from check(preds, labels, rules)
     fault = min(filter(None, (of_labels.fault, of_preds.fault)), default=None)
     findings = Findings(of_preds.tally, of_labels.tally, fault)
     if fault is not None:
         return empty, findings
     if keys is not None:
-        preds, labels = yield from taking_part(preds, labels, keys, rules)
+        preds, labels = yield from lvis_filter(preds, labels, keys, rules)
     if preds is None and labels is None:
         return replace(empty, image_ids=image_ids, has_ids=has_ids), findings
 
     ranked, count = (None, 0) if preds is None else (yield from ranked_detections(preds, of_preds, rules))
     detections, objects, detection_columns, object_columns = yield from _prepare(
-        ranked, labels and labels.rows, of_preds.all_finite, keys and keys.not_exhaustive, settings
+        ranked, labels and labels.rows, of_preds.all_finite, keys and keys.not_exhaustive, options
     )
-    scene = None
+    match_input = None
     if preds is not None and labels is not None:
         classes, most = (
             max(of_preds.highest_class, of_labels.highest_class) + 1,
             min(preds.most, rules.cap or count),
         )
-        scene = Scene(
+        match_input = MatchInput(
             detections,
             objects,
             len(image_ids),
             classes,
             most,
             rules,
-            settings.budget,
+            options.budget,
             (preds.runs, labels.runs),
         )
 
-    def tables() -> Steps[tuple[Detections, Objects]]:
+    def tables() -> Task[tuple[Detections, Objects]]:
         truth = empty.objects if labels is None else _object_records(object_columns, labels.count, rules)
         yield  # The matcher's first step is short, and its second long.
         return empty.detections if preds is None else _detection_records(
             detection_columns, count, rules
         ), truth
 
-    matches, (found, truth) = yield from together(_matches(scene, empty.matches), tables())
-    if settings.diagnostics:
-        nearest, overlaps = yield from nearest_objects(scene, count)
+    matches, (found, truth) = yield from together(_matches(match_input, empty.matches), tables())
+    if options.diagnostics:
+        nearest, overlaps = yield from nearest_objects(match_input, count)
         found = found._replace(nearest=nearest, overlaps=overlaps)
     records = Records(image_ids, found, truth, matches, has_ids)
-    if scene is not None and len(sampled):
-        boxes = objects.shapes, detections.shapes
-        samples = yield from sample_of(records, boxes, sampled, settings.box_formats)
+    if match_input is not None and len(sampled):
+        boxes = objects.geometry, detections.geometry
+        samples = yield from sample_of(records, boxes, sampled, options.box_formats)
         findings = findings._replace(samples=samples)
     return records, findings
 
@@ -110,7 +110,7 @@ class _Columns(NamedTuple):
     """What the host needs of the detections or the objects."""
 
     groups: Tensor  # `image_and_class`
-    zones: Tensor | None
+    range_codes: Tensor | None
     others: tuple[tuple[str, Tensor], ...]  # by their fields in the records
 
     def fetch(self, count: int, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -119,9 +119,9 @@ class _Columns(NamedTuple):
             fetch(self.groups, count),
             {name: fetch(column, count) for name, column in self.others},
         )
-        ranges = AreaZones(rules).ranges
+        ranges = AreaRangeCodes(rules).ranges
         in_range = (
-            np.ones((count, 1), bool) if self.zones is None else rows_at(ranges, fetch(self.zones, count))
+            np.ones((count, 1), bool) if self.range_codes is None else rows_at(ranges, fetch(self.range_codes, count))
         )
         if "boxes" in others:
             boxes = others["boxes"] = others["boxes"].astype(np.float64)
@@ -129,38 +129,38 @@ class _Columns(NamedTuple):
         return groups.astype(np.uint16), groups >> 16, in_range, others
 
 
-@step
+@graph
 def _prepare(
     ranked: RankedDetections | None,
     labels: Rows | None,
     all_finite: bool,
-    excused: Tensor | None,
-    settings: Settings,
+    not_exhaustive: Tensor | None,
+    options: ChunkOptions,
 ) -> tuple[Any, ...]:
     """The detections and objects for the matcher, and then the columns of each for the host.
 
-    Unmatched detections of the ``excused`` images and classes are no false positives.
+    Unmatched detections of the ``not_exhaustive`` images and classes are no false positives.
     """
-    rules, similarity, zones = settings.rules, similarity_for(settings.rules), AreaZones(settings.rules)
+    rules, similarity, range_codes = options.rules, similarity_for(options.rules), AreaRangeCodes(options.rules)
     objects = found = truth = None
     if labels is not None:
         objects = ground_truth(labels, rules)
-        details = _object_details(labels, rules) if settings.diagnostics else ()
-        truth = _Columns(image_and_class(objects), objects.zones.astype(zones.dtype), details)
+        details = _object_details(labels, rules) if options.diagnostics else ()
+        truth = _Columns(image_and_class(objects), objects.range_codes.astype(range_codes.dtype), details)
     if ranked is not None:
-        boxes = similarity.boxes(ranked.shapes)
+        boxes = similarity.boxes(ranked.geometry)
         if not all_finite:
-            ranked = ranked._replace(shapes=similarity.blanked(ranked.shapes, finite_rows(ranked.shapes)))
-        areas = similarity.areas(ranked.shapes)
+            ranked = ranked._replace(geometry=similarity.blanked(ranked.geometry, finite_rows(ranked.geometry)))
+        areas = similarity.areas(ranked.geometry)
         sizes = (
-            zones.of(areas)
-            if excused is None
-            else zones.of(areas) * (1 - among(image_and_class(ranked), excused))
+            range_codes.of(areas)
+            if not_exhaustive is None
+            else range_codes.of(areas) * (1 - among(image_and_class(ranked), not_exhaustive))
         )
-        details = (("boxes", boxes), ("areas", areas)) if settings.diagnostics else ()
+        details = (("boxes", boxes), ("areas", areas)) if options.diagnostics else ()
         found = _Columns(
             image_and_class(ranked),
-            sizes.astype(zones.dtype) if rules.area_ranges else None,
+            sizes.astype(range_codes.dtype) if rules.area_ranges else None,
             (("scores", ranked.scores), *details),
         )
     return ranked, objects, found, truth
@@ -168,12 +168,12 @@ def _prepare(
 
 def _object_details(labels: Rows, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
     """All that it takes to match them again."""
-    own = similarity_for(rules).areas(labels.shapes)
+    own = similarity_for(rules).areas(labels.geometry)
     stored = own if labels.areas is None else labels.areas.astype(np.float64)
     flagged = labels.images < 0 if labels.flags is None else labels.flags > 0
     areas = concatenate_tensors([stored.reshape(1, -1), own.reshape(1, -1)]).T  # (G, 2)
     return (
-        ("boxes", similarity_for(rules).boxes(labels.shapes)),
+        ("boxes", similarity_for(rules).boxes(labels.geometry)),
         ("flagged", flagged.astype(np.uint8)),
         ("areas", areas),
     )
@@ -192,8 +192,8 @@ def _detection_records(columns: _Columns, count: int, rules: Rules) -> Detection
     return Detections(classes, images=images, in_range=in_range, ranks=ranks, **others)
 
 
-def _matches(scene: Scene | None, none: Matches) -> Steps[Matches]:
-    if scene is None:
+def _matches(match_input: MatchInput | None, none: Matches) -> Task[Matches]:
+    if match_input is None:
         return none
-    matches = concatenate([none, *(yield from MATCHERS[scene.rules.matcher](scene))])
+    matches = concatenate([none, *(yield from MATCHERS[match_input.rules.matcher](match_input))])
     return take_rows(matches, np.argsort(matches.detections << 32 | matches.objects, kind="stable"))

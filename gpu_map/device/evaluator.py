@@ -9,26 +9,26 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..box_formats import CORNERS
 from ..findings import Findings
-from ..mixups.sample import Sample, joined, new_sample
-from ..mixups.suspicions import suspicions
-from ..protocol import Rules
+from ..input_checks.diagnosis import diagnose
+from ..input_checks.sample import Sample, joined, new_sample
 from ..records import Records, kind_of_ids
 from ..scoring.merging import merge_records
 from ..scoring.scorecard import Scorecard
+from ..structures.boxes import CORNERS
+from ..structures.rules import Rules
 from .budget import DEFAULT_MEMORY_MB, Budget
-from .chunk import Settings
-from .image_ids import checked_ids
-from .inputs import Batch
+from .chunk import ChunkOptions
+from .intake.image_ids import checked_ids
+from .intake.inputs import Batch
+from .intake.sampling import SAMPLED_IMAGES
+from .intake.staging import images_in_budget
+from .ops.mxnet_runtime import Context, MXNetError, isolated
 from .pipeline import Pipeline
-from .runtime import Context, MXNetError, isolated
-from .sampling import SAMPLED_IMAGES
 from .stage_matching import LabelSource
-from .staging import images_in_budget
 
 
-class _Ledger(NamedTuple):
+class _State(NamedTuple):
     """The records on the host. It is replaced whole, so that Ctrl-C cannot leave it half changed."""
 
     earlier: tuple[Records, ...]  # the windows before this one, which are merged only when asked for
@@ -81,13 +81,13 @@ class Evaluator:
         image_ids: np.ndarray | None = None,
         dataset: LabelSource | None = None,
         box_formats: tuple[str, str] = CORNERS,
-        finds_mixups: bool = True,
+        checks_input: bool = True,
     ) -> None:
         if ctx is not None and not isinstance(ctx, Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
         self.rules, self.class_names, self.ctx = rules, class_names, ctx
-        self._settings = Settings(
-            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * finds_mixups
+        self._options = ChunkOptions(
+            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * checks_input
         )
         if image_ids is not None and num_images not in (None, len(image_ids)):
             raise ValueError(f"num_images is {num_images}, but image_ids holds {len(image_ids)} ids")
@@ -105,9 +105,9 @@ class Evaluator:
             self.arrivals = 0
             self._kind_of_ids: str | None = None
             self._pipelines: dict[Context, Pipeline] = {}
-            self._empty = Records.empty(self.rules, self._settings.diagnostics)
-            self._ledger = _Ledger((), self._empty, Findings(), 0)
-            self._cards: dict[bool, tuple[_Ledger, Scorecard]] = {}
+            self._empty = Records.empty(self.rules, self._options.diagnostics)
+            self._state = _State((), self._empty, Findings(), 0)
+            self._cards: dict[bool, tuple[_State, Scorecard]] = {}
             self._warned: set[str] = set()
             self._samples_searched = 0
             self._damage = None
@@ -146,71 +146,71 @@ class Evaluator:
 
     @property
     def has_diagnostics(self) -> bool:
-        return self._settings.diagnostics
+        return self._options.diagnostics
 
     @property
     def budget(self) -> Budget:
-        return self._settings.budget
+        return self._options.budget
 
     @property
     def has_earlier_windows(self) -> bool:
-        return bool(self._ledger.earlier)
+        return bool(self._state.earlier)
 
     def begin_window(self) -> None:
         """Start afresh for ``scorecard(window=True)``, keeping everything for ``scorecard()``."""
         with self.lock:
-            ledger = self.settle()
-            if ledger.window.num_images:
-                self._ledger = ledger._replace(earlier=(*ledger.earlier, ledger.window), window=self._empty)
+            state = self.flush()
+            if state.window.num_images:
+                self._state = state._replace(earlier=(*state.earlier, state.window), window=self._empty)
 
     def scorecard(self, window: bool = False) -> Scorecard:
         """Match what is staged and score it all. With nothing new, the same object comes back."""
         with self.lock:
-            ledger = self.settle()
+            state = self.flush()
             if self._damage is not None:
                 raise RuntimeError(
                     f"The metric's figures would be wrong, since {self._damage}. Call reset()."
                 )
-            if ledger.findings.fault is not None:
-                raise ValueError(ledger.findings.fault.cause)
-            window = window or not ledger.earlier
-            if window not in self._cards or self._cards[window][0] is not ledger:
-                records = ledger.window if window else merge_records([*ledger.earlier, ledger.window])
+            if state.findings.fault is not None:
+                raise ValueError(state.findings.fault.cause)
+            window = window or not state.earlier
+            if window not in self._cards or self._cards[window][0] is not state:
+                records = state.window if window else merge_records([*state.earlier, state.window])
                 card = Scorecard(self.rules, self.class_names, records)
-                self._warn_about(card, ledger.findings)
-                self._cards[window] = ledger, card
+                self._warn_about(card, state.findings)
+                self._cards[window] = state, card
             return self._cards[window][1]
 
-    def settle(self) -> _Ledger:
+    def flush(self) -> _State:
         """The ledger, with every stage matched and merged into it."""
         with self.lock:
             if self._damage is not None:
-                return self._ledger
+                return self._state
             try:
                 isolated(self._drain)
             except MXNetError:
                 # MXNet raises a kernel's error once, and then hands out garbage.
                 self._damage = "MXNet failed on some of its batches"
                 raise
-            earlier, window, findings, covered = self._ledger
+            earlier, window, findings, covered = self._state
             if covered < self.arrivals:
                 stages = sorted(item for line in self._pipelines.values() for item in line.matched.items())
                 records, news = zip(*(part for first, parts in stages if first >= covered for part in parts))
                 window, findings = merge_records([window, *records]), reduce(Findings.plus, news, findings)
-                self._ledger = _Ledger(earlier, window, findings, self.arrivals)
+                self._state = _State(earlier, window, findings, self.arrivals)
                 for pipeline in self._pipelines.values():
                     pipeline.matched.clear()
-            return self._ledger
+            return self._state
 
     def snapshot(self) -> Snapshot:
         with self.lock:
-            earlier, window, findings, _ = self.settle()
+            earlier, window, findings, _ = self.flush()
             state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
             return Snapshot(self.rules, self.class_names, (*earlier, window), findings, *state)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go on from a snapshot under the same rules. The evaluator must be new."""
-        self._ledger = _Ledger(
+        self._state = _State(
             snapshot.windows[:-1], snapshot.windows[-1], snapshot.findings, snapshot.arrivals
         )
         self.arrivals, self._kind_of_ids, self._damage = (
@@ -226,7 +226,7 @@ class Evaluator:
             pipeline = self._pipelines.get(batch.layout.ctx)
             if pipeline is None:
                 pipeline = self._pipelines[batch.layout.ctx] = Pipeline(
-                    batch.layout.ctx, self._settings, self._dataset
+                    batch.layout.ctx, self._options, self._dataset
                 )
             for piece in self._pieces(batch, min(batch.layout.num_images, room - done)):
                 stop = done + piece.layout.num_images
@@ -240,27 +240,27 @@ class Evaluator:
         """The first ``count`` images, in pieces that fit a stage."""
         if count == batch.layout.num_images == 1:
             return [batch]
-        step = images_in_budget(batch.layout, self._settings.budget.stage_bytes)
-        return [batch.images(start, min(start + step, count)) for start in range(0, count, step)]
+        graph = images_in_budget(batch.layout, self._options.budget.stage_bytes)
+        return [batch.images(start, min(start + graph, count)) for start in range(0, count, graph)]
 
     def _drain(self) -> None:
         """The contexts take turns, so that their devices work side by side."""
         while busy := [pipeline for pipeline in self._pipelines.values() if not pipeline.is_idle]:
             for pipeline in busy:
-                pipeline.press_on()
+                pipeline.advance()
         for pipeline in self._pipelines.values():
             pipeline.check_copies()
 
     def _warn_about(self, card: Scorecard, findings: Findings) -> None:
         if findings.divergence:
             self._warn_once("diverged", findings.divergence)
-        if self._settings.sampled_images and "reading" not in self._warned:
-            for suspicion in suspicions(findings, self.rules, self._new_sample(findings)):
-                if not suspicion.adds_to(self._warned):
+        if self._options.sampled_images and "reading" not in self._warned:
+            for diagnosis in diagnose(findings, self.rules, self._new_sample(findings)):
+                if not diagnosis.adds_to(self._warned):
                     continue
                 if self._dataset is not None:
-                    suspicion = suspicion.for_annotations()
-                self._warn_once(suspicion.kind, suspicion.in_words())
+                    diagnosis = diagnosis.for_annotations()
+                self._warn_once(diagnosis.kind, diagnosis.in_words())
         unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]
         if unnamed:
             listed = ", ".join(map(str, unnamed[:20])) + ", ..." * (len(unnamed) > 20)
@@ -276,7 +276,7 @@ class Evaluator:
             return None
         self._samples_searched = len(findings.samples)
         gts, dets = map(joined, zip(*findings.samples))
-        gt_format, det_format = self._settings.box_formats
+        gt_format, det_format = self._options.box_formats
         if self._dataset is not None:
             gt_format = "xywh"  # COCO's, whatever was given
         return new_sample(gts, dets, (gt_format, det_format))

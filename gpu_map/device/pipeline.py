@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .chunk import Settings
-from .inputs import Batch, Layout
-from .pacing import MOST_CALLS_AHEAD, CopyCount
-from .runtime import Context
-from .sizes import power_of_two
+from .chunk import ChunkOptions
+from .intake.inputs import Batch, Layout
+from .intake.pacing import MOST_CALLS_AHEAD, CopyCount
+from .intake.staging import Stage, capacities_for
+from .ops.graph import Task
+from .ops.mxnet_runtime import Context
+from .ops.sizes import power_of_two
 from .stage_matching import LabelSource, MatchedChunks, match_stage
-from .staging import Stage, capacities_for
-from .steps import Steps
 
 _MOST_FILLING = 8
 # Large chunks cost least, and small ones leave least for `get`. So stages are matched before they are
@@ -25,7 +25,7 @@ class _Job:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.due: int | None = None  # the call from which its steps are worth reading; None while it fills
-        self.steps: Steps[MatchedChunks] | None = None
+        self.steps: Task[MatchedChunks] | None = None
 
 
 class Pipeline:
@@ -37,9 +37,9 @@ class Pipeline:
         The outcome of each stage, by its first arrival. Matching a stage again replaces its entry.
     """
 
-    def __init__(self, ctx: Context, settings: Settings, source: LabelSource | None) -> None:
+    def __init__(self, ctx: Context, options: ChunkOptions, source: LabelSource | None) -> None:
         self.matched: dict[int, MatchedChunks] = {}
-        self._settings, self._source = settings, source
+        self._options, self._source = options, source
         self._jobs: list[_Job] = []
         self._spare: Stage | None = None
         self._copies = CopyCount(ctx)
@@ -59,7 +59,7 @@ class Pipeline:
                 self._use_spare_time()
         self._stage_for(batch.layout).add(batch, first_arrival, ids, self._copies.expect_one())
 
-    def press_on(self) -> None:
+    def advance(self) -> None:
         """Take a stage one step further, full or not, waiting if need be."""
         job = next((job for job in self._jobs if job.due is not None), self._jobs[0])
         job.due = self._calls
@@ -81,7 +81,7 @@ class Pipeline:
 
     def _advance(self, job: _Job) -> None:
         # Ctrl-C ends a generator. It then finds no steps here, and the stage is matched afresh.
-        steps, job.steps = job.steps or match_stage(job.stage, self._settings, self._source), None
+        steps, job.steps = job.steps or match_stage(job.stage, self._options, self._source), None
         try:
             next(steps)
             job.steps = steps
@@ -100,7 +100,7 @@ class Pipeline:
         filling = [job for job in self._jobs if job.due is None]
         if len(filling) >= _MOST_FILLING:
             self._close(filling[0])
-        capacities = capacities_for(layout, self._settings.budget, share=power_of_two(len(filling) + 1))
+        capacities = capacities_for(layout, self._options.budget, share=power_of_two(len(filling) + 1))
         stage, self._spare = self._spare, None
         if stage is not None and (stage.formats, stage.capacities) == (layout.formats, capacities):
             stage.clear()

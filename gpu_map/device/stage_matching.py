@@ -8,14 +8,14 @@ import numpy as np
 
 from ..findings import Fault, Findings
 from ..records import Records
-from .chunk import Settings, match_chunk
-from .federation import Keys
-from .preparation import with_shapes
-from .runtime import Context
-from .scene import ChunkSide
-from .staging import Stage
-from .steps import Steps
-from .unpadding import chunk_bounds, count_rows, gather_rows
+from .chunk import ChunkOptions, match_chunk
+from .intake.staging import Stage
+from .intake.unpadding import chunk_bounds, count_rows, gather_rows
+from .matching.lvis_filter import Keys
+from .matching.preparation import with_shapes
+from .ops.graph import Task
+from .ops.mxnet_runtime import Context
+from .tables import ChunkSide
 
 MatchedChunks = List[Tuple[Records, Findings]]
 
@@ -28,19 +28,19 @@ class LabelSource(Protocol):
 
     def pair(
         self, preds: ChunkSide | None, ids: np.ndarray, ctx: Context
-    ) -> Steps[tuple[ChunkSide | None, ChunkSide | None]]:
+    ) -> Task[tuple[ChunkSide | None, ChunkSide | None]]:
         """The predictions in the terms of the labels, and the labels, for a chunk of these images."""
 
 
-def match_stage(stage: Stage, settings: Settings, source: LabelSource | None) -> Steps[MatchedChunks]:
+def match_stage(stage: Stage, options: ChunkOptions, source: LabelSource | None) -> Task[MatchedChunks]:
     ids = np.concatenate(stage.ids) if stage.ids else np.array(stage.arrivals, np.int64)
     sides = yield from count_rows(stage.preds, stage.labels)
     starts = [np.zeros(len(ids) + 1, int) if side is None else side.starts for side in sides]
     if source is not None:
         starts.append(np.append(0, np.cumsum(source.counts(ids))))
 
-    parts, rules, (label_format, pred_format) = [], settings.rules, settings.box_formats
-    for first, stop in chunk_bounds(starts, settings.budget.rows):
+    parts, rules, (label_format, pred_format) = [], options.rules, options.box_formats
+    for first, stop in chunk_bounds(starts, options.budget.rows):
         preds, labels = yield from gather_rows(sides, first, stop)
         (pred_runs, first_pred_runs), (label_runs, first_label_runs) = stage.runs_of(first, stop)
         labels = yield from with_shapes(
@@ -52,11 +52,11 @@ def match_stage(stage: Stage, settings: Settings, source: LabelSource | None) ->
         if source is not None:
             preds, labels = yield from source.pair(preds, ids[first:stop], stage.ctx)
         sampled = np.array(
-            [n for n in stage.arrivals[first:stop][: settings.sampled_images] if n < settings.sampled_images]
+            [n for n in stage.arrivals[first:stop][: options.sampled_images] if n < options.sampled_images]
         )
         keys = Keys.of(stage.lists[first:stop]) if stage.lists else None
         records, findings = yield from match_chunk(
-            preds, labels, ids[first:stop], bool(stage.ids), settings, sampled, keys
+            preds, labels, ids[first:stop], bool(stage.ids), options, sampled, keys
         )
         if findings.fault is not None:
             image = first + findings.fault.image

@@ -8,21 +8,23 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..box_formats import BoxFormat
+from ..arguments import real_number
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.evaluator import Evaluator
-from ..device.image_ids import checked_ids
-from ..device.inputs import column_batches, empty_batch
-from ..device.runtime import Context, mx
+from ..device.intake.image_ids import checked_ids
+from ..device.intake.inputs import column_batches, empty_batch
+from ..device.ops.mxnet_runtime import Context, mx
 from ..history import History
 from ..metric.base import DetectionMetric
-from ..metric.outputs import Output
-from ..protocol import Rules, coco_rules, real_number
+from ..metric.outputs.publisher import Output
+from ..protocol import coco_rules
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
+from ..structures.boxes import BoxFormat
+from ..structures.rules import Rules
 from .arguments import require_only_ground_truth
-from .dataset import Annotations, DatasetLabels
+from .dataset import DatasetGroundTruth, DatasetLabels
 from .registry import registered
 from .results_file import ResultsFile, checked_path
 
@@ -181,7 +183,7 @@ class COCODetectionMetric(DetectionMetric):
         options, results = self._kwargs, None
         if self._results_file is not None:
             results = ResultsFile(self._results_file, self.dataset.contiguous_id_to_json, self._result_rows)
-        annotations = Annotations.of(self.dataset, _transform(options["data_shape"], options["post_affine"]))
+        annotations = DatasetGroundTruth.of(self.dataset, _transform(options["data_shape"], options["post_affine"]))
         self._labels = DatasetLabels(
             annotations, real_number(options["score_thresh"], "score_thresh"), results
         )

@@ -6,17 +6,17 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..device.runtime import Context
-from ..device.scene import ChunkSide, Rows, take_rows
-from ..device.segments import where_true
-from ..device.steps import Steps, read, step
-from ..device.tensor import Tensor, concatenate
-from ..device.transfer import fetch, padded, upload
+from ..device.ops.graph import Task, graph, host_int
+from ..device.ops.mxnet_runtime import Context
+from ..device.ops.segments import flatnonzero
+from ..device.ops.tensor import Tensor, concatenate
+from ..device.ops.transfer import fetch, padded, upload
+from ..device.tables import ChunkSide, Rows, take_or_pad
 from ..records import id_array
 from .results_file import ResultsFile
 
 
-class Annotations(NamedTuple):
+class DatasetGroundTruth(NamedTuple):
     """A data set's ground truth, by ascending image id."""
 
     image_ids: np.ndarray  # (I,)
@@ -25,7 +25,7 @@ class Annotations(NamedTuple):
     transforms: np.ndarray | None  # (I, 6) the (2, 3) matrix from the network's coordinates to the image's
 
     @classmethod
-    def of(cls, dataset: Any, transform: Callable[[dict], Any] | None) -> Annotations:
+    def of(cls, dataset: Any, transform: Callable[[dict], Any] | None) -> DatasetGroundTruth:
         """From GluonCV's ``COCODetection``. ``transform`` gives the matrix for an image's COCO entry."""
         content = dataset.coco.dataset
         entries = {entry["id"]: entry for entry in content["images"]}
@@ -56,7 +56,7 @@ class Annotations(NamedTuple):
 class DatasetLabels:
     """The engine's `LabelSource` for a data set. Detections that score below the floor are dropped."""
 
-    def __init__(self, annotations: Annotations, score_floor: float, results: ResultsFile | None) -> None:
+    def __init__(self, annotations: DatasetGroundTruth, score_floor: float, results: ResultsFile | None) -> None:
         self.annotations, self.score_floor, self.results = annotations, score_floor, results
 
     def counts(self, ids: np.ndarray) -> np.ndarray:
@@ -64,10 +64,10 @@ class DatasetLabels:
 
     def pair(
         self, preds: ChunkSide | None, ids: np.ndarray, ctx: Context
-    ) -> Steps[tuple[ChunkSide | None, ChunkSide | None]]:
+    ) -> Task[tuple[ChunkSide | None, ChunkSide | None]]:
         return None if preds is None else (yield from self._detections(preds, ids)), self._labels(ids, ctx)
 
-    def _detections(self, preds: ChunkSide, ids: np.ndarray) -> Steps[ChunkSide | None]:
+    def _detections(self, preds: ChunkSide, ids: np.ndarray) -> Task[ChunkSide | None]:
         transforms = self.annotations.transforms
         if transforms is not None:
             transforms = padded(transforms[self.annotations.places(ids)])
@@ -86,30 +86,30 @@ class DatasetLabels:
         shifts = self.annotations.starts[self.annotations.places(ids)] - (np.cumsum(counts) - counts)
         table = self.annotations.rows[np.arange(len(images)) + shifts[images]]  # (G, 8)
         columns = images, table[:, 0], table[:, [1, 2, 3, 4, 7]], table[:, 5], table[:, 6]
-        image, class_id, shapes, crowds, areas = (upload(padded(column), ctx) for column in columns)
-        return ChunkSide(Rows(image, class_id, shapes, None, crowds, areas), len(images), int(counts.max()))
+        image, class_id, geometry, crowds, areas = (upload(padded(column), ctx) for column in columns)
+        return ChunkSide(Rows(image, class_id, geometry, None, crowds, areas), len(images), int(counts.max()))
 
 
-@step
+@graph
 def _as_written(
     preds: Rows, transforms: Tensor | None, score_floor: float, with_entries: bool
 ) -> tuple[Rows, Tensor | None, int]:
     """The predictions as GluonCV would write them and pycocotools read them, and the file's rows."""
     assert preds.scores is not None
     # Not `scores >= floor`: a NaN score stays, and ranks last.
-    kept, count = where_true((preds.images >= 0) > (preds.scores < score_floor))
-    scores, preds = preds.scores.take(kept), take_rows(preds, kept)
-    corners = preds.shapes.T.astype(np.float64)  # (4, D)
+    kept, count = flatnonzero((preds.images >= 0) > (preds.scores < score_floor))
+    scores, preds = preds.scores.take(kept), take_or_pad(preds, kept)
+    corners = preds.geometry.T.astype(np.float64)  # (4, D)
     low, high = corners[0:2], corners[2:4]
     if transforms is not None:
         matrices = transforms.take(preds.images).reshape(-1, 2, 3).T  # (3, 2, D)
         low, high = (matrices[0] * xy[0:1] + matrices[1] * xy[1:2] + matrices[2] for xy in (low, high))
     size = high - (low - 1)  # (2, D)
     sides = size.maximum(0)
-    shapes = concatenate([low, low + size, sides[0:1] * sides[1:2]]).T  # (D, 5)
+    geometry = concatenate([low, low + size, sides[0:1] * sides[1:2]]).T  # (D, 5)
     heads = [column.astype(np.float64).reshape(1, -1) for column in (preds.classes, scores)]
     entries = concatenate([*heads, low, size]).T if with_entries else None  # (D, 6)
-    return preds._replace(shapes=shapes), entries, read(count)
+    return preds._replace(geometry=geometry), entries, host_int(count)
 
 
 def _row(note: dict[str, Any], classes: dict[Any, int]) -> list[float]:

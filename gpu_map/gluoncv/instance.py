@@ -9,22 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets import score
+from ..arguments import real_number, whole_number
 from ..device.evaluator import Evaluator
-from ..device.image_ids import checked_ids
-from ..device.inputs import checked_arrays
-from ..device.runtime import NDArray, mx
-from ..device.transfer import to_host
-from ..feeding import batches_for, feed
+from ..device.intake.image_ids import checked_ids
+from ..device.intake.inputs import checked_arrays
+from ..device.ops.mxnet_runtime import NDArray, mx
+from ..device.ops.transfer import to_host
 from ..metric import COCOMApMetric
 from ..metric.detailed import DetailedMetric
-from ..metric.outputs import Output
-from ..protocol import Rules, coco_rules, real_number, whole_number
-from ..readers import masks
+from ..metric.outputs.publisher import Output
+from ..offline.batching import batches_for, feed
+from ..offline.engine import score
+from ..protocol import coco_rules
 from ..result import Result
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
+from ..structures import rle
+from ..structures.rules import Rules
 from .arguments import require_only_ground_truth
 from .instance_results import InstanceResults
 from .registry import registered
@@ -116,8 +118,8 @@ class COCOInstanceMetric(DetailedMetric):
                 (pred_bboxes, pred_labels, pred_scores, pred_masks), place
             )
             encoded = [
-                {**masks.from_edges(edges, *pixels.shape[1:]), "edges": edges}
-                for edges in masks.edges_of(pixels)
+                {**rle.from_edges(edges, *pixels.shape[1:]), "edges": edges}
+                for edges in rle.edges_of(pixels)
             ]
             self._by_position = image_ids is None
             if image_id in self._results.image_ids:
@@ -147,7 +149,7 @@ class COCOInstanceMetric(DetailedMetric):
         if self._by_position not in (None, image_ids is None):
             raise ValueError("image_ids must be given on every call or on none")
         if image_ids is not None:
-            return self._truth.places_of(checked_ids(image_ids, 1).tolist(), "image_ids").item()
+            return self._truth.image_indices_of(checked_ids(image_ids, 1).tolist(), "image_ids").item()
         place = self._kwargs["starting_id"] + self._results.num_images
         if place >= len(self._truth.places):
             raise ValueError(
@@ -170,7 +172,7 @@ class COCOInstanceMetric(DetailedMetric):
         truth = self._truth
         new_ids = sorted(results.image_ids - sent)
         is_new = np.zeros(len(truth.places), bool)
-        is_new[truth.places_of(new_ids, "image_ids")] = True
+        is_new[truth.image_indices_of(new_ids, "image_ids")] = True
         dets = results.own(truth, engine.rules, new_ids)
         dataset = truth.dataset._replace(detections=dets).of_images(is_new)
         for batch in batches_for(engine, dataset):
@@ -307,8 +309,8 @@ def _leave_nothing_on_a_gpu() -> None:
     for metric in list(_metrics):
         if "_sent" in vars(metric):
             metric._send()
-            metric._evaluator.settle()
-            metric._boxes._evaluator.settle()
+            metric._evaluator.flush()
+            metric._boxes._evaluator.flush()
 
 
 if hasattr(os, "register_at_fork"):

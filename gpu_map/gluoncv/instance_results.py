@@ -7,10 +7,10 @@ from typing import Any, KeysView
 
 import numpy as np
 
-from ..protocol import Rules
-from ..readers import masks
-from ..readers.dataset import BoxTable
 from ..storage.atomic import replacing
+from ..structures import rle
+from ..structures.dataset import BoxTable
+from ..structures.rules import Rules
 from .results_file import checked_path
 from .truth import Truth
 
@@ -29,7 +29,7 @@ class InstanceResults:
     def clear(self) -> None:
         self._lists: tuple[list[dict[str, Any]], ...] = ([], []) if self._apart else ([],)
         self._own: dict[Any, range] = {}  # each image's entries
-        self._with_edges: dict[int, masks.Encoded] = {}  # by entry, so that they need no decoding
+        self._with_edges: dict[int, rle.Encoded] = {}  # by entry, so that they need no decoding
 
     @property
     def buffer(self) -> Any:
@@ -89,12 +89,12 @@ class InstanceResults:
             x, y, width, height = entry["bbox"]
             size = width * height
             if rules.iou_type == "segm":
-                details[row] = self._with_edges.get(at) or masks.encoded(
+                details[row] = self._with_edges.get(at) or rle.encoded(
                     self._lists[-1][at]["segmentation"], (np.nan, np.nan)
                 )
-                size = masks.pycocotools().area(details[row]) if self._apart else size
+                size = rle.pycocotools().area(details[row]) if self._apart else size
             rows.append(
                 (truth.class_ids[entry["category_id"]], entry["score"], x, y, x + width, y + height, size)
             )
-        images = truth.places_of([entry["image_id"] for entry in entries], "the buffer")
+        images = truth.image_indices_of([entry["image_id"] for entry in entries], "the buffer")
         return BoxTable(images, np.array(rows, np.float64).reshape(-1, 7), details)

@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..device.detailed_inputs import keypoint_batch
+from ..arguments import real_number
 from ..device.evaluator import Evaluator
-from ..device.image_ids import checked_ids
+from ..device.intake.geometry_inputs import keypoint_batch
+from ..device.intake.image_ids import checked_ids
 from ..metric.detailed import DetailedMetric
-from ..metric.outputs import Output
-from ..protocol import Rules, keypoint_rules, real_number
-from ..readers.dataset import Batches, BoxTable, padded_rows
+from ..metric.outputs.publisher import Output
+from ..offline.batching import Batches, padded_rows
+from ..protocol import keypoint_rules
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text, statistics
 from ..storage.atomic import replacing
+from ..structures.dataset import BoxTable
+from ..structures.rules import Rules
 from .arguments import require_only_ground_truth
 from .people import People
 from .registry import registered
@@ -85,7 +88,7 @@ class COCOKeyPointsMetric(DetailedMetric):
         """Add people in any order: points (B, K, 2), their peaks (B, K, 1), scores and image ids (B,)."""
         require_only_ground_truth(args, kwargs, "imgid")
         arrays = self._people.checked(preds, maxvals, score)
-        places = self._truth.places_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
+        places = self._truth.image_indices_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
         with self._evaluator.lock:
             self._people.add(arrays, places, self._evaluator.ctx)
 

@@ -6,11 +6,11 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from ..device.inputs import checked_arrays, staged_dtype
-from ..device.runtime import Context, NDArray, copy_into, describe, isolated, mx, nd
-from ..device.steps import finished, step
-from ..device.tensor import Tensor, side_by_side, where
-from ..device.transfer import to_host, upload
+from ..device.intake.inputs import checked_arrays, staged_dtype
+from ..device.ops.graph import graph, wait_for
+from ..device.ops.mxnet_runtime import Context, NDArray, copy_into, describe, isolated, mx, nd
+from ..device.ops.tensor import Tensor, column_stack, where
+from ..device.ops.transfer import to_host, upload
 
 _ARGUMENTS = "preds", "maxvals", "score"
 
@@ -50,7 +50,7 @@ class People:
         """The ids and scores (B, N, 2) and the points (B, N, K, 3) of these rows, with -1 for padding."""
         if not self._parts:
             return np.full((*rows.shape, 2), -1.0), np.zeros((*rows.shape, self.num_points, 3))
-        preds, points = isolated(lambda: finished(_taken(self._table(), rows.astype(np.int32), class_id)))
+        preds, points = isolated(lambda: wait_for(_taken(self._table(), rows.astype(np.int32), class_id)))
         return preds.value, points.value
 
     def on_host(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class People:
 
     def _table(self) -> Tensor:
         tables = [
-            rows if isinstance(rows, (Tensor, np.ndarray)) else finished(rows) for rows, _ in self._parts
+            rows if isinstance(rows, (Tensor, np.ndarray)) else wait_for(rows) for rows, _ in self._parts
         ]
         if any(table is None for table in tables):  # Steps that raised once give nothing.
             raise RuntimeError(
@@ -84,7 +84,7 @@ def _on(array: Any, ctx: Context) -> Tensor:
     return Tensor(array.shape, array.dtype, value=moved)
 
 
-@step
+@graph
 def _rescored(points: Tensor, peaks: Tensor, scores: Tensor, least_peak: float) -> Tensor:
     count, num_points, _ = points.shape
     peaks = peaks.astype(np.float64).reshape(count, num_points)
@@ -92,12 +92,12 @@ def _rescored(points: Tensor, peaks: Tensor, scores: Tensor, least_peak: float) 
     sums, counts = (
         some.cumsum(1, np.float64).column(num_points - 1) for some in (where(visible, peaks, 0), visible)
     )
-    triples = side_by_side(points.reshape(-1, 2), peaks.reshape(-1)).reshape(count, -1)  # (B, 3 K)
-    return side_by_side(sums / counts.maximum(1) * scores.reshape(-1), triples)
+    triples = column_stack(points.reshape(-1, 2), peaks.reshape(-1)).reshape(count, -1)  # (B, 3 K)
+    return column_stack(sums / counts.maximum(1) * scores.reshape(-1), triples)
 
 
-@step
+@graph
 def _taken(table: Tensor, rows: Tensor, class_id: int) -> tuple[Tensor, Tensor]:
     some = table.take(rows.reshape(-1))  # (B N, 1 + 3 K)
-    preds = side_by_side((rows.reshape(-1) >= 0) * (class_id + 1) - 1, some.column(0))
+    preds = column_stack((rows.reshape(-1) >= 0) * (class_id + 1) - 1, some.column(0))
     return preds.reshape(*rows.shape, 2), some.columns(1, some.shape[1]).reshape(*rows.shape, -1, 3)

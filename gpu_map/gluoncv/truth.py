@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import Rules
-from ..readers import coco
+from ..readers.annotations import Request
+from ..readers.formats import coco
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
-from ..readers.side import Request
+from ..structures.rules import Rules
 
 
 class Truth:
@@ -31,7 +31,7 @@ class Truth:
         self.class_ids = {category: class_id for class_id, category in enumerate(side.known_classes or ())}
         self.places = {id_: place for place, id_ in enumerate(self.dataset.image_ids.tolist())}
 
-    def places_of(self, image_ids: list[Any], argument: str) -> np.ndarray:
+    def image_indices_of(self, image_ids: list[Any], argument: str) -> np.ndarray:
         unknown = [id_ for id_ in image_ids if id_ not in self.places]
         if unknown:
             raise ValueError(f"{argument} must hold ids of the dataset's images, got {unknown[0]!r}")

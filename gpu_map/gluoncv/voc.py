@@ -7,13 +7,13 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
-from ..device.inputs import column_batches
-from ..device.runtime import Context
+from ..device.intake.inputs import column_batches
+from ..device.ops.mxnet_runtime import Context
 from ..history import History
 from ..metric.ssd_hooks import CurveHooks
 from ..protocol import voc_rules
+from ..structures.boxes import BoxFormat
 from .registry import registered
 
 

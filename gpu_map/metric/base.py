@@ -6,19 +6,20 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from ..box_formats import checked_formats
+from ..arguments import checked_class_names, whole_number
 from ..device.evaluator import Evaluator
-from ..device.image_ids import checked_ids
-from ..device.runtime import metrics
+from ..device.intake.image_ids import checked_ids
+from ..device.ops.mxnet_runtime import metrics
 from ..device.stage_matching import LabelSource
-from ..protocol import Rules, checked_class_names, whole_number
 from ..result import Result
 from ..scoring.merging import merge_scorecards
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..structures.boxes import checked_formats
+from ..structures.rules import Rules
 from . import pickling
 from .fit_loops import validation_metrics_of_fit
-from .outputs import OUTPUTS, Output, Publisher
+from .outputs.publisher import OUTPUTS, Output, Publisher
 
 # Options that are read as attributes whenever they are needed. Assigning any other would do nothing.
 _LIVE_OPTIONS = ("name", "step", "pred_idx", "output_names", "label_names")

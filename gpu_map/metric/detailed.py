@@ -5,11 +5,11 @@ from __future__ import annotations
 from os import PathLike
 from typing import Any, Mapping, Sequence
 
-from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
-from ..device.runtime import Context
+from ..device.ops.mxnet_runtime import Context
 from ..history import History
-from ..protocol import Rules
+from ..structures.boxes import BoxFormat
+from ..structures.rules import Rules
 from .base import DetectionMetric
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any, Callable
 
-from ..protocol import whole_number
+from ..arguments import whole_number
 from ..scoring.scorecard import ClassKey
 from .base import DetectionMetric
 from .fit_loops import plain_metrics

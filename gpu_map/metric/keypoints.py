@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from ..device.detailed_inputs import keypoint_batch
-from ..device.runtime import metrics
+from ..device.intake.geometry_inputs import keypoint_batch
+from ..device.ops.mxnet_runtime import metrics
 from ..protocol import keypoint_rules
 from .detailed import DetailedMetric, shards
 

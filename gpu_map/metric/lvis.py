@@ -6,11 +6,12 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..device.detailed_inputs import mask_batch
-from ..device.inputs import row_batch
-from ..device.runtime import NDArray, metrics
-from ..device.transfer import to_host
-from ..protocol import MAX_CLASS_ID, lvis_rules
+from ..arguments import MAX_CLASS_ID
+from ..device.intake.geometry_inputs import mask_batch
+from ..device.intake.inputs import row_batch
+from ..device.ops.mxnet_runtime import NDArray, metrics
+from ..device.ops.transfer import to_host
+from ..protocol import lvis_rules
 from ..records import ClassLists
 from .detailed import DetailedMetric, shards
 

@@ -9,7 +9,7 @@ from ..device.evaluator import Snapshot
 from ..findings import Boxes, Fault, Findings, Tally
 from ..scoring.scorecard import Scorecard
 from ..storage import schema
-from .outputs import Publisher
+from .outputs.publisher import Publisher
 
 _TALLY = ("rows", "bad_boxes", "bad_scores", "normalised", "in_pixels", "inverted", "zero_areas", "odd_flags")
 
@@ -34,7 +34,7 @@ def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
 
 
 def restored(saved: dict[str, Any]) -> tuple[Snapshot, Publisher]:
-    cards = [schema.card_of(schema.Document(*document)) for document in saved["windows"]]
+    cards = [schema.scorecard_from(schema.Document(*document)) for document in saved["windows"]]
     preds, labels = (Tally(**tally) for tally in saved["tallies"])
     samples = tuple((Boxes(*truth), Boxes(*found)) for truth, found in saved["samples"])
     snapshot = Snapshot(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from ..device.inputs import row_batch
-from ..protocol import Rules, whole_number
+from ..arguments import whole_number
+from ..device.intake.inputs import row_batch
+from ..structures.rules import Rules
 from .ssd_hooks import RocGraphHook
 
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import Rules, checked_class_names
+from ..arguments import checked_class_names
 from ..records import TRUE_POSITIVE
-from ..scoring.lane import Lane
 from ..scoring.precision import curve_ap
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting import Setting
+from ..structures.rules import Rules
 from .base import DetectionMetric
-from .outputs import Output
-from .roc import RocPictures
-from .tensorboard import TensorBoardLog
+from .outputs.publisher import Output
+from .outputs.roc import RocPictures
+from .outputs.tensorboard import TensorBoardLog
 
 _FALSE_POSITIVE = 2
 
@@ -56,16 +57,16 @@ class CurveHooks(DetectionMetric):
     def counts(self) -> dict[int, int]:
         """For each class id that was seen, the objects that count toward recall."""
         card = self._evaluator.scorecard(window=True)
-        return {int(card.class_ids[place]): int(card.object_counts[place, 0]) for place in _seen(card)}
+        return {int(card.class_ids[place]): int(card.gt_counts[place, 0]) for place in _seen(card)}
 
     @property
     def records(self) -> dict[int, np.ndarray]:
         """For each class id that was seen, rows of a score and 1 for a true or 2 for a false positive."""
-        lane = Lane.select(self._evaluator.scorecard(window=True))
-        card, records = lane.card, {}
+        setting = Setting.select(self._evaluator.scorecard(window=True))
+        card, records = setting.card, {}
         for place in _seen(card):
-            rows = lane.counted_rows(place)
-            outcomes = np.where(lane.true_positives[rows], TRUE_POSITIVE, _FALSE_POSITIVE)
+            rows = setting.counted_rows(place)
+            outcomes = np.where(setting.true_positives[rows], TRUE_POSITIVE, _FALSE_POSITIVE)
             records[int(card.class_ids[place])] = np.stack(
                 [card.records.detections.scores[rows], outcomes], 1
             )
@@ -82,9 +83,9 @@ class CurveHooks(DetectionMetric):
     def _class_aps(self, card: Scorecard) -> np.ndarray:
         if getattr(self._average_precision, "__func__", None) is CurveHooks._average_precision:
             return card.ap
-        lane, aps = Lane.select(card), card.ap.copy()
+        setting, aps = Setting.select(card), card.ap.copy()
         for place in np.flatnonzero(~np.isnan(aps)).tolist():
-            curve = lane.curve(place)
+            curve = setting.curve(place)
             aps[place] = self._average_precision(curve.recall.copy(), curve.precision.copy())
         return aps
 
@@ -98,5 +99,5 @@ class CurveHooks(DetectionMetric):
 
 def _seen(card: Scorecard) -> list[int]:
     """The places of the classes that have a detection or an object."""
-    objects = np.bincount(card.object_places, minlength=len(card.keys))
+    objects = np.bincount(card.gt_class_indices, minlength=len(card.keys))
     return np.flatnonzero(objects + np.diff(card.class_starts)).tolist()

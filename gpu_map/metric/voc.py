@@ -5,11 +5,11 @@ from __future__ import annotations
 from os import PathLike
 from typing import Sequence
 
-from ..box_formats import BoxFormat
 from ..device.budget import DEFAULT_MEMORY_MB
-from ..device.runtime import Context, metrics
+from ..device.ops.mxnet_runtime import Context, metrics
 from ..history import History
 from ..protocol import voc_rules
+from ..structures.boxes import BoxFormat
 from .rows import RowMetric
 from .ssd_hooks import CurveHooks
 

@@ -7,14 +7,15 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..analysis.bootstrap import DRAWS
+from ..analysis.bootstrap import BOOTSTRAP_SAMPLES
+from ..arguments import whole_number
 from ..progress import progress
-from ..protocol import COCO_IOU_THRESHOLDS, whole_number
-from ..scoring.lane import Lane
+from ..protocol import COCO_IOU_THRESHOLDS
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import ClassKey, Scorecard
+from ..scoring.setting import Setting
 from ..scoring.summary import statistics
-from ..storage.steps_folder import Figures
+from ..storage.steps_folder import StepSummary
 from .mistakes import mistakes_content
 from .packing import packed
 from .pairs import pairs_content
@@ -29,7 +30,7 @@ _LONGEST_LABEL = 20  # at the head of a column
 def results_content(
     cards: Mapping[str, Scorecard],
     thumbnails: Thumbnails,
-    draws: int = DRAWS,
+    draws: int = BOOTSTRAP_SAMPLES,
     level: float = 0.95,
     seed: int = 0,
 ) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def results_content(
 
 
 def steps_content(
-    figures: Mapping[int, Figures],
+    figures: Mapping[int, StepSummary],
     best: int | None,
     card_at: Callable[[int], Scorecard | None],
     thumbnails: Thumbnails,
@@ -98,11 +99,11 @@ def _shared(keys: Sequence[ClassKey], thumbnails: Thumbnails) -> dict[str, Any]:
 
 
 def _mistakes(card: Scorecard, points: Points, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
-    return {"mistakes": mistakes_content(Lane.select(card), Lane.select(points.card), thumbnails, allowed)}
+    return {"mistakes": mistakes_content(Setting.select(card), Setting.select(points.card), thumbnails, allowed)}
 
 
 def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lane: bool) -> dict[str, Any]:
-    rules, records, opening = card.rules, card.records, Lane.select(card)
+    rules, records, opening = card.rules, card.records, Setting.select(card)
     group_of = {key: group for group, key in enumerate(card.keys, 1)}
     ious = range(len(rules.iou_thresholds)) if every_lane else [opening.iou_index]
     areas = range(len(rules.area_names) if every_lane else 1)
@@ -125,9 +126,9 @@ def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lan
 
 def _area(card: Scorecard, points: Points, area: int, ious: Sequence[int]) -> dict[str, Any]:
     """Lists, since JavaScript would reorder keys such as "1"."""
-    lanes, objects = [Lane(card, area, iou) for iou in ious], card.object_counts[:, area]
-    aps = {_headline(card): card.ap_in(area).mean(axis=1), **{_iou_text(lane.iou): lane.ap for lane in lanes}}
-    effects = {_iou_text(lane.iou): effects_of_matches(lane) for lane in lanes}
+    lanes, objects = [Setting(card, area, iou) for iou in ious], card.gt_counts[:, area]
+    aps = {_headline(card): card.ap_in(area).mean(axis=1), **{_iou_text(setting.iou): setting.ap for setting in lanes}}
+    effects = {_iou_text(setting.iou): effects_of_matches(setting) for setting in lanes}
     return {
         "name": card.rules.area_names[area],
         "objects": packed(np.append(objects.sum(), objects), "i4"),

@@ -9,8 +9,8 @@ import numpy as np
 from ..analysis.errors import error_kinds, errors
 from ..analysis.mistakes import Mistakes
 from ..plots.picture import looks_normalised
-from ..scoring.lane import Lane
 from ..scoring.origin import origin_of
+from ..scoring.setting import Setting
 from .packing import packed
 from .thumbnails import Thumbnails
 
@@ -18,21 +18,21 @@ WORST_IMAGES, WORST_IMAGES_OVERALL = 8, 20
 _MOST_BOXES = 25  # of each outcome in a thumbnail
 
 
-def mistakes_content(lane: Lane, rounded: Lane, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
+def mistakes_content(setting: Setting, rounded: Setting, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
     """``rounded`` is the same lane with the page's scores, so that its thresholds are the page's."""
-    thumbnails.check(lane.card.records)
+    thumbnails.check(setting.card.records)
     overall, by_class = both = Mistakes.of(rounded, pooled=True), Mistakes.of(rounded, pooled=False)
     content = {
         "totals": packed(np.concatenate([part.totals() for part in both]), "i4"),
         "images": [
-            *_images(lane, overall, WORST_IMAGES_OVERALL, 0, thumbnails, allowed),
-            *_images(lane, by_class, WORST_IMAGES, 1, thumbnails, allowed),
+            *_images(setting, overall, WORST_IMAGES_OVERALL, 0, thumbnails, allowed),
+            *_images(setting, by_class, WORST_IMAGES, 1, thumbnails, allowed),
         ],
-        "hasIds": not origin_of(lane.card.records).ids_are_positions,
+        "hasIds": not origin_of(setting.card.records).ids_are_positions,
     }
-    if not lane.card.records.has_diagnostics:
+    if not setting.card.records.has_diagnostics:
         return content
-    kinds, found = error_kinds(lane), errors(lane)
+    kinds, found = error_kinds(setting), errors(setting)
     return {
         **content,
         "errors": packed(np.concatenate([part.error_counts(kinds) for part in both]), "i4"),
@@ -42,15 +42,15 @@ def mistakes_content(lane: Lane, rounded: Lane, thumbnails: Thumbnails, allowed:
 
 
 def _images(
-    lane: Lane, mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
+    setting: Setting, mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
 ) -> list[dict[str, Any]]:
     """Every class's worst image gets its picture before any class's second."""
-    records, listed = lane.card.records, []
+    records, listed = setting.card.records, []
     normalised = records.objects.boxes is not None and looks_normalised(records.objects.boxes)
     for _, group, image, *counts in mistakes.worst_images(limit).tolist():
         image_id = records.image_ids.item(image)
         listed.append({"group": first_group + group, "id": str(image_id), "counts": counts})
-        picture = thumbnails.place_of(records, image, normalised, allowed)
+        picture = thumbnails.index_of(records, image, normalised, allowed)
         if picture is not None:
             listed[-1].update(picture=picture, boxes=_boxes(mistakes, group, image))
     return listed
@@ -58,7 +58,7 @@ def _images(
 
 def _boxes(mistakes: Mistakes, group: int, image: int) -> list[list[list[float]]]:
     """The corners of an image's false positives, misses and hits."""
-    detections, objects = mistakes.lane.card.records.detections, mistakes.lane.card.records.objects
+    detections, objects = mistakes.setting.card.records.detections, mistakes.setting.card.records.objects
     if detections.boxes is None or objects.boxes is None:
         return []
     found, truth = (np.flatnonzero(table.images == image) for table in (detections, objects))

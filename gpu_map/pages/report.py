@@ -6,7 +6,7 @@ from typing import Any, Callable, Mapping
 
 from ..analysis.overview import class_table
 from ..scoring.scorecard import Scorecard
-from ..storage.steps_folder import Figures
+from ..storage.steps_folder import StepSummary
 from ..table import Table
 from .content import results_content, steps_content
 from .explorer import Explorer, page, plotly_script
@@ -22,7 +22,7 @@ def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstr
 
 
 def of_steps(
-    figures: Mapping[int, Figures],
+    figures: Mapping[int, StepSummary],
     best: int | None,
     card_at: Callable[[int], Scorecard | None],
     plain: Table,

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from ..records import IGNORED, TRUE_POSITIVE
-from ..scoring.lane import Lane
 from ..scoring.scorecard import Scorecard
+from ..scoring.setting import Setting
 
 _DIGITS = (4, 3, 2, 1)
 
@@ -67,11 +67,11 @@ class Points:
         return np.diff(so_far[np.append(self.first_rows, -1)])
 
 
-def effects_of_matches(lane: Lane) -> tuple[np.ndarray, np.ndarray]:
+def effects_of_matches(setting: Setting) -> tuple[np.ndarray, np.ndarray]:
     """(K,) each: what a match adds to its point's hits, and to the detections that count there."""
-    records = lane.card.records
-    outcomes = records.matches.outcomes[:, lane.area_index, lane.iou_index]
-    in_range = records.detections.in_range[records.matches.detections, lane.area_index]
+    records = setting.card.records
+    outcomes = records.matches.outcomes[:, setting.area_index, setting.iou_index]
+    in_range = records.detections.in_range[records.matches.detections, setting.area_index]
     hits = outcomes == TRUE_POSITIVE
     return hits, (hits & ~in_range).astype(np.int8) - ((outcomes == IGNORED) & in_range)
 

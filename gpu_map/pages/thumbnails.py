@@ -34,7 +34,7 @@ class Thumbnails:
         """Raise unless the pictures of these records can be told."""
         require_real_ids(self._picture_of, origin_of(records).ids_are_positions)
 
-    def place_of(self, records: Records, image: int, normalised: bool, allowed: int) -> int | None:
+    def index_of(self, records: Records, image: int, normalised: bool, allowed: int) -> int | None:
         """Where the picture stands in `pictures`, which take in a new one while fewer than ``allowed``."""
         image_id = records.image_ids.item(image)
         from_files = origin_of(records).from_files

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..scoring.lane import Scope
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import ClassKey, Scorecard
+from ..scoring.setting import Scope
 from ..table import Table
-from .lettering import add_legend, as_typed, printable
 from .selection import both_ends, by_falling_value
-from .style import BLUE, GREEN, GREY, INK, PALETTE, RED, axes_for, dress, figure_text, say_empty
+from .style import BLUE, GREEN, GREY, INK, PALETTE, RED, axes_for, figure_text, say_empty, style_axes
+from .text import add_legend, as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +58,7 @@ def plot_ap(
         ax.axvline(mean, color=colour, linestyle="--", linewidth=1.2, zorder=0.9)
     title = "AP by class" + f" at {printable(scope.in_words)}" * bool(scope.in_words)
     title += f", mean {' and '.join(map(figure_text, means))} (dashed)" * (not np.isnan(means).all())
-    dress(ax, title, "AP", grid="x", keep_tick_sizes=True)
+    style_axes(ax, title, "AP", grid="x", keep_tick_sizes=True)
     return ax
 
 
@@ -69,7 +69,7 @@ def plot_groups(table: Table, level: float, ax: Axes | None = None, label: str |
         label, {row.group: row.map for row in table}, texts, {row.group: (row.low, row.high) for row in table}
     )
     ax = _sorted_bars(*with_earlier_bars(ax, bars), right=1.3)
-    dress(
+    style_axes(
         ax, "mAP by group of images", f"mAP, with {level * 100:g}% intervals", grid="x", keep_tick_sizes=True
     )
     return ax
@@ -144,7 +144,7 @@ def plot_comparison(
     """
     delta, low, high = np.array([(row.delta, row.low, row.high) for row in table]).reshape(-1, 3).T
     ax, shown, heights, font_size = _bar_axes([row[0] for row in table], delta, None, ax)
-    dress(ax, verdict.replace(": ", "\n", 1), f"AP of b minus a, with {level * 100:g}% intervals", grid="x")
+    style_axes(ax, verdict.replace(": ", "\n", 1), f"AP of b minus a, with {level * 100:g}% intervals", grid="x")
     ax.tick_params(axis="y", labelsize=font_size)
     ax.axvline(0, color=GREY, linewidth=1)
     colours = [GREEN if low[place] > 0 else RED if high[place] < 0 else GREY for place in shown]

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
-from ..scoring.lane import Lane
 from ..scoring.precision import mean_of_defined
+from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 from .envelope import envelope_steps
-from .lettering import as_typed, printable
 from .overlay import Overlay, class_colour
 from .selection import both_ends, by_falling_value
 from .style import (
@@ -19,14 +18,15 @@ from .style import (
     GREY,
     ORANGE,
     axes_for,
-    dress,
-    dress_curves,
     figure_text,
     new_figure,
     say_empty,
     shade,
     shown_once,
+    style_axes,
+    style_curve_axes,
 )
+from .text import as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,47 +39,47 @@ _MOST_THRESHOLDS = 4000
 
 
 def plot_curves(
-    lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+    setting: Setting, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
     """Each class's precision envelope. In a crowd, only the best and the weakest are coloured and named."""
     own_figure, ax = ax is None, axes_for(ax, 8, 5)
-    ranked = by_falling_value(lane.ap, places)
-    defined = [place for place in ranked if not np.isnan(lane.ap[place])]
+    ranked = by_falling_value(setting.ap, places)
+    defined = [place for place in ranked if not np.isnan(setting.ap[place])]
     named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_IN_A_CROWD)
     others = sorted(set(defined) - set(named))
 
-    overlay, card, handles = Overlay(ax, label), lane.card, []
+    overlay, card, handles = Overlay(ax, label), setting.card, []
     for place in named:
         style: dict = {
             "linewidth": 1.6,
             "drawstyle": "steps-pre",
             **overlay.class_style(int(card.class_ids[place])),
         }
-        name = f"{overlay.prefix}{printable(card.keys[place], 32)}  {figure_text(lane.ap[place])}"
-        handles += ax.plot(*_steps(lane, place), label=name, **style)
+        name = f"{overlay.prefix}{printable(card.keys[place], 32)}  {figure_text(setting.ap[place])}"
+        handles += ax.plot(*_steps(setting, place), label=name, **style)
     if len(ranked) == 1:
-        shade(ax, *_steps(lane, ranked[0]), style["color"])
-        _mark_recall_grid(ax, lane, ranked[0], style["color"])
+        shade(ax, *_steps(setting, ranked[0]), style["color"])
+        _mark_recall_grid(ax, setting, ranked[0], style["color"])
     if others:
         handles.insert(
-            len(named) // 2, _draw_crowd(ax, lane, others, f"{overlay.prefix}{len(others):,} others")
+            len(named) // 2, _draw_crowd(ax, setting, others, f"{overlay.prefix}{len(others):,} others")
         )
 
     # The mean in a title would be that of the last result alone.
-    title = _title(lane, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(lane)}"
-    dress_curves(ax, _subject(lane, ranked) if len(ranked) == 1 else title)
+    title = _title(setting, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(setting)}"
+    style_curve_axes(ax, _subject(setting, ranked) if len(ranked) == 1 else title)
     if not ranked:
         say_empty(ax, "No classes to show")
     overlay.legend(handles, outside_past=4 if own_figure else 6, title="AP", loc="lower left")
     return ax
 
 
-def plot_grid(lane: Lane, places: Sequence[int] | None = None) -> Figure:
+def plot_grid(setting: Setting, places: Sequence[int] | None = None) -> Figure:
     """A small curve for each class, best first. Of very many, the best and the weakest."""
-    ranked = by_falling_value(lane.ap, places)
-    title = _title(lane, ranked)
+    ranked = by_falling_value(setting.ap, places)
+    title = _title(setting, ranked)
     if len(ranked) > _MOST_PANELS:
-        defined = [place for place in ranked if not np.isnan(lane.ap[place])]
+        defined = [place for place in ranked if not np.isnan(setting.ap[place])]
         shown = both_ends(defined, _MOST_PANELS)
         title += _what_is_shown(len(shown), len(defined))
     else:
@@ -100,11 +100,11 @@ def plot_grid(lane: Lane, places: Sequence[int] | None = None) -> Figure:
     cells = figure.add_gridspec(rows, columns, wspace=0.14, hspace=0.34, **margins)
     for turn, place in enumerate(shown):
         ax = figure.add_subplot(cells[turn])
-        _draw_panel(ax, lane, place, letters=int(side * 11))
+        _draw_panel(ax, setting, place, letters=int(side * 11))
         ax.tick_params(labelleft=turn % columns == 0, labelbottom=turn + columns >= len(shown))
     if not shown:
         ax = figure.add_subplot(cells[0])
-        dress_curves(ax, "")
+        style_curve_axes(ax, "")
         say_empty(ax, "No classes to show")
         return figure
     figure.suptitle(title, y=1 - 0.15 / height, fontsize=12, **as_typed(title))
@@ -114,14 +114,14 @@ def plot_grid(lane: Lane, places: Sequence[int] | None = None) -> Figure:
 
 
 def plot_thresholds(
-    lane: Lane, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+    setting: Setting, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
     """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
     ax = axes_for(ax, 7, 4.5)
-    places = list(range(len(lane.card.keys)) if places is None else places)
-    dress(ax, _subject(lane, places), "Score threshold")
+    places = list(range(len(setting.card.keys)) if places is None else places)
+    style_axes(ax, _subject(setting, places), "Score threshold")
     ax.set_ylim(0, 1.02)
-    swept = sweep(lane, places)
+    swept = sweep(setting, places)
     finite = np.flatnonzero(np.isfinite(swept.thresholds))
     if not len(finite):
         say_empty(ax, "No detections to show")
@@ -156,43 +156,43 @@ def plot_thresholds(
     return ax
 
 
-def _steps(lane: Lane, place: int) -> tuple[np.ndarray, np.ndarray]:
-    curve = lane.curve(place)
+def _steps(setting: Setting, place: int) -> tuple[np.ndarray, np.ndarray]:
+    curve = setting.curve(place)
     return envelope_steps(curve.recall, curve.precision)
 
 
-def _mark_recall_grid(ax: Axes, lane: Lane, place: int, colour: str) -> None:
+def _mark_recall_grid(ax: Axes, setting: Setting, place: int, colour: str) -> None:
     """Under the 11-point rule, dot the heights whose mean is the AP."""
-    grid = lane.card.rules.recall_grid
-    if grid is not None and len(grid) == 11 and lane.object_counts[place]:
-        recall, precision = _steps(lane, place)
+    grid = setting.card.rules.recall_grid
+    if grid is not None and len(grid) == 11 and setting.gt_counts[place]:
+        recall, precision = _steps(setting, place)
         heights = precision[np.minimum(np.searchsorted(recall, grid), len(recall) - 1)]
         ax.scatter(grid, heights, s=22, color=colour, zorder=3, clip_on=False, in_layout=False)
 
 
-def _draw_crowd(ax: Axes, lane: Lane, places: Sequence[int], label: str) -> Any:
+def _draw_crowd(ax: Axes, setting: Setting, places: Sequence[int], label: str) -> Any:
     """Draw many curves faintly, as one artist, and return a legend handle for them."""
     from matplotlib.collections import LineCollection
 
-    steps = (_steps(lane, place) for place in places)
+    steps = (_steps(setting, place) for place in places)
     paths = [np.column_stack([np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]]) for x, y in steps]
     alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
     ax.add_collection(LineCollection(list(paths), colors=GREY, linewidths=0.7, alpha=alpha, zorder=1))
     return ax.plot([], [], color=GREY, linewidth=0.7, label=label)[0]
 
 
-def _draw_panel(ax: Axes, lane: Lane, place: int, letters: int) -> None:
-    recall, precision = _steps(lane, place)
-    colour = class_colour(int(lane.card.class_ids[place]))
+def _draw_panel(ax: Axes, setting: Setting, place: int, letters: int) -> None:
+    recall, precision = _steps(setting, place)
+    colour = class_colour(int(setting.card.class_ids[place]))
     shade(ax, recall, precision, colour)
     ax.plot(recall, precision, drawstyle="steps-pre", color=colour, linewidth=1.3)
-    dress(ax, printable(lane.card.keys[place], letters))
+    style_axes(ax, printable(setting.card.keys[place], letters))
     ax.title.set_fontsize(9)
     ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
     ax.tick_params(length=2, labelsize=8)
-    ap = lane.ap[place]
+    ap = setting.ap[place]
     # The corner that the curve is least likely to cross.
     x, y, ha, va = (0.05, 0.05, "left", "bottom") if ap >= 0.35 else (0.97, 0.95, "right", "top")
     ax.text(x, y, f"AP {figure_text(ap)}", ha=ha, va=va, fontsize=8.5, transform=ax.transAxes)
@@ -214,21 +214,21 @@ def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray
     return np.union1d(points[np.append(by_rank, by_value.clip(max=len(points) - 1))], [best])
 
 
-def _title(lane: Lane, places: Sequence[int]) -> str:
-    mean = figure_text(mean_of_defined(lane.ap[list(places)]))
+def _title(setting: Setting, places: Sequence[int]) -> str:
+    mean = figure_text(mean_of_defined(setting.ap[list(places)]))
     subject = "AP" if len(places) == 1 else f"{len(places):,} classes, mean AP"
-    return f"{subject} {mean}{setting_suffix(lane)}"
+    return f"{subject} {mean}{setting_suffix(setting)}"
 
 
-def _subject(lane: Lane, places: Sequence[int]) -> str:
+def _subject(setting: Setting, places: Sequence[int]) -> str:
     if len(places) == 1:
-        return printable(lane.card.keys[places[0]], 40) + setting_suffix(lane)
-    return f"{len(places):,} classes pooled{setting_suffix(lane)}"
+        return printable(setting.card.keys[places[0]], 40) + setting_suffix(setting)
+    return f"{len(places):,} classes pooled{setting_suffix(setting)}"
 
 
-def setting_suffix(lane: Lane) -> str:
+def setting_suffix(setting: Setting) -> str:
     """Which of a COCO result's lanes is shown."""
-    if not lane.card.rules.area_ranges:
+    if not setting.card.rules.area_ranges:
         return ""
-    size = f", {printable(lane.area, 20)}" if lane.area_index else ""
-    return f" (IoU {lane.iou:g}{size})"
+    size = f", {printable(setting.area, 20)}" if setting.area_index else ""
+    return f" (IoU {setting.iou:g}{size})"

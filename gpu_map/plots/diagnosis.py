@@ -8,9 +8,9 @@ import numpy as np
 
 from ..table import Table
 from .bars import Bars, draw_bars, with_earlier_bars
-from .lettering import as_typed, printable
 from .overlay import Overlay
-from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, dress, figure_text, say_empty
+from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, figure_text, say_empty, style_axes
+from .text import as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +34,7 @@ def plot_errors(
     ax, series = with_earlier_bars(ax, Bars(label, dict(ap_lost), texts))
     ax, kinds = axes_for(ax, 7, 3.2), list(ap_lost)
     start = f", from {figure_text(mean_ap)}," * (len(series) == 1)
-    dress(ax, title, f"Rise in mAP{start} if that kind alone were fixed", grid="x")
+    style_axes(ax, title, f"Rise in mAP{start} if that kind alone were fixed", grid="x")
     draw_bars(ax, series, kinds, np.arange(len(kinds)), 9, ERROR_COLOURS)
     ax.set_yticks(range(len(kinds)), kinds)
     ax.tick_params(axis="y", length=0)
@@ -47,7 +47,7 @@ def plot_reliability(bins: Table, ece: float, ax: Axes | None = None, label: str
     """Precision against the mean score of each bin. A dot's area follows the logarithm of its detections."""
     ax = axes_for(ax, 5.6, 5.4)
     overlay, filled = Overlay(ax, label), [row for row in bins if row.detections]
-    dress(ax, bins.title, "Mean score (larger dots hold more detections)", "Precision")
+    style_axes(ax, bins.title, "Mean score (larger dots hold more detections)", "Precision")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if overlay.is_first:
         ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
@@ -83,7 +83,7 @@ def plot_confusion(
     )
     bar.ax.tick_params(labelsize=8)
     bar.ax.spines[:].set_visible(False)
-    dress(ax, title, "Detected as", "Truth", grid=None)
+    style_axes(ax, title, "Detected as", "Truth", grid=None)
     ax.spines[:].set_visible(True)
     for rule in (ax.axhline, ax.axvline):
         rule(size - 1.5, color=GREY, linewidth=0.8)

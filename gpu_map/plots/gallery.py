@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
-from .lettering import as_typed, printable
 from .orientation import Orientations
 from .picture import frame_of, pixels_of
 from .style import GREY, new_figure, say_empty, shown_once
+from .text import as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

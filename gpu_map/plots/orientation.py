@@ -13,7 +13,7 @@ import numpy as np
 
 from ..extras import require
 from ..readers.pictures import ORIENTATION
-from .lettering import printable
+from .text import printable
 
 # By the tag's value, Pillow's name for what turns the stored pixels upright.
 _TURNS = {

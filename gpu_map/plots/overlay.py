@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
 
-from .lettering import add_legend, printable
 from .style import PALETTE
+from .text import add_legend, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

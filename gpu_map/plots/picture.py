@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..extras import require
-from .lettering import add_legend, as_typed, printable
 from .orientation import Orientations
-from .style import GREEN, GREY, ORANGE, RED, axes_for, dress, say_empty
+from .style import GREEN, GREY, ORANGE, RED, axes_for, say_empty, style_axes
+from .text import add_legend, as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +72,7 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any =
     from matplotlib.patches import Patch
 
     kept = "any score" if view.threshold == -np.inf else f"score ≥ {view.threshold:.3g}"
-    dress(ax, f"Image {printable(view.image_id, 48)}, {kept}", grid=None)
+    style_axes(ax, f"Image {printable(view.image_id, 48)}, {kept}", grid=None)
     ax.spines[:].set_visible(pixels is None)
     if pixels is not None:
         ax.imshow(pixels, extent=(left, right, bottom, top), cmap="gray", vmin=0, vmax=1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..scoring.scorecard import ClassKey
 from .envelope import envelope_steps
-from .lettering import add_legend, printable
-from .style import BLUE, dress_curves, figure_text, shade
+from .style import BLUE, figure_text, shade, style_curve_axes
+from .text import add_legend, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +25,7 @@ def roc_figure(key: ClassKey, recall: Any, precision: Any, ap: float) -> Figure:
         raise ValueError(f"recall and precision must be 1-D and equally long, got shapes {shapes}")
     figure = Figure(figsize=(6.4, 4.8))
     ax = figure.add_axes((0.1, 0.11, 0.86, 0.81))  # fixed: a layout engine would draw everything twice
-    dress_curves(ax, printable(key))
+    style_curve_axes(ax, printable(key))
     shade(ax, *envelope_steps(recall, precision))
     lines = ax.plot(recall, precision, color=BLUE, linewidth=1.6, marker="o" if len(recall) == 1 else "")
     add_legend(ax, lines, [f"AP = {figure_text(float(ap))}"], loc="lower left", fontsize=11)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..scoring.lane import Lane
+from ..scoring.setting import Setting
 from .curves import setting_suffix
 from .envelope import envelope_steps
-from .lettering import add_legend, printable
 from .overlay import Overlay
 from .selection import both_ends, by_falling_value
-from .style import GREY, INK, axes_for, dress, dress_curves, figure_text, say_empty
+from .style import GREY, INK, axes_for, figure_text, say_empty, style_axes, style_curve_axes
+from .text import add_legend, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,10 +27,10 @@ class StepCurve(NamedTuple):
     setting: str
 
 
-def step_curve(lane: Lane, place: int) -> StepCurve:
+def step_curve(setting: Setting, place: int) -> StepCurve:
     """All that is drawn, so that a step's records can be let go."""
-    curve = lane.curve(place)
-    return StepCurve(*envelope_steps(curve.recall, curve.precision), lane.ap[place], setting_suffix(lane))
+    curve = setting.curve(place)
+    return StepCurve(*envelope_steps(curve.recall, curve.precision), setting.ap[place], setting_suffix(setting))
 
 
 def plot_steps(
@@ -49,7 +49,7 @@ def plot_steps(
     from matplotlib.ticker import MaxNLocator
 
     overlay, marker = Overlay(ax, label), "o" if len(steps) <= 30 else ""
-    dress(ax, "AP over the steps", "Step", "AP")
+    style_axes(ax, "AP over the steps", "Step", "AP")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if not steps:
         say_empty(ax, "No steps to show")
@@ -95,7 +95,7 @@ def plot_curves_by_step(
     from matplotlib import colormaps
 
     setting = next((curve.setting for curve in curves.values()), "")
-    dress_curves(ax, f"{printable(key, 40)}{setting}, at {len(curves):,} of {num_steps:,} steps")
+    style_curve_axes(ax, f"{printable(key, 40)}{setting}, at {len(curves):,} of {num_steps:,} steps")
     lines = []
     for (step, curve), depth in zip(curves.items(), np.linspace(0, 0.88, len(curves))[::-1]):
         style = {"color": colormaps["viridis"](depth), "linewidth": 1.7, "drawstyle": "steps-pre"}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..extras import require
-from .lettering import as_typed
+from .text import as_typed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ def axes_for(ax: Any, width: float, height: float) -> Axes:
     return ax
 
 
-def dress(
+def style_axes(
     ax: Axes,
     title: str,
     xlabel: str = "",
@@ -70,9 +70,9 @@ def dress(
         ax.grid(True, axis=grid, color=GREY, alpha=0.2, linewidth=0.8)
 
 
-def dress_curves(ax: Axes, title: str) -> None:
+def style_curve_axes(ax: Axes, title: str) -> None:
     """Dress the Axes for precision against recall."""
-    dress(ax, title, "Recall", "Precision")
+    style_axes(ax, title, "Recall", "Precision")
     ax.set(xlim=(0, 1.005), ylim=(0, 1.02))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Callable, Mapping, NamedTuple
 
-from .arguments import (
+from ..arguments import (
     MAX_CLASS_ID,
     MAX_COORDINATE,
     checked_class_names,
@@ -13,7 +13,7 @@ from .arguments import (
     real_number,
     whole_number,
 )
-from .base import BACKGROUND_IOU, Rules, Statistic
+from ..structures.rules import BACKGROUND_IOU, Rules, Statistic
 from .coco import COCO_AREA_RANGES, COCO_IOU_THRESHOLDS, COCO_RECALL_GRID, COCORules, coco_rules
 from .keypoints import keypoint_rules
 from .lvis import lvis_rules

@@ -7,8 +7,8 @@ from typing import Any, Iterable, Mapping
 
 import numpy as np
 
-from .arguments import checked_iou, distinct, whole_number
-from .base import Rules, Statistic
+from ..arguments import checked_iou, distinct, whole_number
+from ..structures.rules import Rules, Statistic
 
 # Spelt as the reference tools spell them: other spellings differ in the last bit.
 COCO_RECALL_GRID = np.linspace(0, 1, 101)

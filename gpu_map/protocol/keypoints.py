@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Statistic
+from ..structures.rules import Statistic
 from .coco import COCO_AREA_RANGES, COCORules, coco_rules
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterable
 
-from .base import Statistic
+from ..structures.rules import Statistic
 from .coco import COCORules, coco_rules
 
 _FREQUENCIES = ("r", "c", "f")  # rare, common, frequent

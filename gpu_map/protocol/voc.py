@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arguments import checked_iou
-from .base import Rules
+from ..arguments import checked_iou
+from ..structures.rules import Rules
 
 # Spelt as the reference tools spell it: other spellings differ in the last bit.
 VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)

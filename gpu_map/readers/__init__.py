@@ -1,12 +1,12 @@
-"""Ground truth and detections as people have them. A reader gives a `Side`, and two join as a `Dataset`."""
+"""Ground truth and detections as people have them. A reader gives a `Annotations`, and two join as a `Dataset`."""
 
 from __future__ import annotations
 
 import os
 from typing import Any
 
-from . import arrays, coco, image_files, spreadsheet, voc
-from .side import Reader
+from .annotations import Reader
+from .formats import arrays, coco, spreadsheet, text_folder, voc
 from .text import is_path
 
 READERS = (
@@ -15,7 +15,7 @@ READERS = (
     coco.READER,
     voc.ANNOTATIONS,
     voc.RESULTS,
-    image_files.READER,
+    text_folder.READER,
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from .text import shown
+from ..arguments import shown
 
 _PUNCTUATION = re.compile('[",;]')
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^\s";]+)')

@@ -14,7 +14,8 @@ from typing import Any, Iterable, NamedTuple, Sequence, Union
 
 import numpy as np
 
-from .text import read_lines, shown
+from ..arguments import shown
+from .text import read_lines
 
 ImageSet = Union[str, os.PathLike, Iterable[Union[int, str]]]
 

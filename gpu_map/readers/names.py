@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Mapping
 
+from ..arguments import MAX_CLASS_ID, shown
 from ..extras import require
-from ..protocol import MAX_CLASS_ID
-from .text import files_in, is_path, read_lines, read_text, shown
+from .text import files_in, is_path, read_lines, read_text
 
 MAX_NAMES_BYTES = 2**20
 

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import Any, Callable
 
+from ..arguments import shown
 from ..extras import require
 from .ids import Index
-from .text import shown
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 ORIENTATION = 274  # the EXIF tag

@@ -8,8 +8,9 @@ from typing import Sequence
 
 import numpy as np
 
-from ..protocol import PROTOCOLS, Rules
+from ..protocol import PROTOCOLS
 from ..records import Detections, Matches, Records, concatenate, kind_of_ids, take_rows
+from ..structures.rules import Rules
 from .scorecard import Scorecard
 
 

@@ -10,11 +10,11 @@ from typing import Any, Iterable, Union
 
 import numpy as np
 
-from ..protocol import Rules
 from ..records import Records
+from ..structures.rules import Rules
 from .cut import Cut
-from .hits import Hits
 from .precision import mean_of_defined
+from .true_positives import TruePositives
 
 ClassKey = Union[str, int]
 
@@ -65,27 +65,27 @@ class Scorecard:
         return np.append(np.searchsorted(classes, self.class_ids.astype(classes.dtype)), len(classes))
 
     @cached_property
-    def object_places(self) -> np.ndarray:
+    def gt_class_indices(self) -> np.ndarray:
         """(G,) the place of each object's class."""
         return np.searchsorted(self.class_ids, self.records.objects.classes)
 
     @cached_property
-    def object_counts(self) -> np.ndarray:
+    def gt_counts(self) -> np.ndarray:
         """(C, A) objects that count toward recall."""
         counted = self.records.objects.counted
-        counts = [np.bincount(self.object_places[column], minlength=len(self.keys)) for column in counted.T]
+        counts = [np.bincount(self.gt_class_indices[column], minlength=len(self.keys)) for column in counted.T]
         return np.stack(counts, axis=1)
 
-    def hits(self, area: int) -> Hits:
+    def hits(self, area: int) -> TruePositives:
         """The true positives under one area range, found when they are first asked for."""
         if area not in self._hits:
-            self._hits[area] = Hits.of(self.records, self.class_starts, area)
+            self._hits[area] = TruePositives.of(self.records, self.class_starts, area)
         return self._hits[area]
 
     def ap_in(self, area: int) -> np.ndarray:
         """(C, T) AP under one area range, NaN for a class without objects there."""
         if area not in self._aps:
-            hits, objects, grid = self.hits(area), self.object_counts[:, area], self.rules.recall_grid
+            hits, objects, grid = self.hits(area), self.gt_counts[:, area], self.rules.recall_grid
             ap = np.full(hits.shape[::-1], np.nan)
             found = (
                 hits.area_under_envelope(objects) if grid is None else hits.envelope_at(grid, objects).mean(2)
@@ -116,7 +116,7 @@ class Scorecard:
         starts = self.class_starts[place : place + 2]
         return slice(*np.searchsorted(self.records.matches.detections, starts).tolist())
 
-    def place_of(self, key: Any) -> int:
+    def class_index_of(self, key: Any) -> int:
         """The place of a class given by name or id."""
         if isinstance(key, str) and key in self._places:
             return self._places[key]
@@ -124,13 +124,13 @@ class Scorecard:
             return self._places[int(key)]
         raise no_such_class(key, self.keys)
 
-    def places_of(self, classes: ClassKey | Iterable[ClassKey] | None) -> list[int]:
+    def class_indices_of(self, classes: ClassKey | Iterable[ClassKey] | None) -> list[int]:
         """The places of one class, of several, or of all for None."""
         if classes is None:
             return list(range(len(self.keys)))
         several = isinstance(classes, Iterable) and not isinstance(classes, str)
         keys: Any = classes if several else [classes]
-        return list(dict.fromkeys(self.place_of(key) for key in keys))
+        return list(dict.fromkeys(self.class_index_of(key) for key in keys))
 
     @cached_property
     def _places(self) -> dict[ClassKey, int]:
@@ -138,7 +138,7 @@ class Scorecard:
         return {**by_id, **{key: place for place, key in enumerate(self.keys)}}
 
     @cached_property
-    def _hits(self) -> dict[int, Hits]:
+    def _hits(self) -> dict[int, TruePositives]:
         return {}
 
     @cached_property

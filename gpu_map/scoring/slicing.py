@@ -11,8 +11,8 @@ from typing import Sequence
 
 import numpy as np
 
-from ..protocol import BACKGROUND_IOU, Rules
 from ..records import Matches, Records, ranks_in_groups, take_rows
+from ..structures.rules import BACKGROUND_IOU, Rules
 from .cut import Cut
 from .origin import origin_of, with_origin
 from .scorecard import Scorecard

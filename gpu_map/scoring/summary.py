@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..protocol import Statistic
-from .hits import Hits
+from ..structures.rules import Statistic
 from .precision import mean_of_defined
 from .scorecard import Scorecard
+from .true_positives import TruePositives
 
 
 def statistics(card: Scorecard) -> dict[Statistic, float]:
@@ -47,9 +47,9 @@ def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"the precision and recall arrays need a COCO result, and this one is {rules}")
     shape = len(rules.iou_thresholds), len(card.keys), len(rules.area_names), len(rules.max_dets)
     precision, recall = np.full((shape[0], len(grid), *shape[1:]), np.nan), np.empty(shape)
-    for area, objects in enumerate(card.object_counts.T):
+    for area, objects in enumerate(card.gt_counts.T):
         for m, cap in enumerate(rules.max_dets):
-            curves = Hits.of(card.records, card.class_starts, area, cap).envelope_at(grid, objects)
+            curves = TruePositives.of(card.records, card.class_starts, area, cap).envelope_at(grid, objects)
             precision[:, :, objects > 0, area, m] = curves.transpose(0, 2, 1)
             recall[:, :, area, m] = _recall(card, area, cap).T
     return precision, recall
@@ -57,6 +57,6 @@ def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
 
 def _recall(card: Scorecard, area: int, cap: int) -> np.ndarray:
     """(C, T), NaN where a class has no objects in the range."""
-    hits, ranks, objects = card.hits(area), card.records.detections.ranks, card.object_counts[:, area]
+    hits, ranks, objects = card.hits(area), card.records.detections.ranks, card.gt_counts[:, area]
     kept = None if ranks is None or cap == card.rules.cap else ranks[hits.detections] < cap
     return hits.counts(kept) / np.where(objects > 0, objects, np.nan)[:, None]

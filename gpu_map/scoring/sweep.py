@@ -7,7 +7,7 @@ from typing import Sequence
 
 import numpy as np
 
-from .lane import Lane
+from .setting import Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +33,15 @@ class Sweep:
         return 2 * self.hits / (self.counted + self.objects)
 
 
-def sweep(lane: Lane, places: Sequence[int] | None = None) -> Sweep:
+def sweep(setting: Setting, places: Sequence[int] | None = None) -> Sweep:
     """Pool the given classes, or all. No threshold keeps a NaN score."""
-    places = range(len(lane.card.keys)) if places is None else places
-    scores = lane.card.records.detections.scores
-    rows = np.concatenate([np.empty(0, np.int64), *map(lane.counted_rows, places)])
+    places = range(len(setting.card.keys)) if places is None else places
+    scores = setting.card.records.detections.scores
+    rows = np.concatenate([np.empty(0, np.int64), *map(setting.counted_rows, places)])
     rows = rows[~np.isnan(scores[rows])]
     rows = rows[np.argsort(-scores[rows], kind="stable")]
     ranked = scores[rows].astype(np.float64)
     last_of_score = np.flatnonzero(ranked != np.append(ranked[1:], np.nan))  # (S,)
-    hits = np.cumsum(lane.true_positives[rows])[last_of_score]
-    objects = int(lane.object_counts[list(places)].sum())
+    hits = np.cumsum(setting.true_positives[rows])[last_of_score]
+    objects = int(setting.gt_counts[list(places)].sum())
     return Sweep(ranked[last_of_score], hits, last_of_score + 1, objects, rows)

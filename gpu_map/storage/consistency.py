@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import Rules
 from ..records import IGNORED, TRUE_POSITIVE, UNMATCHED, Records, ranks_in_groups
 from ..scoring.scorecard import Scorecard
+from ..structures.rules import Rules
 
 
 def check_records(records: Records, rules: Rules) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 from ..scoring.scorecard import Scorecard
 from .atomic import replacing
 from .consistency import check_cut, check_records
-from .schema import Document, card_of, document_of, version_of
+from .schema import Document, document_of, scorecard_from, version_of
 
 MAX_BYTES, MAX_HEADER_BYTES = 32 * 2**30, 64 * 2**20
 # Our own files are not compressed. This admits one that was packed again, and no zip bomb.
@@ -45,7 +45,7 @@ def load(path: str | os.PathLike) -> Scorecard:
     """Read a file that `save` wrote. Any other raises a ValueError with its name and the cause."""
     with _checked_path(path).open("rb") as file:
         try:
-            card = card_of(_read_document(file))
+            card = scorecard_from(_read_document(file))
             try:
                 check_records(card.records, card.rules)
                 check_cut(card)

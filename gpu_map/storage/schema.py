@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocol import PROTOCOLS, Rules, checked_class_names, real_number, whole_number
+from .._compat.migrations import MIGRATIONS
+from ..arguments import checked_class_names, real_number, whole_number
+from ..protocol import PROTOCOLS
 from ..records import Detections, Matches, Objects, Records
 from ..scoring.cut import Cut
 from ..scoring.origin import Origin, origin_of, with_origin
 from ..scoring.scorecard import Scorecard
+from ..structures.rules import Rules
 from .image_ids import id_arrays, ids_from_arrays
-from .migrations import MIGRATIONS
 
 FORMAT, VERSION = "gpu_map result", 2
 
@@ -74,7 +76,7 @@ def document_of(card: Scorecard) -> Document:
     return Document(header, arrays)
 
 
-def card_of(document: Document) -> Scorecard:
+def scorecard_from(document: Document) -> Scorecard:
     """From a document of any version so far. What is missing or odd is a ValueError."""
     header, arrays = document
     for version in range(version_of(header), VERSION):

@@ -27,7 +27,7 @@ FORMAT, VERSION = "gpu_map figures", 1
 _NAME = re.compile(r"step-(\d{6}|[1-9]\d{6,})\.(json|npz)")
 
 
-class Figures(NamedTuple):
+class StepSummary(NamedTuple):
     """What is known of a step without loading its records."""
 
     heading: str
@@ -41,7 +41,7 @@ class Figures(NamedTuple):
     has_records: bool = True
 
     @classmethod
-    def of(cls, card: Scorecard) -> Figures:
+    def of(cls, card: Scorecard) -> StepSummary:
         records = card.records
         return cls(
             heading=card.heading,
@@ -66,7 +66,7 @@ class Figures(NamedTuple):
 class Reading(NamedTuple):
     """What could be read of a step."""
 
-    figures: Figures | None
+    figures: StepSummary | None
     damage: str | None = None  # the cause, and what follows from it
 
 
@@ -109,10 +109,10 @@ def claimed_step(folder: Path, first: int) -> Iterator[int]:
 def write_step(folder: Path, step: int, card: Scorecard) -> None:
     """The records come first. If nothing follows them, `read_step` works the figures out again."""
     saved.save(card, records_path(folder, step))
-    _write_figures(folder, step, Figures.of(card))
+    _write_figures(folder, step, StepSummary.of(card))
 
 
-def drop_records(folder: Path, step: int, figures: Figures) -> None:
+def drop_records(folder: Path, step: int, figures: StepSummary) -> None:
     _write_figures(folder, step, figures)  # They may have been missing, or out of date.
     records_path(folder, step).unlink(missing_ok=True)
 
@@ -157,7 +157,7 @@ def read_step(folder: Path, step: int) -> Reading:
 
     if checksum is not None:
         try:
-            rebuilt = Figures.of(saved.load(records_path(folder, step)))
+            rebuilt = StepSummary.of(saved.load(records_path(folder, step)))
         except FileNotFoundError:
             return read_step(folder, step)
         except ValueError as error:
@@ -212,7 +212,7 @@ def _records_checksum(path: Path) -> int | None:
         raise ValueError(f"{path}: truncated or damaged ({error})") from None
 
 
-def _write_figures(folder: Path, step: int, figures: Figures) -> None:
+def _write_figures(folder: Path, step: int, figures: StepSummary) -> None:
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -229,7 +229,7 @@ def _write_figures(folder: Path, step: int, figures: Figures) -> None:
         file.write(json.dumps(content, allow_nan=False).encode())
 
 
-def _parse(path: Path) -> tuple[Figures, Any]:
+def _parse(path: Path) -> tuple[StepSummary, Any]:
     """The figures, and the checksum of the records that they are of."""
     text = path.read_bytes()
     try:
@@ -244,9 +244,9 @@ def _parse(path: Path) -> tuple[Figures, Any]:
     raise NewerFormatError(f"{path}: is not in version {VERSION} of its format, so try a newer gpu_map")
 
 
-def _figures_from(content: dict[str, Any]) -> Figures:
+def _figures_from(content: dict[str, Any]) -> StepSummary:
     stats, classes = content["stats"], content["classes"]
-    return Figures(
+    return StepSummary(
         heading=str(content["heading"]),
         terms=int(content["terms"]),
         num_images=int(content["num_images"]),

@@ -10,14 +10,14 @@ import numpy as np
 
 import gpu_map
 from gpu_map.progress import progress
-from gpu_map.scoring.lane import Lane
 from gpu_map.scoring.merging import _arrange
+from gpu_map.scoring.setting import Setting
 
 
 def coverage(result, splits, precision=0.9, confidences=(None, 0.95)):
     """For each confidence: the share of splits that meet the target, and the mean precision and recall."""
     card, rng = result._card, np.random.default_rng(0)
-    lane, detections = Lane.select(card), card.records.detections
+    setting, detections = Setting.select(card), card.records.detections
     scores, objects = detections.scores.astype(np.float64), card.records.objects
     outcomes = {confidence: [] for confidence in confidences}
     for _ in progress(range(splits), "Splitting"):
@@ -26,8 +26,8 @@ def coverage(result, splits, precision=0.9, confidences=(None, 0.95)):
         for confidence, rows in outcomes.items():
             threshold = fitted.operating_point(precision=precision, confidence=confidence).threshold
             kept = held[detections.images] & (scores >= threshold)
-            hits, false = (kept & lane.true_positives).sum(), (kept & lane.false_positives).sum()
-            recall = hits / (held[objects.images] & lane.counted_objects).sum()
+            hits, false = (kept & setting.true_positives).sum(), (kept & setting.false_positives).sum()
+            recall = hits / (held[objects.images] & setting.counted_gts).sum()
             rows.append((hits / (hits + false) >= precision, hits / (hits + false), recall))
     return {confidence: np.mean(rows, axis=0) for confidence, rows in outcomes.items()}
 

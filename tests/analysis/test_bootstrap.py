@@ -25,7 +25,7 @@ def test_a_weighted_draw_equals_matching_the_drawn_images_again(protocol, option
         picked = np.repeat(np.arange(8), draw)
         again = evaluated(labels[picked], preds[picked], protocol, **options)
         np.testing.assert_allclose(ap, list(again.ap.values()), rtol=0, atol=1e-12)
-        lost_a_class |= (again._card.object_counts[:, 0] == 0)[result._card.object_counts[:, 0] > 0].any()
+        lost_a_class |= (again._card.gt_counts[:, 0] == 0)[result._card.gt_counts[:, 0] > 0].any()
     assert lost_a_class
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_map.analysis.images import image_view
-from gpu_map.scoring.lane import Lane
+from gpu_map.scoring.setting import Setting
 
 from .evaluations import box, evaluated, ranked
 
@@ -52,8 +52,8 @@ def test_ties_rank_by_image_and_nan_scores_last():
 
 
 def test_view_sorts_an_images_boxes_by_outcome():
-    lane = Lane.select(street(diagnostics=True)._card)
-    view = image_view(lane, "b", 0.5)
+    setting = Setting.select(street(diagnostics=True)._card)
+    view = image_view(setting, "b", 0.5)
     expected = [
         (view.hits, [box(0)], ("car",), [0.8]),
         (view.false_positives, [box(0)], ("car",), [0.6]),
@@ -63,13 +63,13 @@ def test_view_sorts_an_images_boxes_by_outcome():
     for group, *columns in expected:
         for ours, theirs in zip(group, columns):
             np.testing.assert_array_equal(ours, theirs)
-    assert image_view(lane, "b").threshold == 0.8
+    assert image_view(setting, "b").threshold == 0.8
 
 
 @pytest.mark.parametrize("image_id", ["e", 1, None])
 def test_an_unknown_image_is_named(image_id):
     with pytest.raises(ValueError, match=f"image_id {image_id!r} is not in this result; .* 'a' to 'd'"):
-        image_view(Lane.select(street(diagnostics=True)._card), image_id)
+        image_view(Setting.select(street(diagnostics=True)._card), image_id)
 
 
 def test_images_add_up_to_the_operating_point_on_voc2007(yolo):

@@ -4,9 +4,9 @@ import re
 import numpy as np
 import pytest
 
-from gpu_map.analysis.bootstrap import DRAWS, weight_batches
+from gpu_map.analysis.bootstrap import BOOTSTRAP_SAMPLES, weight_batches
 from gpu_map.analysis.thresholds import sweep
-from gpu_map.scoring.lane import Lane
+from gpu_map.scoring.setting import Setting
 
 from .evaluations import box, cluttered, evaluated, padded, ranked
 from .held_out import coverage
@@ -47,7 +47,7 @@ def test_equal_scores_are_never_split():
 
 def test_no_threshold_keeps_a_nan_score_and_infinite_ones_rank_by_value():
     result = ranked("TTTTT", [math.inf, math.inf, 0.5, -math.inf, math.nan])
-    assert sweep(Lane.select(result._card)).thresholds.tolist() == [math.inf, 0.5, -math.inf]
+    assert sweep(Setting.select(result._card)).thresholds.tolist() == [math.inf, 0.5, -math.inf]
     assert result.operating_point()[:3] == (-math.inf, 1, 0.8)
     with pytest.raises(ValueError, match="no scored detections"):
         ranked("T", [math.nan]).operating_point()
@@ -112,16 +112,16 @@ def test_confident_threshold_holds_in_that_share_of_the_draws():
     best = float(re.search(r"attainable is ([\d.]+),", str(raised.value))[1])
     point = result.operating_point(precision=best, confidence=0.9, seed=3)
     hits, counted = counts_by_image(result, point.threshold)
-    weights = np.concatenate(list(weight_batches(200, DRAWS, seed=3)))
+    weights = np.concatenate(list(weight_batches(200, BOOTSTRAP_SAMPLES, seed=3)))
     assert np.mean(weights @ hits / (weights @ counted) >= best) >= 0.9
 
 
 def counts_by_image(result, threshold):
-    lane, detections = Lane.select(result._card), result._card.records.detections
+    setting, detections = Setting.select(result._card), result._card.records.detections
     kept = detections.scores.astype(np.float64) >= threshold
     return [
         np.bincount(detections.images[kept & chosen], minlength=result.num_images)
-        for chosen in (lane.true_positives, lane.true_positives | lane.false_positives)
+        for chosen in (setting.true_positives, setting.true_positives | setting.false_positives)
     ]
 
 

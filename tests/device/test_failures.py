@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
-from gpu_map.device import transfer
-from gpu_map.device.runtime import MXNetError, mx, nd
+from gpu_map.device.ops import transfer
+from gpu_map.device.ops.mxnet_runtime import MXNetError, mx, nd
 
 from ..kinds import fronts as kinds
 from ..scenes import SmallDataset, columns, on, random_scene

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpu_map import COCOMApMetric, MApMetric
-from gpu_map.device.runtime import MXNetError, NDArray, nd
+from gpu_map.device.ops.mxnet_runtime import MXNetError, NDArray, nd
 
 from ..reference import assert_same_ap
 from ..scenes import assert_same_records, feed, on, random_scene

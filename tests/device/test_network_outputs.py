@@ -5,7 +5,7 @@ import pytest
 
 import gpu_map
 from gpu_map import gluoncv
-from gpu_map.device.runtime import mx, nd
+from gpu_map.device.ops.mxnet_runtime import mx, nd
 
 from ..kinds.fronts import instance_calls
 from ..kinds.scenes import SIGMAS, as_json, class_lists, dataset_of, mask_scene, point_scene

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import gpu_map
-from tests.kinds import scenes as kinds
-from tests.readers.samples import (
+
+from ..kinds import scenes as kinds
+from ..readers.samples import (
     CSV_FILES,
     TEXT_FILES,
     VOC_FILES,
@@ -21,7 +22,6 @@ from tests.readers.samples import (
     write_coco,
     write_voc,
 )
-
 from .cases import pick
 
 ODD_VALUES = [None, True, -1, 0, 1.5, 65_536, 2**63, 10**400, 1e308, float("nan"), float("inf")]

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 
 import gpu_map
-from gpu_map.device.runtime import mx, nd
-from tests.reference import coco_json
+from gpu_map.device.ops.mxnet_runtime import mx, nd
 
+from ..reference import coco_json
 from .cases import DATASET_CLASSES, pick, random_case
 from .oracles import check_diagnostics, check_figures
 

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from gpu_map.protocol import BACKGROUND_IOU
-from tests import reference
+from gpu_map.structures.rules import BACKGROUND_IOU
+
+from .. import reference
 
 
 def check_figures(result, labels, preds):

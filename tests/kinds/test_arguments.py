@@ -9,7 +9,7 @@ import pytest
 
 import gpu_map
 from gpu_map import gluoncv
-from gpu_map.device.runtime import nd
+from gpu_map.device.ops.mxnet_runtime import nd
 
 from ..readers.samples import assert_identical
 from ..scenes import SmallDataset, columns, random_scene

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from ..launch import VARIABLES
+from ..e2e.launch import VARIABLES
 from ..plots.samples import sample
 from .reading import assert_exact, clipped, open_class, rows_of
 

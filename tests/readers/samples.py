@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpu_map.evaluation import read_pair
+from gpu_map.offline.evaluate import read_pair
 from gpu_map.readers.joining.options import ReadingOptions
 
 DATA = Path(__file__).parent / "data"

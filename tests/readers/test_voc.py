@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from gpu_map.readers.annotation import read_annotation
+from gpu_map.readers.formats.voc_xml import read_annotation
 
 from .samples import VOC_FILES, annotation, joined, write_voc
 

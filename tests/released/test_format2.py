@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.device.runtime import mx, nd
+from gpu_map.device.ops.mxnet_runtime import mx, nd
 
 from ..kinds.fronts import instance_calls, pose_call
 from ..kinds.scenes import as_json, class_lists, dataset_of, mask_scene, point_scene

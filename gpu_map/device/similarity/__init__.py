@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...protocol import Rules
+from ...structures.rules import Rules
 from .base import Similarity
 from .boxes import BoxIoU
 from .keypoints import KeypointSimilarity

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...protocol import Rules
-from ..scene import Rows, Scene
-from ..steps import Steps
-from ..tensor import Tensor
+from ...structures.rules import Rules
+from ..ops.graph import Task
+from ..ops.tensor import Tensor
+from ..tables import MatchInput, Rows
 
 
 class Candidates(NamedTuple):
@@ -37,12 +37,12 @@ class Similarity(ABC):
         """With shapes made of their boxes, if any, and details. ``first_runs`` (I,) is for masks."""
         return rows
 
-    def exact_overlaps(self, scene: Scene, detections: Tensor, objects: Tensor) -> Steps[Tensor]:
+    def exact_overlaps(self, match_input: MatchInput, detections: Tensor, objects: Tensor) -> Task[Tensor]:
         """(n,) float64, for pairs of positions whose bound is above 0, followed by padding."""
         raise NotImplementedError
 
     @abstractmethod
-    def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
+    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
         """Every pair of one image, and unless told of one class, whose overlap could reach ``least``."""
 
     @abstractmethod
@@ -50,13 +50,13 @@ class Similarity(ABC):
         """(n,) float64, for shapes at the same positions. NaN stands for no overlap."""
 
     @abstractmethod
-    def areas(self, shapes: Tensor) -> Tensor:
+    def areas(self, geometry: Tensor) -> Tensor:
         """(n,) float64."""
 
-    def boxes(self, shapes: Tensor) -> Tensor:
+    def boxes(self, geometry: Tensor) -> Tensor:
         """(n, 4) the corners round each shape, for checks and diagnostics."""
-        return shapes.columns(0, 4)
+        return geometry.columns(0, 4)
 
     @abstractmethod
-    def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
+    def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         """With a shape of area 0, which overlaps nothing, wherever ``keep`` is 0."""

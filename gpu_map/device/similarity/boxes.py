@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..scene import Scene
-from ..steps import Steps
-from ..tensor import Tensor, constant, full, where
+from ..ops.graph import Task
+from ..ops.tensor import Tensor, constant, full, where
+from ..tables import MatchInput
 from . import grid
 from .base import Candidates, Similarity
 
@@ -14,8 +14,8 @@ from .base import Candidates, Similarity
 class BoxIoU(Similarity):
     """A shape is x1, y1, x2, y2, and perhaps a file's own w * h, which the corners may miss by a bit."""
 
-    def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
-        return grid.candidates(scene, least, across_classes)
+    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+        return grid.candidates(match_input, least, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
         """A crowd's overlap is divided by the detection's area, not by the union."""
@@ -26,17 +26,17 @@ class BoxIoU(Similarity):
         ious = shared / (union if crowds is None else where(crowds, self._areas(ours), union))
         return ious * (union >= self.rules.least_union) if self.rules.least_union else ious
 
-    def areas(self, shapes: Tensor) -> Tensor:
+    def areas(self, geometry: Tensor) -> Tensor:
         """Without the pixel offset, and 0 where a side is negative."""
-        columns = _columns(shapes)
+        columns = _columns(geometry)
         if len(columns) == 4:
             return _area_between(columns[0:2], columns[2:4], 0)
         upright = columns[2:4] >= columns[0:2]  # (2, n)
         return where(upright[0] * upright[1], columns[4], 0)
 
-    def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
-        inverted = constant([[0, 0, -2, -2, 0][: shapes.shape[1]]], shapes.dtype)  # (1, width)
-        return where(keep, shapes, full(shapes.shape, 0, shapes.dtype) + inverted)
+    def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
+        inverted = constant([[0, 0, -2, -2, 0][: geometry.shape[1]]], geometry.dtype)  # (1, width)
+        return where(keep, geometry, full(geometry.shape, 0, geometry.dtype) + inverted)
 
     def _areas(self, columns: Tensor) -> Tensor:
         if len(columns) > 4 and self.rules.area_ranges:  # Only pycocotools goes by the file's own.
@@ -49,5 +49,5 @@ def _area_between(low: Tensor, high: Tensor, offset: int) -> Tensor:
     return sides[0] * sides[1]
 
 
-def _columns(shapes: Tensor) -> Tensor:
-    return shapes.T.astype(np.float64)  # (width, n)
+def _columns(geometry: Tensor) -> Tensor:
+    return geometry.T.astype(np.float64)  # (width, n)

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..scene import GroundTruth, RankedDetections, Scene
-from ..segments import differs_from, or_padding, running_total, spread, stable_order, total, where_true
-from ..sizes import size_class
-from ..steps import Steps, head, read, step
-from ..tensor import Tensor, full, positions, scatter
+from ..ops.graph import Task, graph, host_int, trim
+from ..ops.segments import cumsum, differs_from, flatnonzero, or_padding, spread, stable_order, total
+from ..ops.sizes import size_class
+from ..ops.tensor import Tensor, arange, full, scatter
+from ..tables import GroundTruth, MatchInput, RankedDetections
 from .base import Candidates
 
 # A finer grid gives fewer pairs but longer listings, which pays only where objects are many.
@@ -53,25 +53,25 @@ class _Reach(NamedTuple):
     sizes: Tensor  # (G,) 0 for padding
 
 
-def all_pairs(scene: Scene, across_classes: bool) -> Steps[Candidates | None]:
+def all_pairs(match_input: MatchInput, across_classes: bool) -> Task[Candidates | None]:
     """For overlaps that say nothing about centres: with one cell, every object of the image and class."""
-    return candidates(scene, 1.0, across_classes, finest=1)
+    return candidates(match_input, 1.0, across_classes, finest=1)
 
 
 def candidates(
-    scene: Scene, least_iou: float, across_classes: bool, finest: int = _CROWDED_SIDE
-) -> Steps[Candidates | None]:
-    detections, objects, budget = scene.detections, scene.objects, scene.budget
-    wanted = 1 if across_classes else -(-scene.num_classes // 4) * 4  # rounded, for fewer graphs
-    layers = max(min(wanted, budget.cells // scene.num_images), 1)
-    grids = scene.num_images * layers
+    match_input: MatchInput, least_iou: float, across_classes: bool, finest: int = _CROWDED_SIDE
+) -> Task[Candidates | None]:
+    detections, objects, budget = match_input.detections, match_input.objects, match_input.budget
+    wanted = 1 if across_classes else -(-match_input.num_classes // 4) * 4  # rounded, for fewer graphs
+    layers = max(min(wanted, budget.cells // match_input.num_images), 1)
+    grids = match_input.num_images * layers
     cells = min(_CELLS_A_DETECTION * len(detections.images), budget.cells)
-    side = _CROWDED_SIDE if len(objects.images) > _CROWDED_OBJECTS * scene.num_images else _USUAL_SIDE
+    side = _CROWDED_SIDE if len(objects.images) > _CROWDED_OBJECTS * match_input.num_images else _USUAL_SIDE
     plan = _Plan(layers, max(min(math.isqrt(cells // grids), side, finest), 1))
     factor = min(max(1, (1 - least_iou) / least_iou), _FAR) * _ROUNDING_MARGIN
     while True:
         frame, reach, listed = yield from _reach(
-            objects, plan, factor, scene.rules.pixel_offset, detections.shapes.dtype
+            objects, plan, factor, match_input.rules.pixel_offset, detections.geometry.dtype
         )
         if listed <= budget.listings or plan.side == 1:
             break
@@ -80,17 +80,17 @@ def candidates(
     listed_objects, bounds, lists, near, count = yield from _look_up(
         detections, reach, frame, plan, size_class(listed), num_cells
     )
-    mixes_classes = layers < scene.num_classes
-    return Candidates(listed_objects, bounds, lists, head(near, count), mixes_classes) if count else None
+    mixes_classes = layers < match_input.num_classes
+    return Candidates(listed_objects, bounds, lists, trim(near, count), mixes_classes) if count else None
 
 
-@step
+@graph
 def _reach(
     objects: GroundTruth, plan: _Plan, factor: float, pixel_offset: int, dtype: np.dtype
 ) -> tuple[_Frame, _Reach, int]:
     real = objects.images >= 0
     # Padding borrows the first box, so that it does not stretch the frame.
-    corners = objects.shapes.take(positions(len(real)) * real).T.astype(np.float64)  # (4, G)
+    corners = objects.geometry.take(arange(len(real)) * real).T.astype(np.float64)  # (4, G)
     low, high = corners[0:2], corners[2:4]
     centres = low + high  # (2, G), doubled
     reach = (high - low + pixel_offset).maximum(0) * factor  # (2, G), doubled too
@@ -103,10 +103,10 @@ def _reach(
     corner = frame.columns_and_rows(centres - reach, plan.side)  # (2, G)
     span = frame.columns_and_rows(centres + reach, plan.side) - corner + 1  # (2, G)
     sizes = span[0] * span[1] * real
-    return frame, _Reach(_cells(objects, corner, plan), span[0], sizes), read(total(sizes))
+    return frame, _Reach(_cells(objects, corner, plan), span[0], sizes), host_int(total(sizes))
 
 
-@step
+@graph
 def _look_up(
     detections: RankedDetections, reach: _Reach, frame: _Frame, plan: _Plan, size: int, num_cells: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, int]:
@@ -117,15 +117,15 @@ def _look_up(
     order = stable_order(cells)
     objects, cells = objects.take(order), cells.take(order)
 
-    numbers, is_last = running_total(differs_from(cells, -1)), differs_from(cells, 1)  # each cell's list
-    bounds = scatter(positions(size) + 1, or_padding(numbers, is_last), size + 1)
+    numbers, is_last = cumsum(differs_from(cells, -1)), differs_from(cells, 1)  # each cell's list
+    bounds = scatter(arange(size) + 1, or_padding(numbers, is_last), size + 1)
     table = scatter(numbers, or_padding(cells, is_last), num_cells)
 
-    corners = detections.shapes.T  # (4, D)
+    corners = detections.geometry.T  # (4, D)
     own_cells = _cells(detections, frame.columns_and_rows(corners[0:2] + corners[2:4], plan.side), plan)
     lists = table.take(own_cells)  # (D,)
-    near, count = where_true(lists > 0)
-    return objects, bounds, lists, near, read(count)
+    near, count = flatnonzero(lists > 0)
+    return objects, bounds, lists, near, host_int(count)
 
 
 def _cells(boxes: RankedDetections | GroundTruth, columns_and_rows: Tensor, plan: _Plan) -> Tensor:

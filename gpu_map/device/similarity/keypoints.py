@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...protocol import MAX_COORDINATE
-from ..scene import Rows, Scene
-from ..steps import Steps
-from ..tensor import Tensor, constant, full, side_by_side, where
+from ...arguments import MAX_COORDINATE
+from ..ops.graph import Task
+from ..ops.tensor import Tensor, column_stack, constant, full, where
+from ..tables import MatchInput, Rows
 from . import grid
 from .base import Candidates, Similarity
 from .boxes import BoxIoU
@@ -22,20 +22,20 @@ class KeypointSimilarity(Similarity):
             rows.details.astype(np.float64).reshape(len(rows.details), self._count, -1).T
         )  # (2 or 3, K, n)
         x, y = points[0].T, points[1].T  # (n, K)
-        boxes = side_by_side(x.min(1), y.min(1), x.max(1), y.max(1)) if rows.shapes is None else rows.shapes
+        boxes = column_stack(x.min(1), y.min(1), x.max(1), y.max(1)) if rows.geometry is None else rows.geometry
         areas = BoxIoU(self.rules).areas(boxes) if rows.areas is None else rows.areas.astype(np.float64)
         if rows.scores is not None:
-            return rows._replace(shapes=side_by_side(self.boxes(boxes), areas, x, y))
+            return rows._replace(geometry=column_stack(self.boxes(boxes), areas, x, y))
         marks = points[2].T  # (n, K)
         labelled = (marks > 0) + (marks - marks)  # NaN stays, for the checks
-        shapes = side_by_side(
+        geometry = column_stack(
             self.boxes(boxes), areas, where(labelled, x, 0), where(labelled, y, 0), labelled
         )
         # An area in no range makes an object ignored, but no crowd.
-        return rows._replace(shapes=shapes, areas=where(labelled.max(1).reshape(-1), areas, -1))
+        return rows._replace(geometry=geometry, areas=where(labelled.max(1).reshape(-1), areas, -1))
 
-    def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
-        return grid.all_pairs(scene, across_classes)
+    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+        return grid.all_pairs(match_input, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
         labelled = self._part(objects, 2)  # (n, K)
@@ -46,19 +46,19 @@ class KeypointSimilarity(Similarity):
         counted = where(has_points, labelled, 1)
         return _row_sums(where(counted, (-errors).exp(), 0)) / _row_sums(counted)
 
-    def areas(self, shapes: Tensor) -> Tensor:
-        return shapes.column(4)
+    def areas(self, geometry: Tensor) -> Tensor:
+        return geometry.column(4)
 
-    def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
+    def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         far = constant([[0] * 5 + [MAX_COORDINATE] * 2 * self._count], np.float64)  # (1, width)
-        return where(keep, shapes, full(shapes.shape, 0, np.float64) + far)
+        return where(keep, geometry, full(geometry.shape, 0, np.float64) + far)
 
     @property
     def _count(self) -> int:
         return len(self.rules.sigmas or ())
 
-    def _part(self, shapes: Tensor, number: int) -> Tensor:
-        return shapes.columns(5 + number * self._count, 5 + (number + 1) * self._count)
+    def _part(self, geometry: Tensor, number: int) -> Tensor:
+        return geometry.columns(5 + number * self._count, 5 + (number + 1) * self._count)
 
     def _distances(self, detections: Tensor, objects: Tensor, axis: int, has_points: Tensor) -> Tensor:
         """To an object's points; or, if it has none, to its box, widened by its own size on each side."""

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..scene import GroundTruth, RankedDetections, Rows, Scene
-from ..segments import bisect, running_total, runs_in_window, total_between
-from ..sizes import power_of_two, size_class
-from ..steps import Steps, read, step
-from ..tensor import Tensor, full, positions, side_by_side, where
+from ..ops.graph import Task, graph, host_int
+from ..ops.segments import bisect, cumsum, runs_in_window, total_between
+from ..ops.sizes import power_of_two, size_class
+from ..ops.tensor import Tensor, arange, column_stack, full, where
+from ..tables import GroundTruth, MatchInput, RankedDetections, Rows
 from . import grid
 from .base import Candidates, Similarity
 from .boxes import BoxIoU
@@ -31,15 +31,15 @@ class MaskIoU(Similarity):
         outlines = rows.details  # (n, 7)
         assert outlines is not None and first_runs is not None
         pixels = outlines.column(4)
-        by_box = rows.scores is not None and rows.shapes is not None
-        sizes = BoxIoU(self.rules).areas(rows.shapes) if by_box else pixels
+        by_box = rows.scores is not None and rows.geometry is not None
+        sizes = BoxIoU(self.rules).areas(rows.geometry) if by_box else pixels
         first = outlines.column(5) + first_runs.take(rows.images)
         return rows._replace(
-            shapes=side_by_side(self.boxes(outlines), sizes, pixels, first, outlines.column(6))
+            geometry=column_stack(self.boxes(outlines), sizes, pixels, first, outlines.column(6))
         )
 
-    def candidates(self, scene: Scene, least: float, across_classes: bool) -> Steps[Candidates | None]:
-        return grid.all_pairs(scene, across_classes)
+    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+        return grid.all_pairs(match_input, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
         ours, theirs = detections.T, objects.T  # (8, n)
@@ -47,26 +47,26 @@ class MaskIoU(Similarity):
         most = (sides[0] * sides[1]).minimum(ours[_PIXELS]).minimum(theirs[_PIXELS])
         return _ious(most, ours[_PIXELS], theirs[_PIXELS], crowds)
 
-    def exact_overlaps(self, scene: Scene, detections: Tensor, objects: Tensor) -> Steps[Tensor]:
+    def exact_overlaps(self, match_input: MatchInput, detections: Tensor, objects: Tensor) -> Task[Tensor]:
         pairs, before, shared, count, longest = yield from _begin(
-            scene.detections, scene.objects, detections, objects, scene.runs[1]
+            match_input.detections, match_input.objects, detections, objects, match_input.runs[1]
         )
-        size = min(size_class(count), scene.budget.runs)
+        size = min(size_class(count), match_input.budget.runs)
         for first in range(0, count, size):
             shared = yield from _add_shared(
-                shared, pairs, *scene.runs, before, np.array([first]), size, power_of_two(longest + 1) - 1
+                shared, pairs, *match_input.runs, before, np.array([first]), size, power_of_two(longest + 1) - 1
             )
         return (
             yield from _finish(
-                shared, scene.detections, scene.objects, detections, objects, self.rules.has_crowds
+                shared, match_input.detections, match_input.objects, detections, objects, self.rules.has_crowds
             )
         )
 
-    def areas(self, shapes: Tensor) -> Tensor:
-        return shapes.column(_SIZE)
+    def areas(self, geometry: Tensor) -> Tensor:
+        return geometry.column(_SIZE)
 
-    def blanked(self, shapes: Tensor, keep: Tensor) -> Tensor:
-        return where(keep, shapes, 0)
+    def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
+        return where(keep, geometry, 0)
 
 
 class _Pairs(NamedTuple):
@@ -84,23 +84,23 @@ def _ious(shared: Tensor, ours: Tensor, theirs: Tensor, crowds: Tensor | None) -
     return shared / (union if crowds is None else where(crowds, ours, union))
 
 
-@step
+@graph
 def _begin(
     found: RankedDetections, truth: GroundTruth, detections: Tensor, objects: Tensor, their_runs: Tensor
 ) -> tuple[_Pairs, Tensor, Tensor, int, int]:
     """The pairs, the pixels before each run, zeros, the number of places, and an object's most runs."""
-    ours = found.shapes.take(detections).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T  # (2, n)
-    theirs = truth.shapes.take(objects).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T
+    ours = found.geometry.take(detections).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T  # (2, n)
+    theirs = truth.geometry.take(objects).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T
     lengths = ours[1] * (detections >= 0)
-    stops = running_total(lengths, np.int64)
+    stops = cumsum(lengths, np.int64)
     pairs = _Pairs(stops - lengths, lengths, ours[0], theirs[0], theirs[0] + theirs[1] - 1)
     pixels = their_runs.column(1) - their_runs.column(0)  # (R,)
-    before = running_total(pixels, np.int64) - pixels
+    before = cumsum(pixels, np.int64) - pixels
     longest = (theirs[1] * (detections >= 0)).max()
-    return pairs, before, full(lengths.shape, 0, np.int64), read(stops[-1:]), read(longest)
+    return pairs, before, full(lengths.shape, 0, np.int64), host_int(stops[-1:]), host_int(longest)
 
 
-@step
+@graph
 def _add_shared(
     shared: Tensor,
     pairs: _Pairs,
@@ -114,7 +114,7 @@ def _add_shared(
     """With what each pair shares in the ``size`` places from ``first`` on."""
     starts = (pairs.starts - first).maximum(-(2**30)).minimum(size).astype(np.int32)  # (n,)
     owners = runs_in_window(starts, pairs.lengths > 0, size)  # (size,)
-    runs = our_runs.take((pairs.our_first - starts).take(owners) + positions(size))  # (size, 2)
+    runs = our_runs.take((pairs.our_first - starts).take(owners) + arange(size))  # (size, 2)
     least, last = pairs.their_first.take(owners), pairs.their_last.take(owners)
     ends = their_runs.reshape(-1)  # (2 R,) starts and stops in turn
 
@@ -127,7 +127,7 @@ def _add_shared(
     return shared + total_between(common, starts, starts + pairs.lengths)
 
 
-@step
+@graph
 def _finish(
     shared: Tensor,
     found: RankedDetections,
@@ -136,5 +136,5 @@ def _finish(
     objects: Tensor,
     has_crowds: bool,
 ) -> Tensor:
-    ours, theirs = found.shapes.column(_PIXELS).take(detections), truth.shapes.column(_PIXELS).take(objects)
+    ours, theirs = found.geometry.column(_PIXELS).take(detections), truth.geometry.column(_PIXELS).take(objects)
     return _ious(shared.astype(np.float64), ours, theirs, truth.ignored.take(objects) if has_crowds else None)

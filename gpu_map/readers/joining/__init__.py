@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arguments import shown
 from ...records import id_array
 from ...scoring.origin import Origin
-from ..dataset import BoxTable, Dataset
-from ..side import Side
-from ..text import shown
+from ...structures.dataset import BoxTable, Dataset
+from ..annotations import Annotations
 from .classes import join_classes
-from .details import DETAILS
+from .geometry import DETAILS
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
@@ -26,7 +26,7 @@ class Joined(NamedTuple):
     lacks_sizes: bool  # whether some boxes could not be brought to pixels
 
 
-def join(truth: Side, found: Side, options: ReadingOptions, iou_type: str = "bbox") -> Joined:
+def join(truth: Annotations, found: Annotations, options: ReadingOptions, iou_type: str = "bbox") -> Joined:
     if iou_type in DETAILS:
         _require_details(truth, found, options, iou_type)
     images = join_images(truth, found, options)
@@ -58,7 +58,7 @@ def join(truth: Side, found: Side, options: ReadingOptions, iou_type: str = "bbo
     return Joined(_narrowed(dataset, images.chosen), is_normalised(truth), lacks_sizes)
 
 
-def _require_details(truth: Side, found: Side, options: ReadingOptions, iou_type: str) -> None:
+def _require_details(truth: Annotations, found: Annotations, options: ReadingOptions, iou_type: str) -> None:
     for side in (truth, found):
         if side.details is None:
             raise ValueError(f"{side.source}: holds only boxes, and iou_type {iou_type!r} needs COCO's JSON")

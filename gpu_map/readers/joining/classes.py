@@ -8,11 +8,10 @@ from typing import Any, Dict, Mapping, NamedTuple, Tuple
 
 import numpy as np
 
-from ...protocol import MAX_CLASS_ID
+from ...arguments import MAX_CLASS_ID, shown
+from ..annotations import Annotations
 from ..ids import Index, as_number, not_among, plain
 from ..names import distinct_names
-from ..side import Side
-from ..text import shown
 from .options import ReadingOptions
 
 _NAME_THEM = "give the detector's class names (names, --names), or map its ids (class_map, --class-map)"
@@ -42,7 +41,7 @@ class _Catalogue:
         return second.find(label) if position is None else position
 
 
-def join_classes(truth: Side, found: Side, options: ReadingOptions) -> Classes:
+def join_classes(truth: Annotations, found: Annotations, options: ReadingOptions) -> Classes:
     catalogue = _catalogue(truth, options)
     of_objects = [catalogue.find(label, truth.classes_are_names) for label in truth.classes.distinct]
     if None in of_objects:
@@ -68,7 +67,7 @@ def join_classes(truth: Side, found: Side, options: ReadingOptions) -> Classes:
     return Classes(names, *(np.array(ids, np.int64)[side.classes.places] for ids, side in sides))
 
 
-def _catalogue(truth: Side, options: ReadingOptions) -> _Catalogue:
+def _catalogue(truth: Annotations, options: ReadingOptions) -> _Catalogue:
     labels, given = truth.classes.distinct, options.class_names
     if truth.known_classes is not None and options.truth_names is None:
         return _Catalogue(tuple(truth.known_classes.values()), list(truth.known_classes))
@@ -81,7 +80,7 @@ def _catalogue(truth: Side, options: ReadingOptions) -> _Catalogue:
     return _Catalogue(None if are_ids and (labels or truth.goes_by_position) else _sorted_names(truth), [])
 
 
-def _sorted_names(truth: Side) -> tuple[str, ...]:
+def _sorted_names(truth: Annotations) -> tuple[str, ...]:
     names = distinct_names(dict(enumerate(sorted(set(map(str, truth.classes.distinct))))), truth.source)
     spellings = Counter(map(plain, names))
     alike = [name for name in names if spellings[plain(name)] > 1]
@@ -95,7 +94,7 @@ def _sorted_names(truth: Side) -> tuple[str, ...]:
 
 
 def _detected_class(
-    found: Side, place: int, catalogue: _Catalogue, options: ReadingOptions, added: _Added
+    found: Annotations, place: int, catalogue: _Catalogue, options: ReadingOptions, added: _Added
 ) -> int:
     """A name that the ground truth lacks is ``added`` after its own."""
 
@@ -133,7 +132,7 @@ def _detected_class(
     return added.setdefault(plain(name), (len(catalogue.names or ()) + len(added), name))[0]
 
 
-def _name_of(label: Any, number: int | None, found: Side, options: ReadingOptions) -> Any:
+def _name_of(label: Any, number: int | None, found: Annotations, options: ReadingOptions) -> Any:
     """None if the detections have no name for it."""
     if options.names and number is not None:
         return options.names[number] if 0 <= number < len(options.names) else None
@@ -142,7 +141,7 @@ def _name_of(label: Any, number: int | None, found: Side, options: ReadingOption
     return name or (label if isinstance(label, str) and number is None else None)
 
 
-def _warn_of_lone_classes(found: Side, names: tuple[str, ...], added: list[str], detected: set[int]) -> None:
+def _warn_of_lone_classes(found: Annotations, names: tuple[str, ...], added: list[str], detected: set[int]) -> None:
     if added:
         warnings.warn(
             f"{found.source} has detections of {shown(added)}, of which the ground truth has no object. "

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from ...arguments import shown
 from ...findings import OtherImages
+from ..annotations import Annotations, Image
 from ..ids import (
     Index,
     as_number,
@@ -19,8 +21,6 @@ from ..ids import (
     own_ids,
     stem,
 )
-from ..side import Image, Side
-from ..text import shown
 from .options import ReadingOptions
 
 Found = Sequence[Optional[int]]  # a position for each of a side's distinct labels
@@ -61,7 +61,7 @@ class _Catalogue:
         return self.by_name(label) if position is None else position
 
 
-def join_images(truth: Side, found: Side, options: ReadingOptions) -> Images:
+def join_images(truth: Annotations, found: Annotations, options: ReadingOptions) -> Images:
     known = _own_images(truth)
     catalogue = _Catalogue(known, truth.ids_are_file_names)
     ways = _ways(found, catalogue, options)
@@ -90,7 +90,7 @@ def join_images(truth: Side, found: Side, options: ReadingOptions) -> Images:
     return Images(catalogue.ids, details, of_objects, of_detections, chosen, other)
 
 
-def _own_images(truth: Side) -> dict[Any, Image]:
+def _own_images(truth: Annotations) -> dict[Any, Image]:
     images = dict(truth.known_images or {})
     for id_, fault in zip(images, map(id_fault, images)):
         if fault:
@@ -103,7 +103,7 @@ def _own_images(truth: Side) -> dict[Any, Image]:
 
 
 def _ways(
-    found: Side, catalogue: _Catalogue, options: ReadingOptions, added: bool = False
+    found: Annotations, catalogue: _Catalogue, options: ReadingOptions, added: bool = False
 ) -> dict[str, list[Any]]:
     """Each way to look the detections' images up, the likeliest first. All are looked up in one way."""
     labels = found.images.distinct
@@ -124,14 +124,14 @@ def _ways(
     return dict(reversed(ways.items())) if found.ids_are_file_names else ways
 
 
-def _file_name(side: Side, label: Any) -> Any:
+def _file_name(side: Annotations, label: Any) -> Any:
     known = side.known_images or {}
     return (
         known.get(label) or known.get(str(label)) or known.get(as_number(label), Image())
     ).file_name or label
 
 
-def _positions(side: Side, found: Found, catalogue: _Catalogue, way: str) -> np.ndarray:
+def _positions(side: Annotations, found: Found, catalogue: _Catalogue, way: str) -> np.ndarray:
     if None in found:
         place = found.index(None)
         label, known = side.images.distinct[place], catalogue.ids
@@ -142,7 +142,7 @@ def _positions(side: Side, found: Found, catalogue: _Catalogue, way: str) -> np.
     return np.array(found, np.int64)[side.images.places]
 
 
-def _warn_of_shared_images(side: Side, found: Found, catalogue: _Catalogue) -> None:
+def _warn_of_shared_images(side: Annotations, found: Found, catalogue: _Catalogue) -> None:
     first: dict[Any, Any] = {}
     for name, at in zip((_file_name(side, label) for label in side.images.distinct), found):
         if at is not None and is_picture(name) and first.setdefault(at, name).casefold() != name.casefold():

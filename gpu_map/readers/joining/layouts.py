@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...box_formats import checked_formats, to_corners
-from ..side import Side
-from ..text import shown
+from ...arguments import shown
+from ...structures.boxes import checked_formats, to_corners
+from ..annotations import Annotations
 from .options import ReadingOptions
 
 # Normalised boxes stray a little past the edges.
 _REACH, _STRAY = 1.5, 0.05
 
 
-def with_layouts(truth: Side, found: Side, options: ReadingOptions) -> tuple[Side, Side]:
+def with_layouts(truth: Annotations, found: Annotations, options: ReadingOptions) -> tuple[Annotations, Annotations]:
     """Both with their formats, and the detections with their scores."""
     of_truth, of_found = checked_formats(options.box_format)
     if isinstance(options.box_format, str):
@@ -27,18 +27,18 @@ def with_layouts(truth: Side, found: Side, options: ReadingOptions) -> tuple[Sid
     return truth, _with_format(_with_scores(found, of_found, options.score_column), of_found)
 
 
-def is_normalised(side: Side) -> bool:
+def is_normalised(side: Annotations) -> bool:
     boxes = side.boxes if side.boxes.shape[1] == 4 else side.boxes[:, 1:4]  # the score is first or last
     finite = boxes[np.isfinite(boxes).all(axis=1)]
     return not side.in_pixels and np.count_nonzero(finite.max(axis=1) <= _REACH) > 0.9 * len(finite)
 
 
-def _is_open(side: Side, other: Side) -> bool:
+def _is_open(side: Annotations, other: Annotations) -> bool:
     is_yolo = side.usual_format is None and is_normalised(side) and not is_normalised(other)
     return side.box_format is None and not (is_yolo and any(map(_are_centres, _candidates(side))))
 
 
-def _with_format(side: Side, given: str | None) -> Side:
+def _with_format(side: Annotations, given: str | None) -> Annotations:
     box_format = given or side.box_format or side.usual_format
     if box_format is None and (not len(side.boxes) or (is_normalised(side) and _are_centres(side.boxes))):
         box_format = "cxcywh"
@@ -52,7 +52,7 @@ def _with_format(side: Side, given: str | None) -> Side:
     return replace(side, box_format=box_format)
 
 
-def _with_scores(side: Side, box_format: str | None, column: str | None) -> Side:
+def _with_scores(side: Annotations, box_format: str | None, column: str | None) -> Annotations:
     if side.scores is not None:
         return side
     scores = {"first": side.boxes[:, 0], "last": side.boxes[:, 4]}
@@ -73,7 +73,7 @@ def _with_scores(side: Side, box_format: str | None, column: str | None) -> Side
     return replace(side, boxes=boxes[column], scores=scores[column])
 
 
-def _candidates(side: Side) -> list[np.ndarray]:
+def _candidates(side: Annotations) -> list[np.ndarray]:
     return [side.boxes] if side.boxes.shape[1] == 4 else [side.boxes[:, 1:], side.boxes[:, :4]]
 
 

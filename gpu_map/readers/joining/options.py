@@ -6,8 +6,8 @@ import math
 from numbers import Integral, Real
 from typing import Any, Mapping, NamedTuple
 
-from ...box_formats import checked_formats
-from ...protocol import checked_class_names
+from ...arguments import checked_class_names
+from ...structures.boxes import checked_formats
 from ..ids import ImageList
 from ..names import read_names
 from ..pictures import picture_source

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...box_formats import to_corners
-from ...protocol import MAX_COORDINATE
+from ...arguments import MAX_COORDINATE, shown
+from ...structures.boxes import to_corners
+from ..annotations import Annotations
 from ..pictures import picture_size, picture_source, require_real_ids
-from ..side import Side
-from ..text import shown
 from .images import Images
 from .layouts import is_normalised
 from .options import ReadingOptions
 
 
 def in_common_units(
-    truth: Side, found: Side, images: Images, options: ReadingOptions
+    truth: Annotations, found: Annotations, images: Images, options: ReadingOptions
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, bool]:
     """Each side's corners and w * h, the images' sizes, and whether some areas are not in pixels."""
     objects, detections = _corners(truth), _corners(found)
@@ -59,7 +58,7 @@ def in_common_units(
     return objects, detections, None if np.isnan(sizes).all() else sizes, bool(lacking.any())
 
 
-def _corners(side: Side) -> np.ndarray:
+def _corners(side: Annotations) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.column_stack(to_corners(list(side.boxes.T), side.box_format or "xyxy"))
 
@@ -69,7 +68,7 @@ def _scaled(rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
         return rows * np.column_stack([factors, factors, factors.prod(axis=1)])
 
 
-def _require_finite(truth: Side, objects: np.ndarray) -> None:
+def _require_finite(truth: Annotations, objects: np.ndarray) -> None:
     usable = (np.abs(objects[:, :4]) <= MAX_COORDINATE).all(axis=1)
     if not usable.all():
         row = int(usable.argmin())
@@ -84,7 +83,7 @@ def _require_finite(truth: Side, objects: np.ndarray) -> None:
 
 
 def _measure(
-    sizes: np.ndarray, wanted: np.ndarray, images: Images, truth: Side, options: ReadingOptions
+    sizes: np.ndarray, wanted: np.ndarray, images: Images, truth: Annotations, options: ReadingOptions
 ) -> None:
     """Fill in sizes from the pictures that were given, or else from any that lie by the ground truth."""
     find: Any = options.images or (truth.pictures and picture_source(truth.pictures))

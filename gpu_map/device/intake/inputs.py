@@ -1,0 +1,276 @@
+"""From the arrays that callers pass to checked batches. Nothing here reads a value or waits.
+
+A loop passes arrays of the same few shapes again and again, so each set of shapes is checked once.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from ...records import ClassLists
+from ...structures.rules import Rules
+from ..ops.mxnet_runtime import Context, Description, NDArray, context_of, describe, mx
+
+
+class Field(NamedTuple):
+    """Where a column of `Rows` lies among a side's arrays."""
+
+    name: str
+    array: int
+    columns: Sequence[int]
+
+
+class Format(NamedTuple):
+    """How the labels or the predictions come: in arrays of these widths, with the classes in the first."""
+
+    fields: tuple[Field, ...] = ()
+    widths: tuple[int, ...] = ()
+    dtypes: tuple[str, ...] = ()  # as staged
+
+
+class Layout(NamedTuple):
+    """All that the shapes say about a batch. Pairs are for the predictions and the labels."""
+
+    ctx: Context
+    num_images: int
+    rows: tuple[int, int]  # for each image
+    formats: tuple[Format, Format]
+    is_ready: bool  # whether every array has rows, and lies on the context in its staged dtype
+    runs: tuple[int, ...] = ()  # for masks, how many in all
+
+
+class Batch(NamedTuple):
+    """Images whose predictions share a context. Its arrays are the caller's, not yet copied."""
+
+    layout: Layout
+    arrays: Sequence[Any]  # the predictions', then the labels'
+    runs: Sequence[Any] = ()  # for masks, (R, 2) int32 for each side
+    lists: Sequence[ClassLists] = ()  # for federated rules, by image
+
+    def images(self, start: int, stop: int) -> Batch:
+        """Some of the images, as views."""
+        if stop - start == self.layout.num_images:
+            return self
+        layout = self.layout._replace(num_images=stop - start)
+        return Batch(layout, _images(self.arrays, start, stop), self.runs, self.lists[start:stop])
+
+
+PRED_ROW: tuple[Field, ...] = (
+    Field("classes", 0, (0,)),
+    Field("scores", 0, (1,)),
+    Field("shapes", 0, (2, 3, 4, 5)),
+)
+LABEL_ROW: tuple[Field, ...] = (
+    Field("classes", 0, (0,)),
+    Field("shapes", 0, (1, 2, 3, 4)),
+    Field("flags", 0, (5,)),
+    Field("areas", 0, (6,)),
+)
+_PRED_COLUMNS = (Field("classes", 0, (0,)), Field("shapes", 1, (0, 1, 2, 3)), Field("scores", 2, (0,)))
+_LABEL_COLUMNS = (*_PRED_COLUMNS[:2], Field("flags", 2, (0,)))
+_PRED_NAMES = ("pred_labels", "pred_bboxes", "pred_scores")
+_LABEL_NAMES = ("gt_labels", "gt_bboxes", "gt_difficults")
+
+_STAGED_DTYPES = ("float16", "float32", "float64", "int32", "int64")
+_MOST_LAYOUTS = 1024
+
+
+def row_batch(
+    labels: Any, preds: Any, rules: Rules, ctx: Context | None, carried_areas: bool = False
+) -> Batch:
+    """A batch from labels (B, M, 5 or more) and preds (B, N, 6 or more), or from one image's 2-D arrays.
+
+    With ``carried_areas``, column 7 of the labels and column 6 of the preds hold each box's w * h.
+    """
+    arrays = checked_arrays((preds, labels), ("preds", "labels"))
+    described = describe(arrays)
+    return Batch(
+        _row_layout(
+            described, upload_context(described, ctx), carried_areas or bool(rules.area_ranges), carried_areas
+        ),
+        arrays,
+    )
+
+
+def column_batches(preds: Sequence[Any], labels: Sequence[Any] | None, ctx: Context | None) -> list[Batch]:
+    """A batch for each shard of GluonCV's arguments, given as ids, boxes, and scores or optional flags."""
+    found = _shards(preds, _PRED_NAMES)
+    truth = [()] * len(found) if labels is None else _shards(labels, _LABEL_NAMES)
+    if len(found) != len(truth):
+        truth = _split_like(found, truth)
+    batches = []
+    for ours, theirs in zip(found, truth):
+        arrays = checked_arrays((*ours, *theirs), _PRED_NAMES + _LABEL_NAMES)
+        described = describe(arrays)
+        batches.append(Batch(_column_layout(described, upload_context(described[1:], ctx)), arrays))
+    return batches
+
+
+def empty_batch(num_images: int, ctx: Context) -> Batch:
+    """Images without any rows."""
+    return Batch(Layout(ctx, num_images, (0, 0), (Format(), Format()), is_ready=False), ())
+
+
+@lru_cache(maxsize=_MOST_LAYOUTS)
+def _row_layout(
+    described: tuple[Description, ...], upload_to: Context | None, stored_areas: bool, carried_areas: bool
+) -> Layout:
+    preds, labels = described
+    label_dtype, pred_dtype = staged_dtype(labels, "labels"), staged_dtype(preds, "preds")
+    images, objects, label_width = row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
+    pred_images, detections, pred_width = row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
+    if images != pred_images:
+        raise ValueError(
+            f"labels and preds must have the same batch size, got {images} and {pred_images} "
+            f"(shapes {labels[0]} and {preds[0]})"
+        )
+    pred_fields: tuple[Field, ...] = PRED_ROW
+    label_fields = LABEL_ROW[: min(label_width - 3, 3 + stored_areas)]
+    if carried_areas:
+        pred_fields, label_fields = with_area(pred_fields, 6), with_area(label_fields, 7)
+    formats = (
+        Format(pred_fields, (pred_width,), (pred_dtype,)),
+        Format(label_fields, (label_width,), (label_dtype,)),
+    )
+    return layout_of(described, upload_to or home_of(preds), images, (detections, objects), formats)
+
+
+@lru_cache(maxsize=_MOST_LAYOUTS)
+def _column_layout(described: tuple[Description, ...], upload_to: Context | None) -> Layout:
+    images, detections, pred_format = _column_side(described[:3], _PRED_NAMES, _PRED_COLUMNS)
+    label_images, objects, label_format = images, 0, Format()
+    if described[3:]:
+        label_images, objects, label_format = _column_side(described[3:], _LABEL_NAMES, _LABEL_COLUMNS)
+    if images != label_images:
+        raise _other_batch_sizes([images], [label_images])
+    ctx = upload_to or home_of(described[1])
+    return layout_of(described, ctx, images, (detections, objects), (pred_format, label_format))
+
+
+def layout_of(
+    described: Sequence[Description],
+    ctx: Context,
+    images: int,
+    rows: tuple[int, int],
+    formats: tuple[Format, Format],
+) -> Layout:
+    is_ready = all(
+        0 not in shape and device is not None and context_of(device) == ctx and np.dtype(dtype) == staged
+        for (shape, dtype, device), staged in zip(described, formats[0].dtypes + formats[1].dtypes)
+    )
+    return Layout(ctx, images, rows, formats, is_ready)
+
+
+def checked_arrays(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
+    """Classic NDArrays or NumPy arrays."""
+    return [
+        array if type(array) is NDArray else _converted(array, name) for array, name in zip(arrays, names)
+    ]
+
+
+def _converted(array: Any, argument: str) -> Any:
+    if isinstance(array, NDArray) and array.stype == "default":
+        return (
+            array.as_nd_ndarray() if hasattr(array, "as_nd_ndarray") else NDArray.reshape(array, array.shape)
+        )
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{argument} must be a dense NDArray or a NumPy array, got {type(array).__name__}")
+    return array
+
+
+def staged_dtype(described: Description, argument: str) -> str:
+    dtype = np.dtype(described[1])
+    if dtype.kind not in ("fiub" if argument in ("gt_difficults", "pred_masks", "label_masks") else "fiu"):
+        raise TypeError(f"{argument} must hold floats or integers, got dtype {dtype}")
+    return dtype.name if dtype.name in _STAGED_DTYPES else "float32" if dtype.itemsize <= 2 else "float64"
+
+
+def row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str) -> tuple[int, int, int]:
+    if len(shape) not in (2, 3) or shape[-1] < least_width:
+        raise ValueError(
+            f"{argument} must have shape (images, rows, {least_width} or more) with rows of {row}, "
+            f"got shape {shape}"
+        )
+    return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
+
+
+def with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
+    return tuple(f._replace(columns=(*f.columns, column)) if f.name == "shapes" else f for f in fields)
+
+
+def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence[Any]]:
+    """The arguments for each device. Each came as an array or as a list of them."""
+    ids, boxes, extra = arguments
+    if type(ids) is type(boxes) is type(extra) is NDArray:
+        return [arguments]
+    ids, boxes, extra = [value if isinstance(value, (list, tuple)) else (value,) for value in arguments]
+    if names is _LABEL_NAMES and all(flags is None for flags in extra):
+        extra = [None] * len(boxes)
+    if not len(ids) == len(boxes) == len(extra):
+        raise ValueError(
+            f"{', '.join(names)} must each hold one array for each device, "
+            f"got {len(ids)}, {len(boxes)} and {len(extra)} arrays"
+        )
+    shards = zip(ids, boxes, extra)
+    return [shard[:2] if names is _LABEL_NAMES and shard[2] is None else shard for shard in shards]
+
+
+def _split_like(found: Sequence[Sequence[Any]], truth: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Labels that were not split across the devices."""
+    sizes, label_sizes = (
+        [_column_side(describe(checked_arrays(shard, names)), names, ())[0] for shard in shards]
+        for shards, names in ((found, _PRED_NAMES), (truth, _LABEL_NAMES))
+    )
+    if sum(sizes) != sum(label_sizes) or len(truth) > 1:
+        raise _other_batch_sizes(sizes, label_sizes)
+    whole = checked_arrays(truth[0], _LABEL_NAMES)
+    if whole[1].ndim == 2:
+        whole = [array.reshape((1, *array.shape)) for array in whole]
+    return [_images(whole, stop - size, stop) if size else () for size, stop in zip(sizes, accumulate(sizes))]
+
+
+def _other_batch_sizes(sizes: list[int], label_sizes: list[int]) -> ValueError:
+    return ValueError(
+        f"pred_bboxes and gt_bboxes must have the same batch sizes, got {sizes} and {label_sizes}"
+    )
+
+
+def _column_side(
+    described: Sequence[Description], names: Sequence[str], fields: tuple[Field, ...]
+) -> tuple[int, int, Format]:
+    """The number of images, the rows of each, and the format."""
+    dtypes, box_shape = tuple(map(staged_dtype, described, names)), described[1][0]
+    if len(box_shape) not in (2, 3) or box_shape[-1] != 4:
+        raise ValueError(f"{names[1]} must have shape (images, rows, 4), got shape {box_shape}")
+    outer = box_shape[:-1]
+    for name, (shape, *_) in zip(names[::2], described[::2]):
+        if shape not in ((*outer, 1), outer):
+            raise ValueError(
+                f"{name} must have shape {outer} or {(*outer, 1)} to suit {names[1]} {box_shape}, "
+                f"got shape {shape}"
+            )
+    count = len(described)
+    return outer[0] if len(outer) == 2 else 1, outer[-1], Format(fields[:count], (1, 4, 1)[:count], dtypes)
+
+
+def _images(arrays: Sequence[Any], start: int, stop: int) -> list[Any]:
+    # MXNet cannot slice an array without elements.
+    return [
+        array[start:stop] if array.size else np.empty((stop - start, *array.shape[1:]), array.dtype)
+        for array in arrays
+    ]
+
+
+def upload_context(described: Sequence[Description], ctx: Context | None) -> Context | None:
+    """Where to match, if the predictions, which come first, are on no device."""
+    return (ctx or mx.context.current_context()) if described[0][2] is None else None
+
+
+def home_of(preds: Description) -> Context:
+    """Where predictions on a device are matched. Pinned and shared memory are only for handing over."""
+    home = context_of(preds[2])
+    return home if home.device_type in ("cpu", "gpu") else mx.cpu()

@@ -1,0 +1,1 @@
+"""Tensors, the graphs that they are traced into, and the runtimes that run those."""

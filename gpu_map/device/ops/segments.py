@@ -1,0 +1,147 @@
+"""A small vocabulary for flat arrays: scans, selections, searches and groups.
+
+Arrays are padded to a size class. Among positions, and among the keys of groups, padding is -1.
+"""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import numpy as np
+
+from .sizes import LEAST_SIZE
+from .tensor import Tensor, arange, concatenate, full, scatter
+
+# A GPU gives each lane of a cumsum one thread, so long scans go in blocks.
+_SCAN_BLOCK, _LONGEST_SCAN = LEAST_SIZE, 4096
+
+
+def cumsum(values: Tensor, dtype: type = np.int32) -> Tensor:
+    """The (n,) inclusive cumulative sum of whole numbers, (n,) or (n, 1)."""
+    count = len(values)
+    if count <= _LONGEST_SCAN:
+        return values.cumsum(0, dtype).reshape(-1)
+    if count % _SCAN_BLOCK:
+        values = concatenate([values.reshape(-1), full([-count % _SCAN_BLOCK], 0, values.dtype)])
+    within = values.reshape(-1, _SCAN_BLOCK).cumsum(1, dtype)  # (blocks, block)
+    totals = within.column(_SCAN_BLOCK - 1)  # (blocks,)
+    return (within + (cumsum(totals, dtype) - totals).reshape(-1, 1)).reshape(-1)[:count]
+
+
+def total(flags: Tensor) -> Tensor:
+    """(1,) how many flags are set."""
+    return cumsum(flags)[-1:]
+
+
+def or_padding(at: Tensor, flags: Tensor) -> Tensor:
+    """The positions where the flag is set, and -1 elsewhere."""
+    return (at + 1) * flags.astype(at.dtype) - 1
+
+
+def flatnonzero(flags: Tensor) -> tuple[Tensor, Tensor]:
+    """The (n,) positions of the flags that are set, followed by padding, and their (1,) count."""
+    flags = flags.astype(np.int32)
+    counts = cumsum(flags)
+    return scatter(arange(len(flags)) + 1, counts * flags - 1, len(flags)) - 1, counts[-1:]
+
+
+def bisect(is_before: Callable[[Tensor], Tensor], least: Tensor, span: int) -> Tensor:
+    """The first positions that are not ``is_before``, which must lie from ``least`` to ``least + span``."""
+    for bit in reversed(range(span.bit_length())):
+        least = least + is_before(least + (2**bit - 1)).astype(np.int32) * 2**bit
+    return least
+
+
+def searchsorted(values: Tensor, ascending: Tensor) -> Tensor:
+    """How many of ``ascending`` are at most each value."""
+    counts = bisect(lambda at: ascending.take(at) <= values, full(values.shape, 0, np.int32), len(ascending))
+    return counts.minimum(len(ascending))
+
+
+def spread(lengths: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Lay runs of these lengths end to end. Only the last ones, the padding, may be empty.
+
+    Returns, for each of ``size`` places, its run (or padding), and how far into that run it lies.
+    """
+    ends, places = cumsum(lengths), arange(size)
+    starts, filled = ends - lengths, lengths > 0
+    runs = cumsum(scatter(filled, or_padding(starts, filled), size)) - 1
+    return or_padding(runs, places < ends[-1:]), places - starts.take(runs)
+
+
+def runs_in_window(starts: Tensor, real: Tensor, size: int) -> Tensor:
+    """The run that each of ``size`` places lies in. Runs are not empty, and may begin outside them."""
+    begins = real * (starts > 0) * (starts < size)
+    return cumsum(scatter(begins, or_padding(starts, begins), size)) + total(real * (starts <= 0)) - 1
+
+
+def total_between(values: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
+    """The int64 sums of stretches of whole numbers. What lies beyond their ends counts as 0."""
+    before = concatenate([full([1], 0, np.int64), cumsum(values, np.int64)])
+    return before.take(stops) - before.take(starts)
+
+
+def stable_order(keys: Tensor) -> Tensor:
+    """The positions that sort whole numbers, equal ones staying in order."""
+    return (keys.astype(np.int64) * len(keys) + arange(len(keys), np.int64)).argsort()
+
+
+def inverse(order: Tensor) -> Tensor:
+    """Where each position stands in a permutation."""
+    return scatter(arange(len(order)), order, len(order))
+
+
+def differs_from(keys: Tensor, distance: int) -> Tensor:
+    """int32 flags: whether the key that far ahead (or behind, if negative) differs, or there is none."""
+    other = arange(len(keys)) + distance
+    beyond = other < 0 if distance < 0 else other >= len(keys)
+    return (keys.take(other) != keys).astype(np.int32).maximum(beyond)
+
+
+class Segments:
+    """Rows grouped by a whole-number key. Within a group they keep their order.
+
+    Each row looks 1, 2, 4, ... rows back in its group, so the work grows with the logarithm of ``longest``,
+    which no group but the padding may exceed. ``adjacent`` says that equal keys lie together already.
+    """
+
+    def __init__(self, keys: Tensor, longest: int, adjacent: bool = False) -> None:
+        self._order = None if adjacent else stable_order(keys)
+        self._place = None if self._order is None else inverse(self._order)
+        keys, rows = self._grouped(keys), arange(len(keys))
+        self._follows = 1 - differs_from(keys, -1)
+        self._looks_back = [rows - self._follows]
+        last = rows + 1 - differs_from(keys, 1)
+        self._last = last.take(last)
+        for _ in range(1, (longest - 1).bit_length()):
+            self._looks_back.append(self._looks_back[-1].take(self._looks_back[-1]))
+            self._last = self._last.take(self._last)
+
+    def max(self, values: Tensor) -> Tensor:
+        """For each row, the highest value in its group."""
+        return self._ungrouped(self._scan(values, Tensor.maximum).take(self._last))
+
+    def any(self, bits: Tensor) -> Tensor:
+        """For each row, the bits that are set anywhere in its group."""
+        return self._ungrouped(self._scan(bits, Tensor.__or__).take(self._last))
+
+    def any_earlier(self, bits: Tensor) -> Tensor:
+        """For each row, the bits that are set in an earlier row of its group."""
+        follows = self._follows.reshape(-1, *(1 for _ in bits.shape[1:]))
+        return self._ungrouped(self._scan(bits, Tensor.__or__).take(self._looks_back[0]) * follows)
+
+    def first(self, bits: Tensor) -> Tensor:
+        """The bits, each left only in the first row of its group that has it."""
+        return bits.without(self.any_earlier(bits))
+
+    def _scan(self, values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        values = self._grouped(values)
+        for earlier in self._looks_back:
+            values = combine(values, values.take(earlier))
+        return values
+
+    def _grouped(self, values: Tensor) -> Tensor:
+        return values if self._order is None else values.take(self._order)
+
+    def _ungrouped(self, values: Tensor) -> Tensor:
+        return values if self._place is None else values.take(self._place)

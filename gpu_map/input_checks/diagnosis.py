@@ -1,0 +1,124 @@
+"""All that looks mixed up in an evaluation, each with its cause, its evidence and its remedy."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..findings import Findings
+from ..structures.rules import Rules
+from . import labels
+from .readings import Fix, Reading, evidence_alone, unchanged
+from .sample import Sample
+from .search import Better, better_reading
+from .trials import typical_errors
+
+
+class Diagnosis(NamedTuple):
+    kind: str  # a metric warns of each kind once
+    reading: Reading
+    evidence: str = ""
+
+    def adds_to(self, warned: set[str]) -> bool:
+        """The evidence about the labels is part of the other two kinds."""
+        return self.kind != "odd labels" or not warned & {"labels", "hits"}
+
+    def for_annotations(self) -> Diagnosis:
+        """For labels that come from a data set's COCO annotations, which ``box_format`` does not reach."""
+        if self.reading.truth is unchanged or "box_format" not in self.reading.options:
+            return self
+        others = [fix for fix in self.reading.fixes if "box_format" not in fix.options]
+        det_format = self.reading.options["box_format"][1]
+        by_hand = f"write each annotation's bbox as x, y, width, height, and pass box_format={det_format!r}"
+        return self._replace(reading=self.reading._replace(fixes=(Fix({}, by_hand), *others)))
+
+    def in_words(self, figures: str = "", of_files: bool = False) -> str:
+        """``figures`` is a sentence on what the other reading scores."""
+        sentences = [self.reading.cause, figures or self.evidence]
+        if self.reading.fixes:
+            steps = [_fix_in_words(fix, of_files) for fix in self.reading.fixes]
+            sentences.append(f"To fix it, {', and '.join(steps)}.")
+        return " ".join(filter(None, sentences))
+
+
+def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Diagnosis]:
+    """One for each cause, however many signs it leaves."""
+    swapped = labels.exchanged(findings.labels)
+    if swapped is not None:
+        return [Diagnosis("reading", swapped)]
+    with np.errstate(all="ignore"):  # A diverged network's boxes are welcome.
+        misread = _misread(findings, rules, sample)
+        explained = misread is not None and misread.reading.truth is not unchanged
+        impossible = (
+            None
+            if explained
+            else labels.impossible_boxes(findings.labels, sample if rules.iou_type == "bbox" else None)
+        )
+    found = [] if misread is None else [misread]
+    if impossible is not None and misread is not None and not (impossible.fixes or misread.reading.fixes):
+        # Both may have one cause, which is not known.
+        found = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.reading.cause}"))]
+    elif impossible is not None:
+        found.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
+    for kind, reading in labels.wrong_sizes(findings.labels, rules):
+        if kind != "units" or findings.preds.units != "in pixels":
+            found.append(Diagnosis(kind, reading))
+    return found
+
+
+def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Diagnosis | None:
+    better = None if sample is None else better_reading(sample, rules.iou_type == "bbox")
+    det_units, gt_units = findings.preds.units, findings.labels.units
+    says_more = better is not None and better.is_certain and bool(better.reading.options.keys() - {"scale"})
+    if det_units and gt_units and det_units != gt_units and not says_more:
+        can_scale = det_units == "normalised" and sample is not None and sample.sizes is not None
+        cause = f"The predicted boxes look {det_units} but the labels look {gt_units}, so little can match."
+        fix = Fix({"detection_size": (1, 1)} if can_scale else {}, "scale one side by the image size")
+        return Diagnosis("reading", Reading(cause, (fix,), found=None))
+    if sample is None or better is None:
+        return None
+    counts = (
+        f"Of a sample of {better.detections:,} confident detections, {better.hits_as_read:,} hit an object"
+    )
+    if better.is_certain:
+        return Diagnosis("reading", better.reading, f"{counts}; corrected, {better.hits:,} would.")
+    # A kind of its own, so that a larger sample can still name the cause.
+    return Diagnosis("hits", evidence_alone(f"{counts}. {_what_is_known(sample, better)}"))
+
+
+def _what_is_known(sample: Sample, better: Better) -> str:
+    sentences = [
+        f"With the input read in another way {better.hits:,} would, but no reading is clearly right."
+    ]
+    if better.placed_as_read >= 2 * max(better.hits_as_read, 1):
+        sentences.append(f"{better.placed_as_read:,} lie on an object of some class.")
+    errors = typical_errors(sample, least_iou=0.1)
+    if errors is not None and errors.are_systematic:
+        x, y, log_width, log_height = errors.medians
+        sentences.append(
+            f"Those that overlap an object of their class typically have {np.exp(log_width):.2f} of its "
+            f"width and {np.exp(log_height):.2f} of its height, and their centres are off by "
+            f"{x:+.0%} of its width and {y:+.0%} of its height."
+        )
+    sentences.append("Draw one image's labels and detections to see why.")
+    return " ".join(sentences)
+
+
+def _fix_in_words(fix: Fix, of_files: bool) -> str:
+    if fix.options and (of_files or not fix.by_hand):
+        return "pass " + " and ".join(_spelt(name, value, of_files) for name, value in fix.options.items())
+    return fix.by_hand
+
+
+def _spelt(option: str, value: Any, with_flag: bool) -> str:
+    """
+    >>> _spelt("detection_size", (512, 416), with_flag=True)
+    'detection_size=(512, 416) (--detection-size 512x416)'
+    """
+    flag = f"--{option.replace('_', '-')}"
+    if value is ...:
+        return f"the detector's class names, in its order, as {option} ({flag})"
+    parts = ["" if part is None else str(part) for part in (value if isinstance(value, tuple) else [value])]
+    typed = ("x" if option == "detection_size" else ",").join(parts)
+    return f"{option}={value!r} ({flag} {typed})" if with_flag else f"{option}={value!r}"

@@ -1,0 +1,1 @@
+"""What a metric writes during training."""

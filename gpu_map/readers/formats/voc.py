@@ -1,0 +1,123 @@
+"""PASCAL VOC's files: a folder of XML annotations, and a folder with a results file for each class."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...arguments import shown
+from ...progress import progress
+from ..annotations import ARGUMENT_ORDER, Annotations, Image, Labels, Reader, Request
+from ..fields import is_heading, is_number, numbers, split
+from ..ids import Index, chosen_images
+from ..text import files_by_image, files_in, is_folder, read_lines
+from .voc_xml import AnnotatedObject, read_annotation
+
+# comp4_det_test_<class>, with any competition, set or salt: comp3_1f0c_det_val_<class>.
+_RESULTS_NAME = re.compile(r"(?:.*?[_-])??det_[^_]+_(.+)", re.IGNORECASE)
+_LINE = "image score xmin ymin xmax ymax"
+
+
+def read_annotations(given: Any, request: Request) -> Annotations:
+    """An image's id is its annotation's file name."""
+    if not request.is_truth:
+        # A data set's folder may hold its results too.
+        if _results_files(Path(given)):
+            return read_results(given, request)
+        raise ValueError(f"{given}: holds annotations, and no detections. {ARGUMENT_ORDER}")
+    files = files_by_image(_annotations_folder(Path(given)), ".xml")
+    chosen = chosen_images(request.image_set, Index(list(files), file_names=True))
+    images = dict.fromkeys(files, Image())
+    objects: list[tuple[str, AnnotatedObject]] = []
+    # Images outside the set lend their class names, so that all shards of a folder can be merged.
+    needed = [
+        (id_, is_chosen) for id_, is_chosen in zip(files, chosen) if is_chosen or not request.class_names
+    ]
+    for id_, is_chosen in progress(needed, "Reading annotations"):
+        try:
+            images[id_], found = read_annotation(files[id_])
+            objects += [(id_, one) for one in found]
+        except (OSError, ValueError):
+            if is_chosen:
+                raise
+    return Annotations(
+        str(given),
+        lambda row, field: f"{files[objects[row][0]]}: line {objects[row][1].line}",
+        Labels.of([id_ for id_, _ in objects]),
+        Labels.of([one.name for _, one in objects]),
+        np.array([one.corners for _, one in objects]).reshape(-1, 4),
+        "xyxy",
+        flags=np.array([one.difficult for _, one in objects], float),
+        known_images=images,
+        lists_all_images=True,
+        ids_are_file_names=True,
+        classes_are_names=True,
+        in_pixels=True,
+    )
+
+
+def read_results(given: Any, request: Request) -> Annotations:
+    if request.is_truth:
+        raise ValueError(f"{given}: holds no .xml annotations, but results. {ARGUMENT_ORDER}")
+    files = _results_files(Path(given))
+    for (name, path), (earlier_name, earlier) in zip(files[1:], files):
+        if (
+            name.casefold() == earlier_name.casefold()
+            and path.stem[: -len(name)] != earlier.stem[: -len(name)]
+        ):
+            raise ValueError(f"{path}: is for the same class as {earlier.name}; keep one of them")
+    images, lines, values = zip(*(_read_class(path) for _, path in progress(files, "Reading detections")))
+    owners, line_numbers = np.repeat(np.arange(len(files)), list(map(len, lines))), np.concatenate(lines)
+    rows = np.concatenate(values)  # (D, 5)
+    return Annotations(
+        str(given),
+        lambda row, field: f"{files[owners[row]][1]}: line {line_numbers[row]}",
+        Labels.of([image for some in images for image in some]),
+        Labels.of([files[owner][0] for owner in owners.tolist()]),
+        rows[:, 1:],
+        "xyxy",
+        scores=rows[:, 0],
+        ids_are_file_names=True,
+        classes_are_names=True,
+        has_file_for_each_class=True,
+        in_pixels=True,
+    )
+
+
+def _annotations_folder(folder: Path) -> Path:
+    return folder / "Annotations" if (folder / "Annotations").is_dir() else folder
+
+
+def _results_files(folder: Path) -> list[tuple[str, Path]]:
+    """Each file with the class in its name."""
+    named = [(_RESULTS_NAME.fullmatch(path.stem), path) for path in files_in(folder, ".txt")]
+    return sorted(((name[1], path) for name, path in named if name), key=lambda file: file[0].casefold())
+
+
+def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Each row's image, its line, and its score and corners."""
+    images: list[str] = []
+    lines, rows = [], []
+    for number, line in read_lines(path):
+        fields = split(line)
+        is_row = len(fields) >= 6 and is_number(fields[-5])
+        if not is_row and (line.startswith("#") or not fields or (not images and is_heading(fields))):
+            continue
+        if not is_row:
+            raise ValueError(f"{path}: line {number}: expected {_LINE!r}, got {shown(line)}")
+        # From the right, since an id may hold spaces.
+        images.append(fields[0] if len(fields) == 6 else " ".join(fields[:-5]))
+        lines.append(number)
+        rows.append(fields[-5:])
+    return images, np.array(lines, int), numbers(rows, 5, lambda row: f"{path}: line {lines[row]}")
+
+
+ANNOTATIONS = Reader(
+    lambda given: is_folder(given) and bool(files_in(_annotations_folder(Path(given)), ".xml")),
+    read_annotations,
+    "voc",
+)
+RESULTS = Reader(lambda given: is_folder(given) and bool(_results_files(Path(given))), read_results, "voc")

@@ -1,0 +1,1 @@
+"""The values that all layers share: boxes, masks, data sets, kinds and rules."""

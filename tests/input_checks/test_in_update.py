@@ -1,0 +1,201 @@
+import gzip
+import json
+import pickle
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+
+import gpu_map
+from gpu_map import COCOMApMetric, MApMetric
+from gpu_map.device.ops.mxnet_runtime import nd
+from gpu_map.gluoncv import COCODetectionMetric, VOCMApMetric
+from gpu_map.offline.batching import Batches, padded_rows
+
+from ..readers.samples import joined, with_warnings
+from ..scenes import SmallDataset
+from .scenes import as_format, scaled, scene, with_ids
+
+LABELS, PREDS, SIZES = scene()
+FLAGGED = np.concatenate([LABELS, 0 * LABELS[..., :1]], axis=2)
+
+
+def said_by(metric, labels, preds, ctx=None, batch=16):
+    """Over two passes without a reset, and with a `get` after each."""
+
+    def run():
+        for _ in range(2):
+            for start in range(0, len(labels), batch):
+                arrays = (nd.array(rows[start : start + batch], ctx, "float64") for rows in (labels, preds))
+                metric.update(*arrays)
+            metric.get()
+
+    return with_warnings(run)[1]
+
+
+def inverted():
+    labels = LABELS.copy()
+    labels[::4, 0, 1:] = labels[::4, 0][:, [3, 2, 1, 4]]
+    return labels
+
+
+MIXUPS = {
+    "xywh": (LABELS, as_format(PREDS, "xywh"), "detections look like x, y, width.*'xyxy', 'xywh'"),
+    "centres": (LABELS, as_format(PREDS, "cxcywh"), "detections look like centre.*'xyxy', 'cxcywh'"),
+    "y first": (LABELS, as_format(PREDS, "yxyx"), "y before x"),
+    "labels as xywh": (as_format(LABELS, "xywh"), PREDS, "labels look like x, y, width.*'xywh', 'xyxy'"),
+    "both as xywh": (
+        as_format(LABELS, "xywh"),
+        as_format(PREDS, "xywh"),
+        "labels and the detections.*'xywh', 'xywh'",
+    ),
+    "both as centres": (
+        as_format(LABELS, "cxcywh"),
+        as_format(PREDS, "cxcywh"),
+        "labels and the detections look like",
+    ),
+    "halved": (LABELS, scaled(PREDS, [0.5, 0.5]), "another scale.*about (1.9|2)"),
+    "at the network's size": (LABELS, scaled(PREDS, 300 / SIZES), "another scale"),
+    "normalised": (LABELS, scaled(PREDS, 1 / SIZES), "look normalised"),
+    "a background class": (LABELS, with_ids(PREDS, lambda ids: ids + 1), "one higher.*subtract 1"),
+    "labels from 1": (with_ids(LABELS, lambda ids: ids + 1), PREDS, "one lower.*add 1"),
+    "another order": (
+        LABELS,
+        with_ids(PREDS, lambda ids: np.array([3, 0, 4, 2, 1])[ids]),
+        "different orders",
+    ),
+    "two at once": (
+        LABELS,
+        with_ids(as_format(PREDS, "xywh"), lambda ids: ids + 1),
+        "width.*shifted.*box_format.*subtract",
+    ),
+    "a batch behind": (LABELS, np.roll(PREDS, 1, axis=0), "images look off by one"),
+    "exchanged": (PREDS, FLAGGED, "look exchanged"),
+    "inverted": (inverted(), PREDS, "24 are inverted"),
+}
+
+
+@pytest.mark.parametrize("metric", [MApMetric, COCOMApMetric])
+@pytest.mark.parametrize("name", MIXUPS)
+def test_a_mixup_gets_one_warning_that_names_it(name, metric, ctx):
+    *arrays, words = MIXUPS[name]
+    (message,) = said_by(metric(), *arrays, ctx)
+    assert re.search(words, message), message
+
+
+def test_areas_of_0():
+    labels = np.concatenate([FLAGGED, 0 * LABELS[..., :1]], axis=2)
+    (message,) = said_by(COCOMApMetric(), labels, PREDS)
+    assert "stored area of 0" in message and not said_by(MApMetric(), labels, PREDS)
+
+
+@pytest.mark.parametrize(("read", "meant"), [("xywh", "xyxy"), ("cxcywh", "xyxy"), ("cxcywh", "xywh")])
+def test_a_wrong_box_format_on_both_sides(read, meant):
+    (message,) = said_by(MApMetric(box_format=read), as_format(LABELS, meant), as_format(PREDS, meant))
+    assert f"box_format={(meant, meant)}" in message
+
+
+def test_gluoncvs_arguments_exchanged():
+    metric = VOCMApMetric()
+    metric.update(
+        LABELS[..., 1:], LABELS[..., 0], 0 * LABELS[..., 0], PREDS[..., 2:], PREDS[..., 0], PREDS[..., 1]
+    )
+    assert ["look exchanged" in message for message in with_warnings(metric.get)[1]] == [True]
+
+
+def test_the_evidence_survives_pickling():
+    metric = MApMetric()
+    metric.update(LABELS, as_format(PREDS, "xywh"))
+    assert len(with_warnings(pickle.loads(pickle.dumps(metric)).get)[1]) == 1
+
+
+@pytest.mark.parametrize("metric", [MApMetric, partial(MApMetric, convention="voc"), COCOMApMetric])
+@pytest.mark.parametrize("formats", [("xywh", "xywh"), ("cxcywh", "yxyx"), ("xyxy", "cxcywh")])
+def test_box_format_gives_the_figures_of_corners(metric, formats, ctx):
+    labels, preds = LABELS.round(), np.concatenate([PREDS[..., :2], PREDS[..., 2:].round()], axis=2)
+    plain, other = metric(), metric(box_format=formats)
+    assert not said_by(plain, labels, preds)
+    assert not said_by(other, as_format(labels, formats[0]), as_format(preds, formats[1]), ctx)
+    assert other.result().stats == pytest.approx(plain.result().stats, abs=0, nan_ok=True)
+
+
+def test_a_bad_box_format_is_refused():
+    with pytest.raises(ValueError, match="box_format must be one of 'xyxy'.* got 'XYWH'"):
+        MApMetric(box_format="XYWH")
+
+
+@pytest.mark.parametrize("classes", [1, 2, 20])
+@pytest.mark.parametrize(
+    "quality",
+    [
+        {"found": 0},
+        {"jitter": 0.25},
+        {"jitter": 0.5},
+        {"right": 0},
+        {"right": 0.3, "jitter": 0.15},
+        {"found": 0.2},
+    ],
+    ids=str,
+)
+def test_a_weak_network_gets_no_warning(classes, quality):
+    for seed, images in enumerate((4, 12, 40, 128, 128)):
+        labels, preds, _ = scene(seed, images, classes, **quality)
+        assert not said_by(MApMetric(), labels, preds, batch=128)
+        assert not said_by(
+            MApMetric(box_format="xywh"), *(as_format(rows, "xywh") for rows in (labels, preds)), batch=128
+        )
+
+
+@pytest.mark.parametrize(
+    "box", [[10, 10, 40, 40], [0, 0, 300, 300], [120, 120, 160, 160], [200, 200, 20, 20]]
+)
+@pytest.mark.parametrize("class_id", [0, 1])
+def test_one_box_for_every_centred_object_gets_no_warning(box, class_id):
+    """Some reading of it hits nearly every object, on any image."""
+    rng = np.random.default_rng(0)
+    labels = np.concatenate(
+        [np.zeros((128, 1, 1)), rng.normal([100, 100, 300, 300], 12, (128, 1, 4))], axis=2
+    )
+    assert not said_by(MApMetric(), labels, np.tile([class_id, 0.5, *box], (128, 1, 1)))
+
+
+@pytest.mark.parametrize("checkpoint", ["e150", "e260"])
+def test_voc2007_gets_no_warning_in_any_part(voc2007, checkpoint):
+    labels, preds = (voc2007(checkpoint)[name] for name in ("labels", "preds"))
+    rng = np.random.default_rng(0)
+    for start in range(0, 4800, 400):
+        some = slice(start, start + 128)
+        assert not said_by(MApMetric(), labels[some], preds[some], batch=128)
+        assert not said_by(MApMetric(), labels[some], rng.permutation(preds)[some], batch=128)
+
+
+def test_voc2007_misread(voc2007):
+    labels, preds, sizes = (voc2007("e260")[name][:256] for name in ("labels", "preds", "image_sizes"))
+    for wrong, words in [
+        (as_format(preds, "xywh"), "'xyxy', 'xywh'"),
+        *((scaled(preds, side / sizes), "another scale") for side in (300, 416, 512, 608)),
+        (scaled(preds, 600 / sizes.min(axis=1, keepdims=True) * [1, 1]), "another scale"),
+    ]:
+        assert [words in message for message in said_by(MApMetric(), labels, wrong)] == [True]
+
+
+@pytest.mark.parametrize("name", ["coco100", "lvis100"])
+def test_the_other_real_sets_get_no_warning(shared_data, name):
+    paths = (next((shared_data / name).glob(f"{side}.json*")) for side in ("gt", "dt"))
+    documents = [
+        json.loads(gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes()) for p in paths
+    ]
+    assert all("LVIS" in message for message in with_warnings(gpu_map.evaluate, *documents)[1])
+    dataset = with_warnings(joined, *documents)[0]
+    (batch,) = Batches(dataset, 2**30)
+    labels = padded_rows(dataset.objects.values, batch.objects)
+    preds = padded_rows(dataset.detections.values, batch.detections)
+    assert not said_by(COCOMApMetric(), labels, preds)
+
+
+def test_cocodetectionmetric_without_its_data_shape():
+    metric = COCODetectionMetric(SmallDataset(with_ids(FLAGGED, lambda ids: ids % 3)), "", cleanup=True)
+    preds = with_ids(scaled(PREDS, 300 / SIZES), lambda ids: ids % 3)
+    metric.update(preds[..., 2:], preds[..., 0], preds[..., 1])
+    assert ["data_shape" in message for message in with_warnings(metric.get)[1]] == [True]
