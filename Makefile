@@ -18,8 +18,8 @@ FIREFOX := .venv-firefox
 HOROVOD := .venv-horovod
 PYTHONS := .venv-python3.8 .venv-python3.12
 MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
-METRIC_TESTS := tests/device tests/test_metric.py tests/test_coco_metric.py tests/test_exactness.py \
-	tests/kinds/test_exactness.py tests/mixups/test_in_update.py
+METRIC_TESTS := tests/device tests/metric/test_metric.py tests/metric/test_coco_metric.py tests/protocol \
+	tests/kinds/test_exactness.py tests/input_checks/test_in_update.py
 
 # Only the modules that get imported are compiled, at their first use, so Python must be free to cache them.
 unexport PYTHONDONTWRITEBYTECODE
@@ -61,7 +61,7 @@ fuzz: $(DEV)/ready ## Compare with the references on random scenes, and feed the
 	$(DEV)/bin/python -m tests.fuzz $(ARGS)
 
 horovod: $(HOROVOD)/ready ## Build Horovod, test gather under it, and validate in shards
-	$(HOROVOD)/bin/python -m pytest -q tests/test_distributed.py -k horovod
+	$(HOROVOD)/bin/python -m pytest -q tests/e2e/test_distributed.py -k horovod
 	OMP_NUM_THREADS=1 $(HOROVOD)/bin/horovodrun --gloo -np 2 -H localhost:2 --network-interface lo \
 		$(HOROVOD)/bin/python -m examples.validate_sharded --horovod --check $(ARGS)
 

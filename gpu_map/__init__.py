@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._compat.former_names import install_former_modules
+from . import kinds, protocol  # noqa: F401 (they register themselves)
+from .exceptions import DivergenceWarning, GpuMapWarning, HistoryWarning, InputWarning, OutputWarning
 from .history import History
 from .offline.evaluate import evaluate
 from .result import Result, compare, load, merge, tabulate
+from .structures.rules import Rules
 
 if TYPE_CHECKING:
     from .metric import (
@@ -26,11 +28,17 @@ __all__ = [
     "COCOKeypointMetric",
     "COCOMApMetric",
     "COCOMaskMetric",
+    "DivergenceWarning",
     "EarlyStopping",
+    "GpuMapWarning",
     "History",
+    "HistoryWarning",
+    "InputWarning",
     "LVISMetric",
     "MApMetric",
+    "OutputWarning",
     "Result",
+    "Rules",
     "VOC07MApMetric",
     "compare",
     "evaluate",
@@ -41,8 +49,6 @@ __all__ = [
 
 # These import MXNet, which a saved result must open without.
 _LAZY = {name for name in __all__ if name.endswith("Metric")} | {"EarlyStopping"}
-
-install_former_modules()
 
 
 def __getattr__(name: str) -> Any:

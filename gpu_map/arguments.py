@@ -66,3 +66,9 @@ def _refuse_repeats(values: Iterable[Any], argument: str) -> None:
     repeated = [value for value, count in Counter(values).items() if count > 1]
     if repeated:
         raise ValueError(f"{argument} must not repeat, got {repeated[0]!r} more than once")
+
+
+def shown(value: Any) -> str:
+    """A value, short enough for an error message."""
+    text = repr(value)
+    return text if len(text) <= 70 else f"{text[:67]}..."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, Iterator
@@ -15,6 +14,7 @@ from .analysis.best_step import best_step, by_worth_keeping, mixed_images_note, 
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.regressions import regressions
 from .arguments import whole_number
+from .exceptions import HistoryWarning, warn
 from .extras import require
 from .pages import explorer, report
 from .plots import steps as plots
@@ -252,13 +252,13 @@ class History(ShownAsTable):
     def _warn_of_damage(self, step: int, damage: str) -> None:
         if self._damage.get(step) != damage:
             self._damage[step] = damage
-            warnings.warn(damage, stacklevel=2)
+            warn(damage, HistoryWarning)
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
         figures = self._figures_without_classes()
         note = mixed_images_note(figures)
         if note is not None:
-            warnings.warn(note, stacklevel=3)
+            warn(note, HistoryWarning)
         ranked = _ranked(figures)
         if not all(by in one.stats for one in ranked.values()):
             ranked = self._figures(ranked)

@@ -105,7 +105,7 @@ class Records:
         ranges, thresholds = len(rules.area_names), len(rules.iou_thresholds)
         classes, images, rows = np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.int64)
         flags = np.empty((0, ranges), bool)
-        ranks = None if rules.cap is None else images
+        ranks = None if rules.det_limit is None else images
         detections = Detections(classes, np.empty(0, np.float32), images, flags, ranks)
         objects = Objects(classes, images, flags)
         if diagnostics:

@@ -115,7 +115,9 @@ class Result(ShownAsTable):
         cap = None if max_dets is None else whole_number(max_dets, "max_dets", least=1)
         return Result(slicing.select(self._card, mask, self._chosen(classes), floor, cap))
 
-    def by(self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES) -> Groups:
+    def by(
+        self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
+    ) -> Groups:
         """The mAP and its interval for each label that a dict, function or Series gives the image ids."""
         return by(self._card, groups, level, seed, draws)
 
@@ -216,7 +218,11 @@ class Result(ShownAsTable):
         return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax, label)
 
     def explore(
-        self, *others: Result | Mapping[str, Result], images: Any = None, size: Any = None, draws: int = BOOTSTRAP_SAMPLES
+        self,
+        *others: Result | Mapping[str, Result],
+        images: Any = None,
+        size: Any = None,
+        draws: int = BOOTSTRAP_SAMPLES,
     ) -> Any:
         """An interactive page for Jupyter: the classes, their curves, thresholds and mistakes.
 

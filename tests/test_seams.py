@@ -44,7 +44,9 @@ def test_a_file_format(monkeypatch):
     def read(given, request):
         image, name, score, *box = given.decode().split()
         labels, numbers = (Labels.of([image]), Labels.of([name])), np.array([[score, *box]], float)
-        return Annotations("bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0])
+        return Annotations(
+            "bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0]
+        )
 
     reader = Reader(lambda given: isinstance(given, bytes), read, "voc")
     monkeypatch.setattr(readers, "READERS", (*readers.READERS, reader))

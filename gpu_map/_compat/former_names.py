@@ -1,25 +1,47 @@
-"""Stand-ins for modules that are gone, but that pickles of format 1 name."""
+"""Where pickles of formats 1 and 2 look for their classes. New pickles name only public ones."""
 
 from __future__ import annotations
 
+import importlib
 import sys
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from types import ModuleType
+from typing import Any, Callable
 
-from ..pages.explorer import Explorer
-from ..scoring.setting import Curve
+_STAND_IN = "types:SimpleNamespace"  # A metric reads its attributes as it is unpickled, and keeps no more.
 
-# A metric reads the attributes of a `SimpleNamespace` as it is unpickled, and keeps no more of it.
-_FORMER_MODULES: dict[str, dict[str, Any]] = {
-    "device.dataset": {"DatasetTruth": SimpleNamespace},
+# By module and name, as a pickle has them: where that is now. These modules end in a call of `finder_for`.
+_RENAMED: dict[str, dict[str, str]] = {
+    "device.chunk": {"Matcher": _STAND_IN},
+    "device.evaluator": {"_Ledger": "gpu_map.device.evaluator:_State"},
+    "protocol": {"COCORules": "gpu_map.protocol.coco:COCORules", "VOCRules": "gpu_map.protocol.voc:VOCRules"},
+}
+# The same, for modules that are gone.
+_GONE: dict[str, dict[str, str]] = {
+    "device.dataset": {"DatasetTruth": _STAND_IN},
+    "explanation": {"Explanation": "gpu_map.offline.explain:Explanation"},
+    "protocol.base": {"Statistic": "gpu_map.structures.rules:Statistic"},
+    "protocol.keypoints": {"KeypointRules": "gpu_map.kinds.keypoints:KeypointRules"},
     "report": {},
-    "report.explorer": {"Explorer": Explorer},
-    "report.tensorboard": {"TensorBoardLog": SimpleNamespace},
-    "scoring.matching": {"Curve": Curve},
+    "report.explorer": {"Explorer": "gpu_map.pages.explorer:Explorer"},
+    "report.tensorboard": {"TensorBoardLog": _STAND_IN},
+    "scoring.lane": {"Curve": "gpu_map.scoring.setting:Curve"},
+    "scoring.matching": {"Curve": "gpu_map.scoring.setting:Curve"},
 }
 
 
-def install_former_modules() -> None:
-    for name, members in _FORMER_MODULES.items():
-        module = sys.modules[f"{__package__}.{name}"] = ModuleType(f"{__package__}.{name}", __doc__)
-        vars(module).update(members)
+def finder_for(module: str) -> Callable[[str], Any]:
+    """A ``__getattr__`` for that module, which finds its former names."""
+    places = {**_RENAMED, **_GONE}[module.partition(".")[2]]
+
+    def find(name: str) -> Any:
+        if name not in places:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        home, _, present_name = places[name].partition(":")
+        return getattr(importlib.import_module(home), present_name)
+
+    return find
+
+
+for _name in (f"gpu_map.{inner}" for inner in _GONE):
+    sys.modules[_name] = ModuleType(_name, __doc__)
+    vars(sys.modules[_name])["__getattr__"] = finder_for(_name)

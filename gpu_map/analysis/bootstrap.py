@@ -5,8 +5,7 @@ A draw picks I images with replacement; an image's weight is how often it was pi
 
 from __future__ import annotations
 
-import time
-import warnings
+from functools import partial
 from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -14,15 +13,15 @@ import numpy as np
 from ..arguments import whole_number
 from ..progress import progress
 from ..records import TRUE_POSITIVE, UNMATCHED
-from ..scoring.precision import average_precision, mean_of_defined
+from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.setting_in_words import HEADLINE, Scope
+from ..structures.curves import Curves
 
 BOOTSTRAP_SAMPLES = 1000
 # These bound the working arrays, whatever the size of the result.
 _DRAWS_IN_BATCH = 100
 _CELLS = 1 << 20
-_COST_WORTH_TIMING, _SECONDS_WORTH_A_WARNING = 10**9, 30
 
 
 def weight_batches(num_images: int, draws: int, seed: int) -> Iterator[np.ndarray]:
@@ -61,7 +60,6 @@ def resampled_ap(
     """Each card's AP in the same draws, (draws, C) or for some places. All cards hold the same images."""
     draws, num_images = whole_number(draws, "draws", least=1), cards[0].records.num_images
     classes = [_weighable_classes(card, scope, places) for card in cards]
-    _warn_if_long([one for some in classes for one in some], num_images, draws)
     ap = [np.empty((draws, len(some))) for some in classes]
     done = 0
     for weights in weight_batches(num_images, draws, seed):
@@ -70,31 +68,6 @@ def resampled_ap(
                 card_ap[done : done + len(weights), place] = one.ap(weights)
         done += len(weights)
     return ap
-
-
-def _warn_if_long(classes: list[_WeighableClass], num_images: int, draws: int) -> None:
-    """Time one batch of draws on a sample of the classes, which takes about a second at most."""
-    costs = np.array([one.cost for one in classes])
-    if costs.sum() * draws < _COST_WORTH_TIMING:
-        return
-    weights, began, done = (
-        np.ones((min(_batch_size(num_images), draws), num_images), np.int64),
-        time.perf_counter(),
-        0,
-    )
-    for at in np.random.default_rng(0).permutation(len(classes)):
-        classes[at].ap(weights)
-        done += costs[at]
-        if time.perf_counter() - began > 1:
-            break
-    seconds = (time.perf_counter() - began) * costs.sum() / done * draws / len(weights)
-    if seconds > _SECONDS_WORTH_A_WARNING:
-        length = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
-        warnings.warn(
-            f"{draws:,} draws will take about {length}. The time is in proportion to draws, so "
-            f"draws={max(draws // 10, 1)} takes a tenth, and gives rougher ends.",
-            stacklevel=5,
-        )
 
 
 def _batch_size(num_images: int) -> int:
@@ -137,7 +110,6 @@ class _WeighableClass:
         self.in_range_images = images[in_range]
         self.in_range_so_far = np.cumsum(in_range)[at]  # (K,)
         self.width = max(len(images), len(at), len(object_images))
-        self.cost = self.width + 1000  # roughly, in rows
         self.by_threshold = []
         for outcomes in matches.outcomes[matched, scope.area_index, scope.thresholds].T:
             hits, ignored = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
@@ -159,14 +131,17 @@ class _WeighableClass:
             hits = np.cumsum(weights.take(self.match_images[one.matches], axis=1), axis=1)  # (B, H)
             ignored = weight_so_far(weights, one.ignored_images, one.ignored_so_far)  # (B, H)
             counted = hits + in_range.take(one.matches, axis=1) - ignored  # (B, H)
-            total += average_precision(hits, counted, objects, self.rules.recall_grid)
-        if self.rules.scores_absent_classes and not objects.all():
-            total[(objects == 0) & (self._false_positives(weights) > 0)] = 0
+            curves = Curves.of_rows(hits, counted, objects, partial(self._all_dets, weights, one))
+            total += self.rules.average_precision(curves)
         return total / len(self.by_threshold)
 
-    def _false_positives(self, weights: np.ndarray) -> np.ndarray:
-        ignored = weights[:, self.by_threshold[0].ignored_images].sum(axis=1)
-        return weights[:, self.in_range_images].sum(axis=1) - ignored
+    def _all_dets(self, weights: np.ndarray, one: _ThresholdHits) -> np.ndarray:
+        """(B,) the true and false positives."""
+        tp_images = self.match_images[one.matches]
+        in_range, matched, tps = (
+            weights[:, images].sum(axis=1) for images in (self.in_range_images, one.ignored_images, tp_images)
+        )
+        return in_range - matched + tps
 
 
 def _weighable_classes(card: Scorecard, scope: Scope, places: Sequence[int] | None) -> list[_WeighableClass]:

@@ -69,7 +69,10 @@ def calibration(setting: Setting, places: Sequence[int], bins: int) -> Calibrati
         for low, high, one in zip(edges.tolist(), edges[1:].tolist(), pooled.T)
     ]
     by_class = [(card.keys[place], *_summary(of_class)) for place, of_class in zip(places, totals)]
-    ece, title = _summary(pooled)[3], f"Calibration at {setting_in_words(setting)}, in {bins} bins of equal width"
+    ece, title = (
+        _summary(pooled)[3],
+        f"Calibration at {setting_in_words(setting)}, in {bins} bins of equal width",
+    )
     columns = ["detections", "mean score", "precision"]
     notes = [f"Expected calibration error {figure(ece)}; by_class has each class's"]
     return Calibration(

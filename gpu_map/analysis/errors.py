@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..plots.diagnosis import plot_errors
-from ..scoring.precision import average_precision, mean_of_defined
+from ..scoring.precision import mean_of_defined
 from ..scoring.setting_in_words import Setting
+from ..structures.curves import Curves
 from ..structures.rules import BACKGROUND_IOU
 from ..table import ShownAsTable, Table, figure
 from .questions import best_claims, det_class_indices, diagnostic, passes, setting_in_words
@@ -101,7 +102,9 @@ def errors(setting: Setting) -> Errors:
     mean_ap = mean_of_defined(setting.ap)
     counts = (*np.bincount(kinds[kinds != NO_ERROR], minlength=MISSED).tolist(), int(missed.sum()))
     by_class = zip(card.keys, setting.ap.tolist(), *(fixed - setting.ap).tolist())
-    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting_in_words(setting)}")
+    table = Table(
+        ["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting_in_words(setting)}"
+    )
     return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed), counts)
 
 
@@ -116,13 +119,11 @@ def _fixable(setting: Setting, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _class_ap(setting: Setting, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
     """(C,) AP of counted detections that are in order of class, then rank."""
-    rules = setting.card.rules
-    starts = np.searchsorted(places, np.arange(len(objects) + 1))
-    ap = np.where(objects > 0, 0.0, np.nan)  # as it stays for a class with no hit
-    for place in np.unique(places[hits]):
-        counted = np.flatnonzero(hits[starts[place] : starts[place + 1]])[None] + 1  # (1, K)
-        found = np.arange(1, counted.size + 1)[None]  # (1, K)
-        ap[place] = average_precision(found, counted, objects[place : place + 1], rules.recall_grid)[0]
-    if rules.scores_absent_classes:
-        ap[(objects == 0) & (np.diff(starts) > 0)] = 0
-    return ap
+    class_starts = np.searchsorted(places, np.arange(len(objects) + 1))
+    tp_rows = np.flatnonzero(hits)
+    starts, classes = np.searchsorted(tp_rows, class_starts), places[tp_rows]
+    num_tps = np.arange(1, len(tp_rows) + 1) - starts[classes]
+    curves = Curves(
+        starts, num_tps, tp_rows + 1 - class_starts[classes], objects, lambda: np.diff(class_starts)
+    )
+    return setting.card.rules.average_precision(curves)

@@ -85,7 +85,9 @@ def misses(setting: Setting, place: int, limit: int | None = 20) -> Table:
     """One class's objects that were never found, by image; with diagnostics, largest first and with boxes."""
     records = setting.card.records
     objects = records.objects
-    missed = np.flatnonzero(setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == place))
+    missed = np.flatnonzero(
+        setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == place)
+    )
     if objects.boxes is not None:
         missed = missed[
             np.argsort(-(objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(1), kind="stable")

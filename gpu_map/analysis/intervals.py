@@ -39,7 +39,11 @@ class Interval(ShownAsTable):
 
 
 def interval(
-    card: Scorecard, level: float = 0.95, seed: int = 0, draws: int = BOOTSTRAP_SAMPLES, scope: Scope = HEADLINE
+    card: Scorecard,
+    level: float = 0.95,
+    seed: int = 0,
+    draws: int = BOOTSTRAP_SAMPLES,
+    scope: Scope = HEADLINE,
 ) -> Interval:
     level = checked_fraction(level, "level", allow_one=False)
     (drawn,) = resampled_ap([card], draws, seed, scope)  # (draws, C)

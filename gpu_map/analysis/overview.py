@@ -27,7 +27,9 @@ def class_table(card: Scorecard) -> Table:
         "best F1": (_best_f1(setting, place) for place in range(len(card.keys))),
     }
     for line in card.rules.summary:
-        if line.class_ids is None and (line.kind == "AP" or (line.area, line.cap) == ("all", card.rules.cap)):
+        if line.class_ids is None and (
+            line.kind == "AP" or (line.area, line.cap) == ("all", card.rules.det_limit)
+        ):
             values = by_class(card, line)
             columns.setdefault(
                 line.key, values.mean(axis=1).tolist() if values.size else [np.nan] * len(values)

@@ -94,7 +94,10 @@ def operating_points(
     rows = []
     for place in places:
         try:
-            point, note = _chosen_point(setting, sweep(setting, [place]), precision, recall, confidence, seed), ""
+            point, note = (
+                _chosen_point(setting, sweep(setting, [place]), precision, recall, confidence, seed),
+                "",
+            )
         except _Unreachable as error:
             point, note = OperatingPoint(*[math.nan] * 4), str(error)
         rows.append((setting.card.keys[place], *point, note))

@@ -7,8 +7,9 @@ import re
 from typing import Any, Callable
 
 from .. import __version__
-from ..protocol import IOU_TYPES, PROTOCOLS
 from ..structures.boxes import BOX_FORMATS
+from ..structures.kind import KINDS
+from ..structures.rules import PROTOCOLS
 from . import commands
 from .abbreviations import CommandParser
 
@@ -86,7 +87,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         type=_list_of(float),
         help="the IoU threshold; for coco, any number of them",
     )
-    add("--iou-type", choices=IOU_TYPES, help="boxes (default), masks or keypoints")
+    add("--iou-type", choices=list(KINDS), help="boxes (default), masks or keypoints")
     add("--sigmas", metavar="S,S,...", type=_list_of(float), help="one for each keypoint; default: COCO's 17")
     add("--convention", choices=["voc", "ssd"], help="the devkit's rules (default), or mxnet-ssd's")
     add("--pixel-offset", type=int, choices=[0, 1], help="what VOC's rules add to each side")

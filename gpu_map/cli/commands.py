@@ -18,11 +18,10 @@ from ..pages import explorer, report
 from ..readers.joining.options import ReadingOptions
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
-from ..storage.schema import rules_as_json
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
 
-_RULE_FLAGS = ("iou", "convention", "pixel_offset", "use_difficult", "max_dets", "iou_type", "sigmas")
+_RULE_FLAGS = ("convention", "pixel_offset", "use_difficult", "max_dets", "iou_type", "sigmas")
 _MEMORY_MB = 256
 
 
@@ -40,6 +39,7 @@ def run_explain(args: argparse.Namespace) -> None:
 
 def _read(args: argparse.Namespace) -> tuple[Dataset, Rules]:
     options = {name: vars(args)[name] for name in _RULE_FLAGS}
+    options["iou_threshold"] = args.iou
     reading = ReadingOptions(*(vars(args)[name] for name in ReadingOptions._fields))
     return read_pair(args.truth, args.detections, args.protocol, options, reading)
 
@@ -106,7 +106,7 @@ def run_compare(args: argparse.Namespace) -> None:
         "b": b.mean_ap,
         **figures,
         "classes": classes,
-        "rules": rules_as_json(a.rules),
+        "rules": a.rules.to_json(),
     }
     try:
         print(_as_json(document) if args.json else comparison, flush=True)
@@ -133,7 +133,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "mAP": result.mean_ap,
         "ap": _by_label(result.ap),
         "stats": result.stats,
-        "rules": rules_as_json(result.rules),
+        "rules": result.rules.to_json(),
         "num_images": result.num_images,
         "num_repeated": result.num_repeated,
         **({"cut": result._card.cut._asdict()} if result._card.cut != Cut() else {}),

@@ -21,7 +21,6 @@ _ROW_BYTES = 128
 _PAIR_BYTES = 150
 _LISTING_BYTES = 64
 _CELL_BYTES = 12
-_POINT_BYTES = 130  # more for a row or a pair, with each keypoint
 _RUN_BYTES = 128
 _PIXEL_BYTES = 8
 
@@ -35,12 +34,12 @@ class Budget:
 
     total_bytes: int
     settings: int  # area ranges times IoU thresholds
-    points: int = 0
+    extra_bytes: int = 0  # of a row or a pair, beyond those of a box
 
     @classmethod
     def of(cls, memory_mb: Any, rules: Rules) -> Budget:
         settings = len(rules.area_names) * len(rules.iou_thresholds)
-        return cls(int(checked_memory_mb(memory_mb) * 2**20), settings, len(rules.sigmas or ()))
+        return cls(int(checked_memory_mb(memory_mb) * 2**20), settings, rules.kind.extra_bytes)
 
     @property
     def stage_bytes(self) -> int:
@@ -49,12 +48,12 @@ class Budget:
     @property
     def rows(self) -> int:
         """How many detections, and how many objects, a chunk may hold."""
-        return self._items(_ROW_BYTES + self.points * _POINT_BYTES, _MOST_ROWS)
+        return self._items(_ROW_BYTES + self.extra_bytes, _MOST_ROWS)
 
     @property
     def pairs(self) -> int:
         """How many pairs of a detection and an object can be in hand at once."""
-        return self._items(_PAIR_BYTES + self.settings // 4 + self.points * _POINT_BYTES, _MOST_ROWS)
+        return self._items(_PAIR_BYTES + self.settings // 4 + self.extra_bytes, _MOST_ROWS)
 
     @property
     def listings(self) -> int:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._compat.former_names import finder_for
 from ..findings import Findings
 from ..records import Detections, Matches, Objects, Records, concatenate, ranks_in_groups, rows_at, take_rows
 from ..structures.boxes import CORNERS
@@ -15,7 +15,6 @@ from ..structures.rules import Rules
 from .budget import Budget
 from .intake.checks import check, finite_rows
 from .intake.sampling import sample_of
-from .matching import MATCHERS
 from .matching.area_ranges import AreaRangeCodes
 from .matching.diagnostics import nearest_objects
 from .matching.lvis_filter import Keys, among, lvis_filter
@@ -24,10 +23,7 @@ from .ops.graph import Task, graph, together
 from .ops.tensor import Tensor
 from .ops.tensor import concatenate as concatenate_tensors
 from .ops.transfer import fetch
-from .similarity import similarity_for
 from .tables import ChunkSide, MatchInput, RankedDetections, Rows
-
-Matcher = SimpleNamespace  # Pickles of format 1 name it.
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ def match_chunk(
     if preds is not None and labels is not None:
         classes, most = (
             max(of_preds.highest_class, of_labels.highest_class) + 1,
-            min(preds.most, rules.cap or count),
+            min(preds.most, rules.det_limit or count),
         )
         match_input = MatchInput(
             detections,
@@ -121,7 +117,9 @@ class _Columns(NamedTuple):
         )
         ranges = AreaRangeCodes(rules).ranges
         in_range = (
-            np.ones((count, 1), bool) if self.range_codes is None else rows_at(ranges, fetch(self.range_codes, count))
+            np.ones((count, 1), bool)
+            if self.range_codes is None
+            else rows_at(ranges, fetch(self.range_codes, count))
         )
         if "boxes" in others:
             boxes = others["boxes"] = others["boxes"].astype(np.float64)
@@ -141,7 +139,7 @@ def _prepare(
 
     Unmatched detections of the ``not_exhaustive`` images and classes are no false positives.
     """
-    rules, similarity, range_codes = options.rules, similarity_for(options.rules), AreaRangeCodes(options.rules)
+    rules, similarity, range_codes = options.rules, options.rules.similarity, AreaRangeCodes(options.rules)
     objects = found = truth = None
     if labels is not None:
         objects = ground_truth(labels, rules)
@@ -150,7 +148,9 @@ def _prepare(
     if ranked is not None:
         boxes = similarity.boxes(ranked.geometry)
         if not all_finite:
-            ranked = ranked._replace(geometry=similarity.blanked(ranked.geometry, finite_rows(ranked.geometry)))
+            ranked = ranked._replace(
+                geometry=similarity.blanked(ranked.geometry, finite_rows(ranked.geometry))
+            )
         areas = similarity.areas(ranked.geometry)
         sizes = (
             range_codes.of(areas)
@@ -168,12 +168,12 @@ def _prepare(
 
 def _object_details(labels: Rows, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
     """All that it takes to match them again."""
-    own = similarity_for(rules).areas(labels.geometry)
+    own = rules.similarity.areas(labels.geometry)
     stored = own if labels.areas is None else labels.areas.astype(np.float64)
     flagged = labels.images < 0 if labels.flags is None else labels.flags > 0
     areas = concatenate_tensors([stored.reshape(1, -1), own.reshape(1, -1)]).T  # (G, 2)
     return (
-        ("boxes", similarity_for(rules).boxes(labels.geometry)),
+        ("boxes", rules.similarity.boxes(labels.geometry)),
         ("flagged", flagged.astype(np.uint8)),
         ("areas", areas),
     )
@@ -188,12 +188,15 @@ def _object_records(columns: _Columns, count: int, rules: Rules) -> Objects:
 
 def _detection_records(columns: _Columns, count: int, rules: Rules) -> Detections:
     classes, images, in_range, others = columns.fetch(count, rules)
-    ranks = None if rules.cap is None else ranks_in_groups(classes, images)
+    ranks = None if rules.det_limit is None else ranks_in_groups(classes, images)
     return Detections(classes, images=images, in_range=in_range, ranks=ranks, **others)
 
 
 def _matches(match_input: MatchInput | None, none: Matches) -> Task[Matches]:
     if match_input is None:
         return none
-    matches = concatenate([none, *(yield from MATCHERS[match_input.rules.matcher](match_input))])
+    matches = concatenate([none, *(yield from match_input.rules.match(match_input))])
     return take_rows(matches, np.argsort(matches.detections << 32 | matches.objects, kind="stable"))
+
+
+__getattr__ = finder_for(__name__)

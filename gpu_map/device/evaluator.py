@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from functools import reduce
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
+from .._compat.former_names import finder_for
+from ..exceptions import DivergenceWarning, InputWarning, warn
 from ..findings import Findings
 from ..input_checks.diagnosis import diagnose
 from ..input_checks.sample import Sample, joined, new_sample
@@ -284,4 +285,7 @@ class Evaluator:
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
-            warnings.warn(message, stacklevel=4)
+            warn(message, DivergenceWarning if kind == "diverged" else InputWarning)
+
+
+__getattr__ = finder_for(__name__)

@@ -66,7 +66,7 @@ class MatchInput(NamedTuple):
     runs: tuple[Any, Any]  # the detections' and the objects'
 
 
-RowTable = TypeVar("Table", Rows, RankedDetections)
+RowTable = TypeVar("RowTable", Rows, RankedDetections)
 
 
 def take_or_pad(table: RowTable, at: Tensor) -> RowTable:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from os import PathLike
 from typing import Any, Callable
 
@@ -14,10 +13,11 @@ from ..device.evaluator import Evaluator
 from ..device.intake.image_ids import checked_ids
 from ..device.intake.inputs import column_batches, empty_batch
 from ..device.ops.mxnet_runtime import Context, mx
+from ..exceptions import InputWarning, warn
 from ..history import History
 from ..metric.base import DetectionMetric
 from ..metric.outputs.publisher import Output
-from ..protocol import coco_rules
+from ..protocol.coco import coco_rules
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
@@ -154,7 +154,7 @@ class COCODetectionMetric(DetectionMetric):
             return card
         if self._completed is None or self._completed[0] is not card:
             seen = f"{card.records.num_images} out of {len(every_id)}"
-            warnings.warn(f"Recorded {seen} validation images, incomplete results", stacklevel=3)
+            warn(f"Recorded {seen} validation images, incomplete results", InputWarning)
             misses = super()._new_evaluator(card.rules, card.class_names, self._labels)
             ctx = self._evaluator.ctx or mx.context.current_context()
             misses.add([empty_batch(len(unseen), ctx)], unseen)
@@ -183,7 +183,9 @@ class COCODetectionMetric(DetectionMetric):
         options, results = self._kwargs, None
         if self._results_file is not None:
             results = ResultsFile(self._results_file, self.dataset.contiguous_id_to_json, self._result_rows)
-        annotations = DatasetGroundTruth.of(self.dataset, _transform(options["data_shape"], options["post_affine"]))
+        annotations = DatasetGroundTruth.of(
+            self.dataset, _transform(options["data_shape"], options["post_affine"])
+        )
         self._labels = DatasetLabels(
             annotations, real_number(options["score_thresh"], "score_thresh"), results
         )

@@ -56,7 +56,9 @@ class DatasetGroundTruth(NamedTuple):
 class DatasetLabels:
     """The engine's `LabelSource` for a data set. Detections that score below the floor are dropped."""
 
-    def __init__(self, annotations: DatasetGroundTruth, score_floor: float, results: ResultsFile | None) -> None:
+    def __init__(
+        self, annotations: DatasetGroundTruth, score_floor: float, results: ResultsFile | None
+    ) -> None:
         self.annotations, self.score_floor, self.results = annotations, score_floor, results
 
     def counts(self, ids: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 import weakref
 from typing import Any
 
@@ -15,18 +14,18 @@ from ..device.intake.image_ids import checked_ids
 from ..device.intake.inputs import checked_arrays
 from ..device.ops.mxnet_runtime import NDArray, mx
 from ..device.ops.transfer import to_host
+from ..exceptions import InputWarning, warn
 from ..metric import COCOMApMetric
 from ..metric.detailed import DetailedMetric
 from ..metric.outputs.publisher import Output
 from ..offline.batching import batches_for, feed
 from ..offline.engine import score
-from ..protocol import coco_rules
 from ..result import Result
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
 from ..structures import rle
-from ..structures.rules import Rules
+from ..structures.rules import Rules, make_rules
 from .arguments import require_only_ground_truth
 from .instance_results import InstanceResults
 from .registry import registered
@@ -80,7 +79,7 @@ class COCOInstanceMetric(DetailedMetric):
             raise ValueError("COCOInstanceMetric takes image_ids in update, or else from its dataset")
         self.dataset = dataset
         self._results = InstanceResults(None if cleanup else save_prefix, use_time, use_ext)
-        super().__init__(coco_rules(iou_type="segm"), own, **{"name": "COCOInstance", **options})
+        super().__init__(make_rules("coco", {"iou_type": "segm"}), own, **{"name": "COCOInstance", **options})
 
     def reset(self) -> None:
         """Forget everything."""
@@ -118,8 +117,7 @@ class COCOInstanceMetric(DetailedMetric):
                 (pred_bboxes, pred_labels, pred_scores, pred_masks), place
             )
             encoded = [
-                {**rle.from_edges(edges, *pixels.shape[1:]), "edges": edges}
-                for edges in rle.edges_of(pixels)
+                {**rle.from_edges(edges, *pixels.shape[1:]), "edges": edges} for edges in rle.edges_of(pixels)
             ]
             self._by_position = image_ids is None
             if image_id in self._results.image_ids:
@@ -174,9 +172,9 @@ class COCOInstanceMetric(DetailedMetric):
         is_new = np.zeros(len(truth.places), bool)
         is_new[truth.image_indices_of(new_ids, "image_ids")] = True
         dets = results.own(truth, engine.rules, new_ids)
-        dataset = truth.dataset._replace(detections=dets).of_images(is_new)
+        dataset = truth.dataset._replace(dets=dets).of_images(is_new)
         for batch in batches_for(engine, dataset):
-            feed(engine, dataset, batch, self._evaluator.ctx or mx.context.current_context())
+            feed(engine, dataset, batch)
             sent.update(dataset.image_ids[batch.images].tolist())
 
     def _fitted(self, pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -191,11 +189,11 @@ class COCOInstanceMetric(DetailedMetric):
         if abs(mask_height - height) > 2 or abs(mask_width - width) > max(2, width / 100):
             return pixels
         if not self._has_fitted:
-            warnings.warn(
+            warn(
                 f"Masks of {mask_width} x {mask_height} came for an image of {width} x {height}, as happens "
                 "where a script rebuilds the size from a rounded scale. Such masks are cropped or padded at "
                 "the right and the bottom, and scored.",
-                stacklevel=4,
+                InputWarning,
             )
             self._has_fitted = True
         fitted = np.zeros((len(pixels), height, width), pixels.dtype)
@@ -263,10 +261,8 @@ class COCOInstanceMetric(DetailedMetric):
             if unseen.any():
                 if not self._results.num_foreign and engine is self._evaluator:
                     seen = f"{card.records.num_images} out of {len(unseen)}"
-                    warnings.warn(f"Recorded {seen} validation images, incomplete results", stacklevel=5)
-                rest = truth.dataset._replace(detections=self._results.foreign(truth, card.rules)).of_images(
-                    unseen
-                )
+                    warn(f"Recorded {seen} validation images, incomplete results", InputWarning)
+                rest = truth.dataset._replace(dets=self._results.foreign(truth, card.rules)).of_images(unseen)
                 options = self._kwargs["diagnostics"], self._kwargs["memory_mb"]
                 whole = merge_scorecards([card, score(rest, card.rules, mx.cpu(), *options)])
             self._completed[card.rules] = state, whole

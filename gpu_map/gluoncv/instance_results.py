@@ -9,7 +9,7 @@ import numpy as np
 
 from ..storage.atomic import replacing
 from ..structures import rle
-from ..structures.dataset import BoxTable
+from ..structures.dataset import DetectionTable
 from ..structures.rules import Rules
 from .results_file import checked_path
 from .truth import Truth
@@ -62,11 +62,11 @@ class InstanceResults:
             self._lists[-1][-1]["segmentation"] = segmentation
         self._own[image_id] = places
 
-    def own(self, truth: Truth, rules: Rules, image_ids: list[Any]) -> BoxTable:
+    def own(self, truth: Truth, rules: Rules, image_ids: list[Any]) -> DetectionTable:
         """The detections of some of this worker's images."""
         return self._table([at for id_ in image_ids for at in self._own[id_]], truth, rules)
 
-    def foreign(self, truth: Truth, rules: Rules) -> BoxTable:
+    def foreign(self, truth: Truth, rules: Rules) -> DetectionTable:
         """Those that were added to the buffer, for other images than this worker's."""
         places = [at for at, entry in enumerate(self._lists[0]) if entry["image_id"] not in self._own]
         return self._table(places, truth, rules)
@@ -83,7 +83,7 @@ class InstanceResults:
             with replacing(path) as file:
                 file.write(json.dumps(once).encode())
 
-    def _table(self, places: list[int], truth: Truth, rules: Rules) -> BoxTable:
+    def _table(self, places: list[int], truth: Truth, rules: Rules) -> DetectionTable:
         entries, details, rows = [self._lists[0][at] for at in places], np.empty(len(places), object), []
         for row, (at, entry) in enumerate(zip(places, entries)):
             x, y, width, height = entry["bbox"]
@@ -97,4 +97,7 @@ class InstanceResults:
                 (truth.class_ids[entry["category_id"]], entry["score"], x, y, x + width, y + height, size)
             )
         images = truth.image_indices_of([entry["image_id"] for entry in entries], "the buffer")
-        return BoxTable(images, np.array(rows, np.float64).reshape(-1, 7), details)
+        classes, scores, *corners, areas = np.array(rows, np.float64).reshape(-1, 7).T
+        return DetectionTable(
+            images, classes.astype(np.int64), np.column_stack(corners), areas, details, scores
+        )

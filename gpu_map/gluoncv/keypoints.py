@@ -14,13 +14,12 @@ from ..device.intake.geometry_inputs import keypoint_batch
 from ..device.intake.image_ids import checked_ids
 from ..metric.detailed import DetailedMetric
 from ..metric.outputs.publisher import Output
-from ..offline.batching import Batches, padded_rows
-from ..protocol import keypoint_rules
+from ..offline.batching import Batches
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text, statistics
 from ..storage.atomic import replacing
-from ..structures.dataset import BoxTable
-from ..structures.rules import Rules
+from ..structures.dataset import DetectionTable, padded_rows
+from ..structures.rules import Rules, make_rules
 from .arguments import require_only_ground_truth
 from .people import People
 from .registry import registered
@@ -73,7 +72,11 @@ class COCOKeyPointsMetric(DetailedMetric):
             raise ValueError("COCOKeyPointsMetric takes each person's image id in update, as imgid")
         self.dataset = dataset
         self._results_file = None if cleanup else checked_path(save_prefix, use_time)
-        super().__init__(keypoint_rules(sigmas), own, **{"name": "COCOMeanAP", **options})
+        super().__init__(
+            make_rules("coco", {"iou_type": "keypoints", "sigmas": sigmas}),
+            own,
+            **{"name": "COCOMeanAP", **options},
+        )
 
     def reset(self) -> None:
         """Forget everything."""
@@ -107,14 +110,15 @@ class COCOKeyPointsMetric(DetailedMetric):
             if self._scored != len(people):
                 self._scored = None
                 engine.reset()
-                places, objects = people.places(), truth.objects
-                found = BoxTable(places, np.empty((len(places), 3 * people.num_points)))
+                places = people.places()
+                unused = np.zeros(len(places))  # Only the people's images and size decide the batches.
+                found = DetectionTable(
+                    places, unused, unused, unused, np.empty((len(places), 3 * people.num_points)), unused
+                )
                 for images, rows, chosen in Batches(
-                    truth._replace(detections=found), engine.budget.stage_bytes // 8
+                    truth._replace(dets=found), engine.budget.stage_bytes // 8
                 ):
-                    labels = (
-                        padded_rows(np.asarray(table), rows) for table in (objects.values, objects.details)
-                    )
+                    labels = truth.gts.padded(rows), padded_rows(np.asarray(truth.gts.geometry), rows)
                     arrays = (*people.taken(chosen, self._truth.class_ids[_PERSON]), *labels)
                     engine.add(
                         [keypoint_batch(arrays, people.num_points, engine.ctx)], truth.image_ids[images]

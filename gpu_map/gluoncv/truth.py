@@ -26,7 +26,7 @@ class Truth:
     def __init__(self, source: Any, rules: Rules) -> None:
         side = coco.read(source.coco.dataset, Request(True, rules=rules))
         self.dataset = join(
-            side, coco.read([], Request(False, rules=rules)), ReadingOptions(), rules.iou_type
+            side, coco.read([], Request(False, rules=rules)), ReadingOptions(), rules.kind
         ).dataset
         self.class_ids = {category: class_id for class_id, category in enumerate(side.known_classes or ())}
         self.places = {id_: place for place, id_ in enumerate(self.dataset.image_ids.tolist())}

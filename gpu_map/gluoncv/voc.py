@@ -7,13 +7,14 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..arguments import checked_iou
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.intake.inputs import column_batches
 from ..device.ops.mxnet_runtime import Context
 from ..history import History
 from ..metric.ssd_hooks import CurveHooks
-from ..protocol import voc_rules
 from ..structures.boxes import BoxFormat
+from ..structures.rules import make_rules
 from .registry import registered
 
 
@@ -58,8 +59,9 @@ class VOCMApMetric(CurveHooks):
             "box_format": box_format,
             "image_ids": image_ids,
         }
-        rules = voc_rules(
-            iou_thresh, "voc", pixel_offset, False, self._eleven_point, threshold_name="iou_thresh"
+        rules = make_rules(
+            "voc07" if self._eleven_point else "voc",
+            {"iou_threshold": checked_iou(iou_thresh, "iou_thresh"), "pixel_offset": pixel_offset},
         )
         self.iou_thresh, self.class_names = iou_thresh, class_names
         super().__init__(rules, class_names, options, name or ("VOCMeanAP" if class_names is None else "mAP"))

@@ -53,7 +53,7 @@ def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Di
         impossible = (
             None
             if explained
-            else labels.impossible_boxes(findings.labels, sample if rules.iou_type == "bbox" else None)
+            else labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
         )
     found = [] if misread is None else [misread]
     if impossible is not None and misread is not None and not (impossible.fixes or misread.reading.fixes):
@@ -68,7 +68,7 @@ def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Di
 
 
 def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Diagnosis | None:
-    better = None if sample is None else better_reading(sample, rules.iou_type == "bbox")
+    better = None if sample is None else better_reading(sample, rules.kind.is_box)
     det_units, gt_units = findings.preds.units, findings.labels.units
     says_more = better is not None and better.is_certain and bool(better.reading.options.keys() - {"scale"})
     if det_units and gt_units and det_units != gt_units and not says_more:

@@ -7,7 +7,7 @@ from typing import Iterator
 import numpy as np
 
 from ..findings import Boxes, Tally
-from ..protocol import COCO_AREA_RANGES
+from ..protocol.coco import COCO_AREA_RANGES
 from ..structures.boxes import CORNERS
 from ..structures.rules import Rules
 from .layouts import ENOUGH_BOXES, NAMED, are_corners, inverted, numbers_of, relaid

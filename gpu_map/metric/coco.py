@@ -8,7 +8,7 @@ from typing import Mapping, Sequence
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.ops.mxnet_runtime import Context, metrics
 from ..history import History
-from ..protocol import coco_rules
+from ..protocol.coco import coco_rules
 from ..structures.boxes import BoxFormat
 from .rows import RowMetric
 

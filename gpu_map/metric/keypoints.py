@@ -6,7 +6,7 @@ from typing import Any, Mapping, Sequence
 
 from ..device.intake.geometry_inputs import keypoint_batch
 from ..device.ops.mxnet_runtime import metrics
-from ..protocol import keypoint_rules
+from ..structures.rules import make_rules
 from .detailed import DetailedMetric, shards
 
 
@@ -38,7 +38,11 @@ class COCOKeypointMetric(DetailedMetric):
             "area_ranges": area_ranges,
         }
         rules["sigmas"] = sigmas
-        super().__init__(keypoint_rules(**rules), {"class_names": class_names, **rules}, **options)
+        super().__init__(
+            make_rules("coco", {**rules, "iou_type": "keypoints"}),
+            {"class_names": class_names, **rules},
+            **options,
+        )
 
     def update(
         self, labels: Any, preds: Any, label_points: Any, pred_points: Any, image_ids: Any = None

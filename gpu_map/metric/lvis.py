@@ -11,8 +11,8 @@ from ..device.intake.geometry_inputs import mask_batch
 from ..device.intake.inputs import row_batch
 from ..device.ops.mxnet_runtime import NDArray, metrics
 from ..device.ops.transfer import to_host
-from ..protocol import lvis_rules
 from ..records import ClassLists
+from ..structures.rules import make_rules
 from .detailed import DetailedMetric, shards
 
 
@@ -51,7 +51,7 @@ class LVISMetric(DetailedMetric):
             raise ValueError(
                 f"frequencies must suit the {len(class_names):,} class_names, got {len(frequencies):,}"
             )
-        super().__init__(lvis_rules(**rules), {"class_names": class_names, **rules}, **options)
+        super().__init__(make_rules("lvis", rules), {"class_names": class_names, **rules}, **options)
 
     def update(
         self,

@@ -6,7 +6,7 @@ from typing import Any, Mapping, Sequence
 
 from ..device.intake.geometry_inputs import mask_batch
 from ..device.ops.mxnet_runtime import metrics
-from ..protocol import coco_rules
+from ..structures.rules import make_rules
 from .detailed import DetailedMetric, shards
 
 
@@ -40,7 +40,9 @@ class COCOMaskMetric(DetailedMetric):
             "area_ranges": area_ranges,
         }
         super().__init__(
-            coco_rules(**rules, iou_type="segm"), {"class_names": class_names, **rules}, **options
+            make_rules("coco", {**rules, "iou_type": "segm"}),
+            {"class_names": class_names, **rules},
+            **options,
         )
 
     def update(

@@ -5,11 +5,12 @@ from __future__ import annotations
 from os import PathLike
 from typing import Sequence
 
+from ..arguments import checked_iou
 from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.ops.mxnet_runtime import Context, metrics
 from ..history import History
-from ..protocol import voc_rules
 from ..structures.boxes import BoxFormat
+from ..structures.rules import make_rules
 from .rows import RowMetric
 from .ssd_hooks import CurveHooks
 
@@ -111,13 +112,14 @@ class MApMetric(RowMetric, CurveHooks):
             "box_format": box_format,
             "image_ids": image_ids,
         }
-        rules = voc_rules(
-            ovp_thresh,
-            convention,
-            pixel_offset,
-            use_difficult,
-            self._eleven_point,
-            threshold_name="ovp_thresh",
+        rules = make_rules(
+            "voc07" if self._eleven_point else "voc",
+            {
+                "iou_threshold": checked_iou(ovp_thresh, "ovp_thresh"),
+                "convention": convention,
+                "pixel_offset": pixel_offset,
+                "use_difficult": use_difficult,
+            },
         )
         self.ovp_thresh, self.use_difficult = ovp_thresh, use_difficult
         super().__init__(rules, options)

@@ -1,88 +1,74 @@
-"""From a data set on the host to the engine's batches, for each kind of detection."""
+"""From a data set on the host to the engine's batches."""
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Sequence
 
 import numpy as np
 
-from ..arguments import shown
-from ..device.evaluator import Evaluator
-from ..device.intake.geometry_inputs import keypoint_batch, outline_batch
-from ..device.intake.inputs import row_batch
-from ..device.ops.mxnet_runtime import Context
-from ..structures import rle
-from ..structures.dataset import Dataset
+from ..structures.dataset import BoxTable, Dataset, PaddedRows
+
+if TYPE_CHECKING:
+    from ..device.evaluator import Evaluator
 
 _BATCH_BYTES = 8 * 2**20
+_ROW_BYTES = 64
+_USUAL_MASK_BYTES = 2048
 
 
-def batches_for(engine: Evaluator, dataset: Dataset) -> Batches:
-    return Batches(dataset, min(_BATCH_BYTES, engine.budget.total_bytes // 8))
+def batches_for(evaluator: Evaluator, dataset: Dataset) -> Batches:
+    return Batches(dataset, min(_BATCH_BYTES, evaluator.budget.total_bytes // 8))
 
 
-def feed(engine: Evaluator, dataset: Dataset, some: PaddedRows, ctx: Context) -> None:
-    rules, tables = engine.rules, ((dataset.objects, some.objects), (dataset.detections, some.detections))
-    labels, preds = (padded_rows(table.values, rows) for table, rows in tables)
-    if rules.sigmas is not None:
-        label_points, pred_points = (padded_rows(np.asarray(table.details), rows) for table, rows in tables)
-        batch = keypoint_batch((preds, pred_points, labels, label_points), len(rules.sigmas), ctx, True)
-    elif rules.iou_type == "segm":
-        outlines, runs = zip(*_outlined(dataset, some, labels, preds, engine.has_diagnostics))
-        batch = outline_batch((preds, outlines[1], labels, outlines[0]), runs[::-1], ctx, True)
-    else:
-        batch = row_batch(labels, preds, rules, ctx, engine.has_diagnostics or bool(rules.area_ranges))
-    engine.add([batch._replace(lists=dataset.class_lists[some.images])], dataset.image_ids[some.images])
+def feed(evaluator: Evaluator, dataset: Dataset, rows: PaddedRows) -> None:
+    """Add some images, which are uploaded to the evaluator's ``ctx``."""
+    batch = evaluator.rules.kind.batch_of_dataset(dataset, rows, evaluator)
+    evaluator.add([batch._replace(lists=dataset.class_lists[rows.images])], dataset.image_ids[rows.images])
 
 
-def _outlined(
-    dataset: Dataset, some: PaddedRows, labels: np.ndarray, preds: np.ndarray, across_classes: bool
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each side's outlines and runs. Decoding is slow, so a mask that can meet no other gets no pixels."""
-    keys = [np.arange(len(rows))[:, None] * 2**17 + rows[..., 0] for rows in (labels, preds)]
-    for side, (rows, boxes) in enumerate(
-        ((some.objects, labels[..., 1:5]), (some.detections, preds[..., 2:6]))
-    ):
-        wanted = (rows >= 0) & (across_classes | np.isin(keys[side], keys[1 - side]))
-        outlines = np.concatenate([boxes, np.zeros((*rows.shape, 3))], axis=2)
-        outlines[wanted], runs = _outlines([_decoded(dataset, side, row) for row in rows[wanted].tolist()])
-        yield outlines, runs
+class Batches(Sequence):
+    """Runs of images, each made when it is asked for.
+
+    Padded, a batch takes at most ``max_bytes``, or holds one image, so a crowded image pads few others.
+    """
+
+    def __init__(self, dataset: Dataset, max_bytes: int) -> None:
+        self._tables = [_ByImage(rows, len(dataset.image_ids)) for rows in (dataset.gts, dataset.dets)]
+        label_bytes, pred_bytes = (table.bytes_by_image for table in self._tables)
+        self._runs = _runs(label_bytes, pred_bytes, max_bytes)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __getitem__(self, index: int) -> PaddedRows:  # type: ignore[override]
+        start, stop = self._runs[index]
+        return PaddedRows(slice(start, stop), *(table.padded(start, stop) for table in self._tables))
 
 
-def _decoded(dataset: Dataset, side: int, row: int) -> tuple[np.ndarray, int]:
-    """A mask's edges, and its height."""
-    table: Any = (dataset.objects, dataset.detections)[side]
-    mask = table.details[row]
-    try:
-        edges = mask["edges"] if "edges" in mask else rle.decoded_edges(mask)
-    except ValueError as error:
-        image_id = shown(dataset.image_ids.item(table.images[row]))
-        raise ValueError(f"{dataset.sources[side]}: a mask of image {image_id} is damaged: {error}") from None
-    if table is dataset.objects:  # The next epoch needs it again.
-        mask["edges"] = edges
-    return edges, mask["size"][0]
+class _ByImage:
+    def __init__(self, rows: BoxTable, num_images: int) -> None:
+        self._order = np.argsort(rows.images, kind="stable")  # stable, since ties rank by row
+        self._counts = np.bincount(rows.images, minlength=num_images)  # (I,)
+        self._starts = np.append(0, np.cumsum(self._counts))  # (I + 1,)
+        geometry_bytes = 0 if rows.geometry is None else max(rows.geometry[:1].nbytes, _USUAL_MASK_BYTES)
+        self.bytes_by_image = (np.maximum(self._counts, 1) * (_ROW_BYTES + geometry_bytes)).tolist()
+
+    def padded(self, start: int, stop: int) -> np.ndarray:
+        counts = self._counts[start:stop]  # (B,)
+        rows = np.full((len(counts), max(counts.max(), 1)), -1)
+        rows[np.arange(rows.shape[1]) < counts[:, None]] = self._order[
+            self._starts[start] : self._starts[stop]
+        ]
+        return rows
 
 
-def _outlines(found: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """As in `device.outlining`, for runs that go down the columns."""
-    if not found:
-        return np.empty((0, 7)), np.empty((0, 2), np.int32)
-    edges = [some if len(some) else np.zeros(2, int) for some, _ in found]
-    runs, counts = (
-        np.concatenate(edges).astype(np.int32).reshape(-1, 2),
-        np.array([len(some) // 2 for some in edges]),
-    )
-    firsts, heights = (
-        np.cumsum(counts) - counts,
-        np.repeat(np.array([height for _, height in found], np.int32), counts),
-    )
-    (left, top), (right, bottom) = np.divmod(runs[:, 0], heights), np.divmod(runs[:, 1] - 1, heights)
-    top, bottom = np.where(left == right, top, 0), np.where(left == right, bottom + 1, heights)
-    pixels = np.add.reduceat(runs[:, 1] - runs[:, 0], firsts)
-    sides = (
-        left[firsts],
-        np.minimum.reduceat(top, firsts),
-        right[firsts + counts - 1] + 1,
-        np.maximum.reduceat(bottom, firsts),
-    )
-    return np.column_stack([np.column_stack(sides) * (pixels > 0)[:, None], pixels, firsts, counts]), runs
+def _runs(label_bytes: list[int], pred_bytes: list[int], max_bytes: int) -> list[tuple[int, int]]:
+    """The longest runs of images that fit when padded to their widest."""
+    starts: list[int] = []
+    widest_labels = widest_preds = 0
+    for image, (labels, preds) in enumerate(zip(label_bytes, pred_bytes)):
+        widest_labels, widest_preds = max(widest_labels, labels), max(widest_preds, preds)
+        if not starts or (image + 1 - starts[-1]) * (widest_labels + widest_preds) > max_bytes:
+            starts.append(image)
+            widest_labels, widest_preds = labels, preds
+    return list(zip(starts, [*starts[1:], len(label_bytes)]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any, Callable, Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..findings import Boxes, Findings
 from ..input_checks.diagnosis import Diagnosis
 from ..input_checks.readings import Reading, unchanged
 from ..scoring.scorecard import Scorecard
-from ..structures.dataset import BoxTable, Dataset
+from ..structures.dataset import Dataset, Table
 from ..structures.rules import Rules
 from .engine import det_boxes, diagnose_dataset, gt_boxes, score_and_check
 
@@ -36,7 +37,7 @@ def mixups(
     """Each with the mAP under its reading, where there is one."""
     for diagnosis in diagnose_dataset(dataset, card.rules, findings):
         reading = diagnosis.reading
-        if card.rules.iou_type == "segm" and diagnosis.reading.options.keys() != {"class_map"}:
+        if card.rules.kind.is_tied_to_image and diagnosis.reading.options.keys() != {"class_map"}:
             reading = reading._replace(found=None)  # Masks do not fit other images.
         yield (
             diagnosis,
@@ -53,30 +54,22 @@ def _reread(dataset: Dataset, reading: Reading) -> Dataset:
     with np.errstate(all="ignore"):
         old_gts, old_dets = gt_boxes(dataset), det_boxes(dataset)
         gts, dets = reading.truth(old_gts), (reading.found or unchanged)(old_dets)
-        gt_values = _with_boxes(dataset.objects.values, old_gts, gts, first_corner=1)
-        det_values = _with_boxes(dataset.detections.values, old_dets, dets, first_corner=2)
-    det_values[:, 1] = dets.scores
+        gt_table = _with_boxes(dataset.gts, old_gts, gts)
+        det_table = _with_boxes(dataset.dets, old_dets, dets)
     # An area that was not stored follows its box.
-    stored_areas, box_areas = dataset.objects.values[:, 6:8].T
-    follows = (stored_areas == box_areas) | (stored_areas < 0)
-    gt_values[follows, 6] = gt_values[follows, 7]
+    stored_areas = dataset.gts.stored_areas
+    follows = (stored_areas == dataset.gts.box_areas) | (stored_areas < 0)
+    gt_table = replace(gt_table, stored_areas=np.where(follows, gt_table.box_areas, stored_areas))
+    det_table = replace(det_table, scores=np.asarray(dets.scores))
 
-    def table(old: BoxTable, boxes: Boxes, values: np.ndarray) -> BoxTable:
-        has_image = (boxes.images >= 0) & (boxes.images < len(dataset.image_ids))
-        return BoxTable(boxes.images, values, old.details).take(has_image & (boxes.classes <= MAX_CLASS_ID))
+    def usable(table: Table) -> Table:
+        has_image = (table.images >= 0) & (table.images < len(dataset.image_ids))
+        return table.take(has_image & (table.classes <= MAX_CLASS_ID))
 
-    return dataset._replace(
-        objects=table(dataset.objects, gts, gt_values),
-        detections=table(dataset.detections, dets, det_values),
-    )
+    return dataset._replace(gts=usable(gt_table), dets=usable(det_table))
 
 
-def _with_boxes(values: np.ndarray, old: Boxes, new: Boxes, first_corner: int) -> np.ndarray:
-    """A copy of a table's rows, which end in w * h."""
-    values = values.copy()
-    values[:, 0] = new.classes
-    corners = new.corners.clip(-MAX_COORDINATE, MAX_COORDINATE)
-    values[:, first_corner : first_corner + 4] = corners
-    if new.corners is not old.corners:
-        values[:, -1] = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
-    return values
+def _with_boxes(table: Table, old: Boxes, new: Boxes) -> Table:
+    boxes = new.corners.clip(-MAX_COORDINATE, MAX_COORDINATE)
+    areas = table.box_areas if new.corners is old.corners else (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return replace(table, images=new.images, classes=new.classes, boxes=boxes, box_areas=areas)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import warnings
+from dataclasses import replace
 from typing import Any, Iterable, Mapping, Sequence, Union
 
 import numpy as np
 
 from ..arguments import checked_memory_mb
+from ..exceptions import InputWarning, warn
 from ..input_checks.labels import has_pixel_ranges
-from ..protocol import rules_from_options
 from ..readers import reader_for
 from ..readers.annotations import Request
 from ..readers.ids import ImageSet
@@ -20,7 +20,7 @@ from ..result import Result
 from ..scoring.origin import with_origin
 from ..structures.boxes import BoxFormat
 from ..structures.dataset import Dataset
-from ..structures.rules import Rules
+from ..structures.rules import Rules, kind_named, make_rules
 from .diagnose import in_words, mixups, quiet_scorer
 from .engine import score_and_check, working_context
 
@@ -131,15 +131,15 @@ def read_pair(
     """The boxes, and the rules to score them by."""
     reader, detections_reader = reader_for(truth, "truth"), reader_for(detections, "detections")
     if protocol is None:
-        protocol = reader.protocol if options.get("iou_type") in (None, "bbox") else "coco"
+        protocol = kind_named(options.get("iou_type")).default_protocol or reader.protocol
     # A bad option fails before the files are read.
-    rules = Rules() if protocol is None else rules_from_options(protocol, options, {})
+    rules = make_rules("voc", {}) if protocol is None else make_rules(protocol, options, {})
     reading = reading.checked()
     request = Request(True, reading.image_set, reading.class_names, rules)
-    sides = reader.read(truth, request), detections_reader.read(detections, request._replace(is_truth=False))
-    if rules.is_federated and sides[0].class_lists is None:
+    sides = reader.read(truth, request), detections_reader.read(detections, replace(request, is_truth=False))
+    if rules.needs_class_lists and sides[0].class_lists is None:
         raise ValueError(f"{sides[0].source}: lists no classes for its images, as LVIS's JSON does")
-    dataset, is_normalised, lacks_sizes = join(*sides, reading, rules.iou_type)
+    dataset, is_normalised, lacks_sizes = join(*sides, reading, rules.kind)
 
     protocol = protocol or ("coco" if is_normalised else "voc")
     defaults = {
@@ -147,16 +147,16 @@ def read_pair(
         "frequencies": sides[0].frequencies,
         **({"pixel_offset": 0} if is_normalised else {}),
     }
-    rules = rules_from_options(protocol, options, defaults)
+    rules = make_rules(protocol, options, defaults)
     if lacks_sizes and has_pixel_ranges(rules) and options.get("area_ranges") is None:
-        rules = rules_from_options(protocol, {**options, "area_ranges": {}}, defaults)
-        warnings.warn(
+        rules = make_rules(protocol, {**options, "area_ranges": {}}, defaults)
+        warn(
             "The figures for small, medium and large objects are undefined and left out, since some boxes "
             "are normalised and nothing gives their images' sizes. The others do not depend on that. To get "
             "all, give the pictures' folder (images, --images) or one size (image_size, --image-size).",
-            stacklevel=3,
+            InputWarning,
         )
-    if reading.image_set is None and rules.sigmas is None:  # Half of COCO's images show nobody.
+    if reading.image_set is None and rules.kind.is_in_most_images:
         _warn_of_bare_images(dataset)
     return dataset, rules
 
@@ -164,17 +164,17 @@ def read_pair(
 def scored(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
     card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
     for diagnosis, figure in mixups(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
-        warnings.warn(in_words(diagnosis, figure, card.mean_ap), stacklevel=3)
+        warn(in_words(diagnosis, figure, card.mean_ap), InputWarning)
     return Result(with_origin(card, dataset.origin))
 
 
 def _warn_of_bare_images(dataset: Dataset) -> None:
     total = len(dataset.image_ids)
-    bare = total - np.count_nonzero(np.bincount(dataset.detections.images))
+    bare = total - np.count_nonzero(np.bincount(dataset.dets.images))
     if bare > total / 4:
-        warnings.warn(
+        warn(
             f"{bare:,} of {total:,} images have no detection, and their objects count as missed. If the "
             "ground truth holds more than the set you ran (such as trainval beside test), "
             "give the image set (image_set, --image-set).",
-            stacklevel=4,
+            InputWarning,
         )

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from ..protocol import coco_rules, voc_rules
 from ..scoring import slicing
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..structures.dataset import Dataset
-from ..structures.rules import Rules
+from ..structures.rules import Rules, make_rules
 from ..table import ShownAsTable, Table
 from .diagnose import in_words, mixups, quiet_scorer
 from .engine import score_and_check, working_context
@@ -34,27 +33,31 @@ class _Convention(NamedTuple):
     threshold: int | None = None  # the one among the rules' thresholds, if not all
 
 
-_COCO, _DEVKIT = coco_rules(area_ranges={}), voc_rules()
+_COCO = make_rules("coco", {"area_ranges": {}})
+_DEVKIT = make_rules("voc", {})
 _CONVENTIONS = (
     _Convention(
         "VOC07 11-point",
-        voc_rules(eleven_point=True),
+        make_rules("voc07", {}),
         "devkit 2007, GluonCV VOC07MApMetric",
         "11 recalls, sides + 1",
     ),
     _Convention("VOC all-point", _DEVKIT, "devkit from 2010, GluonCV VOCMApMetric", "all recalls, sides + 1"),
     _Convention(
         "mxnet-ssd 11-point",
-        voc_rules(0.5, "ssd", eleven_point=True),
+        make_rules("voc07", {"convention": "ssd"}),
         "mxnet-ssd VOC07MApMetric",
         "11 recalls, IoU > 0.5",
     ),
     _Convention(
-        "mxnet-ssd all-point", voc_rules(0.5, "ssd"), "mxnet-ssd MApMetric", "all recalls, IoU > 0.5"
+        "mxnet-ssd all-point",
+        make_rules("voc", {"convention": "ssd"}),
+        "mxnet-ssd MApMetric",
+        "all recalls, IoU > 0.5",
     ),
     _Convention(
         "all-point, no offset",
-        voc_rules(pixel_offset=0),
+        make_rules("voc", {"pixel_offset": 0}),
         "tools for normalised boxes",
         "all recalls, IoU >= 0.5",
     ),
@@ -109,7 +112,7 @@ class Explanation(ShownAsTable):
 
 def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> Explanation:
     require_boxes(card.rules, "explain()")
-    capped = f"This result kept only {card.rules.cap} detections for each image and class."
+    capped = f"This result kept only {card.rules.det_limit} detections for each image and class."
     notes = [capped] if reached_its_cap(card) else []
     return explain(kept_boxes(card, card.rules, "explain()"), card.rules, theirs, ctx, memory_mb, notes)
 
@@ -155,12 +158,12 @@ class _Figures:
         self.scorer, self._dataset = scorer, dataset
         self._card = lru_cache(maxsize=None)(self._matched)
         self._part = lru_cache(maxsize=1)(self._sliced)
-        rows = dataset.detections
-        lowest = np.nanmin(rows.values[:, 1], initial=np.inf)
-        most = np.unique(rows.images * 2**16 + rows.values[:, 0], return_counts=True)[1].max(initial=0)
+        rows = dataset.dets
+        lowest = np.nanmin(rows.scores, initial=np.inf)
+        most = np.unique(rows.images * 2**16 + rows.classes, return_counts=True)[1].max(initial=0)
         # Only what would change something.
         choices = (
-            (False, True)[: 1 + bool((dataset.objects.values[:, 5] > 0).any())],
+            (False, True)[: 1 + bool((dataset.gts.crowd_or_difficult > 0).any())],
             (None, *(floor for floor in _FLOORS if floor > lowest)),
             (None, *(cap for cap in _CAPS if cap < most)),
         )
@@ -168,8 +171,8 @@ class _Figures:
 
     def applies(self, convention: _Convention, variant: _Variant) -> bool:
         rules = convention.rules
-        is_below_cap = not (variant.cap and rules.cap) or variant.cap < rules.cap
-        return is_below_cap and (rules.ignores_flagged or not variant.counts_flagged)
+        is_below_cap = not (variant.cap and rules.det_limit) or variant.cap < rules.det_limit
+        return is_below_cap and (rules.ignores_crowd_or_difficult or not variant.counts_flagged)
 
     def of(self, convention: _Convention, variant: _Variant) -> float:
         card = self._part(convention.rules, variant)
@@ -185,10 +188,10 @@ class _Figures:
         )
 
     def _matched(self, rules: Rules, counts_flagged: bool) -> Scorecard:
-        objects = self._dataset.objects
+        gts = self._dataset.gts
         if counts_flagged:
-            objects = objects._replace(values=objects.values * (np.arange(objects.values.shape[1]) != 5))
-        return self.scorer(self._dataset._replace(objects=objects), rules)
+            gts = replace(gts, crowd_or_difficult=np.zeros(len(gts)))
+        return self.scorer(self._dataset._replace(gts=gts), rules)
 
 
 def _simplest(target: _Target, conventions: list[_Convention], figures: _Figures) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from ..analysis.bootstrap import BOOTSTRAP_SAMPLES
 from ..arguments import whole_number
 from ..progress import progress
-from ..protocol import COCO_IOU_THRESHOLDS
+from ..protocol.coco import COCO_IOU_THRESHOLDS
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import ClassKey, Scorecard
 from ..scoring.setting import Setting
@@ -99,7 +99,9 @@ def _shared(keys: Sequence[ClassKey], thumbnails: Thumbnails) -> dict[str, Any]:
 
 
 def _mistakes(card: Scorecard, points: Points, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
-    return {"mistakes": mistakes_content(Setting.select(card), Setting.select(points.card), thumbnails, allowed)}
+    return {
+        "mistakes": mistakes_content(Setting.select(card), Setting.select(points.card), thumbnails, allowed)
+    }
 
 
 def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lane: bool) -> dict[str, Any]:
@@ -127,7 +129,10 @@ def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lan
 def _area(card: Scorecard, points: Points, area: int, ious: Sequence[int]) -> dict[str, Any]:
     """Lists, since JavaScript would reorder keys such as "1"."""
     lanes, objects = [Setting(card, area, iou) for iou in ious], card.gt_counts[:, area]
-    aps = {_headline(card): card.ap_in(area).mean(axis=1), **{_iou_text(setting.iou): setting.ap for setting in lanes}}
+    aps = {
+        _headline(card): card.ap_in(area).mean(axis=1),
+        **{_iou_text(setting.iou): setting.ap for setting in lanes},
+    }
     effects = {_iou_text(setting.iou): effects_of_matches(setting) for setting in lanes}
     return {
         "name": card.rules.area_names[area],

@@ -18,7 +18,9 @@ WORST_IMAGES, WORST_IMAGES_OVERALL = 8, 20
 _MOST_BOXES = 25  # of each outcome in a thumbnail
 
 
-def mistakes_content(setting: Setting, rounded: Setting, thumbnails: Thumbnails, allowed: int) -> dict[str, Any]:
+def mistakes_content(
+    setting: Setting, rounded: Setting, thumbnails: Thumbnails, allowed: int
+) -> dict[str, Any]:
     """``rounded`` is the same lane with the page's scores, so that its thresholds are the page's."""
     thumbnails.check(setting.card.records)
     overall, by_class = both = Mistakes.of(rounded, pooled=True), Mistakes.of(rounded, pooled=False)

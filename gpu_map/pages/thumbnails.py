@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import io
-import warnings
 from typing import Any
 
 import numpy as np
 
+from ..exceptions import OutputWarning, warn
 from ..extras import require
 from ..plots.orientation import Orientations
 from ..plots.picture import frame_of, pixels_of
@@ -63,10 +63,10 @@ class Thumbnails:
     def warn_of_failures(self) -> None:
         self._orientations.warn(stacklevel=5)
         if self._failures:
-            warnings.warn(
+            warn(
                 f"{len(self._failures):,} of {len(self._places):,} pictures could not be read, and show as "
                 f"ids. The first is {self._failures[0]}",
-                stacklevel=5,
+                OutputWarning,
             )
 
 

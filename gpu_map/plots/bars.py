@@ -144,7 +144,9 @@ def plot_comparison(
     """
     delta, low, high = np.array([(row.delta, row.low, row.high) for row in table]).reshape(-1, 3).T
     ax, shown, heights, font_size = _bar_axes([row[0] for row in table], delta, None, ax)
-    style_axes(ax, verdict.replace(": ", "\n", 1), f"AP of b minus a, with {level * 100:g}% intervals", grid="x")
+    style_axes(
+        ax, verdict.replace(": ", "\n", 1), f"AP of b minus a, with {level * 100:g}% intervals", grid="x"
+    )
     ax.tick_params(axis="y", labelsize=font_size)
     ax.axvline(0, color=GREY, linewidth=1)
     colours = [GREEN if low[place] > 0 else RED if high[place] < 0 else GREY for place in shown]

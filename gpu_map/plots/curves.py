@@ -66,7 +66,9 @@ def plot_curves(
         )
 
     # The mean in a title would be that of the last result alone.
-    title = _title(setting, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(setting)}"
+    title = (
+        _title(setting, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(setting)}"
+    )
     style_curve_axes(ax, _subject(setting, ranked) if len(ranked) == 1 else title)
     if not ranked:
         say_empty(ax, "No classes to show")

@@ -6,11 +6,11 @@
 from __future__ import annotations
 
 import os
-import warnings
 from typing import Any
 
 import numpy as np
 
+from ..exceptions import OutputWarning, warn
 from ..extras import require
 from ..readers.pictures import ORIENTATION
 from .text import printable
@@ -65,12 +65,12 @@ class Orientations:
                 if turned
                 else "left as stored, as mx.image reads them"
             )
-            warnings.warn(
+            warn(
                 f"Pictures with an EXIF orientation are {assumption}, where their boxes do not show which "
                 f"way they lie: {len(image_ids):,}, such as {printable(next(iter(image_ids)), 48)}. To "
                 "choose, give the pictures as np.asarray(Image.open(path)) for the stored pixels, or as "
                 "ImageOps.exif_transpose(Image.open(path)) for upright ones.",
-                stacklevel=stacklevel + 1,
+                OutputWarning,
             )
 
 

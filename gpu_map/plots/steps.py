@@ -30,7 +30,9 @@ class StepCurve(NamedTuple):
 def step_curve(setting: Setting, place: int) -> StepCurve:
     """All that is drawn, so that a step's records can be let go."""
     curve = setting.curve(place)
-    return StepCurve(*envelope_steps(curve.recall, curve.precision), setting.ap[place], setting_suffix(setting))
+    return StepCurve(
+        *envelope_steps(curve.recall, curve.precision), setting.ap[place], setting_suffix(setting)
+    )
 
 
 def plot_steps(

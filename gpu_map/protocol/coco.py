@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Mapping
 
 import numpy as np
 
 from ..arguments import checked_iou, distinct, whole_number
 from ..structures.rules import Rules, Statistic
+
+if TYPE_CHECKING:
+    from ..device.ops.graph import Task
+    from ..device.tables import MatchInput
+    from ..records import Matches
+    from ..structures.curves import Curves
 
 # Spelt as the reference tools spell them: other spellings differ in the last bit.
 COCO_RECALL_GRID = np.linspace(0, 1, 101)
@@ -21,23 +28,35 @@ COCO_AREA_RANGES = {
     "large": (96.0**2, 1e10),
 }
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
-_MEASURES = {"bbox": "IoU", "segm": "mask IoU", "keypoints": "OKS"}
 
 
 @dataclass(frozen=True)
 class COCORules(Rules):
     """COCO: greedy matching for each IoU threshold and area range, with crowds and caps."""
 
-    iou_thresholds: tuple[float, ...]
-    max_dets: tuple[int, ...]  # ascending
-    area_ranges: tuple[tuple[str, float, float], ...]  # name, low, high; "all" comes first
-    iou_type: str = "bbox"
+    iou_thresholds: tuple[float, ...] = COCO_IOU_THRESHOLDS
+    max_dets: tuple[int, ...] = COCO_MAX_DETS
+    area_ranges: tuple[tuple[str, float, float], ...] = ()  # "all" comes first
 
     protocol = "coco"
-    matcher = "coco"
-    has_crowds = True
+    ignored_gts_are_reusable = True
+    ignored_overlap_is_ioa = True
     highest_threshold = 1 - 1e-10
-    pixel_offset = 0
+
+    def match(self, match_input: MatchInput) -> Task[list[Matches]]:
+        from ..device.matching import coco
+
+        return coco.match(match_input)
+
+    def average_precision(self, curves: Curves) -> np.ndarray:
+        return curves.envelope_at(COCO_RECALL_GRID).mean(axis=1)
+
+    def options(self) -> dict[str, Any]:
+        """JSON has no infinity, so an open end of an area range is None."""
+        ranges = {
+            name: [None if math.isinf(end) else end for end in ends] for name, *ends in self.area_ranges
+        }
+        return {**super().options(), "area_ranges": ranges}
 
     @property
     def recall_grid(self) -> np.ndarray | None:
@@ -65,14 +84,13 @@ class COCORules(Rules):
     def _overlaps(self) -> str:
         usual = self.iou_thresholds == COCO_IOU_THRESHOLDS
         thresholds = "0.50:0.95" if usual else "/".join(f"{iou:g}" for iou in self.iou_thresholds)
-        return f"{_MEASURES[self.iou_type]} {thresholds}"
+        return f"{self.kind.words.overlap} {thresholds}"
 
 
 def coco_rules(
     iou_thresholds: Iterable[float] | float | None = None,
     max_dets: Iterable[int] | int | None = None,
     area_ranges: Mapping[str, tuple[float, float]] | None = None,
-    iou_type: str = "bbox",
 ) -> COCORules:
     """Check a user's options and return their rules. None stands for COCO's default."""
     thresholds = COCO_IOU_THRESHOLDS if iou_thresholds is None else iou_thresholds
@@ -82,10 +100,11 @@ def coco_rules(
         raise TypeError(f"area_ranges must map names to (low, high), got {ranges!r}")
     ranges = {"all": COCO_AREA_RANGES["all"], **ranges}
     return COCORules(
-        tuple(checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")),
-        tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in distinct(caps, "max_dets"))),
-        tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
-        iou_type,
+        iou_thresholds=tuple(
+            checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")
+        ),
+        max_dets=tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in distinct(caps, "max_dets"))),
+        area_ranges=tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
     )
 
 
@@ -93,7 +112,7 @@ def _area_range(name: Any, bounds: Any) -> tuple[str, float, float]:
     if not isinstance(name, str):
         raise TypeError(f"area_ranges must have strings as names, got {name!r}")
     try:
-        low, high = map(float, bounds)
+        low, high = (math.inf if end is None else float(end) for end in bounds)
     except (TypeError, ValueError):
         raise TypeError(f"area_ranges[{name!r}] must be two numbers (low, high), got {bounds!r}") from None
     if not 0 <= low <= high:

@@ -18,8 +18,12 @@ class LVISRules(COCORules):
     frequencies: str = ""  # a letter for each class id
 
     protocol = "lvis"
-    has_crowds = False
-    is_federated = True
+    ignored_gts_are_reusable = False
+    ignored_overlap_is_ioa = False
+    needs_class_lists = True
+    limits_dets_per_image = True
+    drops_zero_areas = True
+    coco_ignore_key = "ignore"
 
     @property
     def summary(self) -> tuple[Statistic, ...]:
@@ -45,13 +49,10 @@ def lvis_rules(
     iou_thresholds: Any = None,
     max_dets: Any = None,
     area_ranges: Any = None,
-    iou_type: str = "bbox",
     frequencies: Iterable[str] | None = None,
 ) -> LVISRules:
     """Check a user's options and return their rules. None stands for LVIS's default."""
-    if iou_type not in ("bbox", "segm"):
-        raise ValueError(f"LVIS's rules take iou_type 'bbox' or 'segm', got {iou_type!r}")
-    common = coco_rules(iou_thresholds, 300 if max_dets is None else max_dets, area_ranges, iou_type)
+    common = coco_rules(iou_thresholds, 300 if max_dets is None else max_dets, area_ranges)
     if len(common.max_dets) > 1:
         raise ValueError(f"LVIS's rules take one cap as max_dets, got {max_dets!r}")
     letters = [] if frequencies is None else list(frequencies)

@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arguments import checked_iou
 from ..structures.rules import Rules
 
+if TYPE_CHECKING:
+    from ..device.ops.graph import Task
+    from ..device.tables import MatchInput
+    from ..records import Matches
+    from ..structures.curves import Curves
+
 # Spelt as the reference tools spell it: other spellings differ in the last bit.
 VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)
+_PIXEL_OFFSETS = {"ssd": 0, "voc": 1}
 
 
 @dataclass(frozen=True)
 class VOCRules(Rules):
     """PASCAL VOC: one IoU threshold, no second choice, difficult boxes ignored."""
 
-    iou_threshold: float
-    convention: str
-    pixel_offset: int
-    use_difficult: bool
-    eleven_point: bool
+    iou_threshold: float = 0.5
+    convention: str = "voc"
+    pixel_offset: int = 1
+    use_difficult: bool = False
+    eleven_point: bool = False
 
-    matcher = "voc"
     least_union = 1e-12
-    area_ranges = max_dets = ()
+
+    def match(self, match_input: MatchInput) -> Task[list[Matches]]:
+        from ..device.matching import voc
+
+        return voc.match(match_input)
+
+    def average_precision(self, curves: Curves) -> np.ndarray:
+        grid = self.recall_grid
+        ap = curves.area_under_envelope() if grid is None else curves.envelope_at(grid).mean(axis=1)
+        if self.scores_absent_classes and not curves.num_gts.all():
+            ap[(curves.num_gts == 0) & (curves.count_all_dets() > 0)] = 0
+        return ap
+
+    def defaults_for_rescoring(self) -> dict[str, Any]:
+        defaults = self.options()
+        if self.pixel_offset == _PIXEL_OFFSETS[self.convention]:
+            del defaults["pixel_offset"]  # It followed from the convention, and follows a new one.
+        return defaults
 
     @property
     def protocol(self) -> str:
@@ -48,14 +73,14 @@ class VOCRules(Rules):
         return self.convention == "ssd"
 
     @property
-    def ignores_flagged(self) -> bool:
+    def ignores_crowd_or_difficult(self) -> bool:
         return not self.use_difficult
 
     def __str__(self) -> str:
         parts = [
             "VOC07 11-point" if self.eleven_point else "VOC all-point",
             f"convention {self.convention}",
-            f"IoU {'>' if self.strict_threshold else '>='} {self.iou_threshold:g}",
+            f"{self.kind.words.overlap} {'>' if self.strict_threshold else '>='} {self.iou_threshold:g}",
             f"pixel offset {self.pixel_offset}",
             f"difficult {'counted' if self.use_difficult else 'ignored'}",
         ]
@@ -67,18 +92,24 @@ def voc_rules(
     convention: str = "voc",
     pixel_offset: int | None = None,
     use_difficult: bool = False,
-    eleven_point: bool = False,
-    *,
-    threshold_name: str = "iou_threshold",
 ) -> VOCRules:
-    """Check a user's options and return their rules. ``threshold_name`` is the name the user typed."""
+    """Check a user's options and return their rules, for the all-point AP."""
     if convention not in ("ssd", "voc"):
         raise ValueError(f"convention must be 'ssd' or 'voc', got {convention!r}")
     if pixel_offset is None:
-        pixel_offset = 1 if convention == "voc" else 0
+        pixel_offset = _PIXEL_OFFSETS[convention]
     if pixel_offset not in (0, 1):
         raise ValueError(f"pixel_offset must be 0, 1 or None, got {pixel_offset!r}")
     if use_difficult not in (True, False):
         raise TypeError(f"use_difficult must be True or False, got {use_difficult!r}")
-    threshold = checked_iou(iou_threshold, threshold_name)
-    return VOCRules(threshold, convention, int(pixel_offset), bool(use_difficult), bool(eleven_point))
+    return VOCRules(
+        iou_threshold=checked_iou(iou_threshold, "iou_threshold"),
+        convention=convention,
+        pixel_offset=int(pixel_offset),
+        use_difficult=bool(use_difficult),
+    )
+
+
+@wraps(voc_rules, assigned=())  # It takes the same options.
+def voc07_rules(*args: Any, **options: Any) -> VOCRules:
+    return replace(voc_rules(*args, **options), eleven_point=True)

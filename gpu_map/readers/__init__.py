@@ -1,4 +1,4 @@
-"""Ground truth and detections as people have them. A reader gives a `Annotations`, and two join as a `Dataset`."""
+"""Files as people have them. A reader gives one side's `Annotations`, and two join as a `Dataset`."""
 
 from __future__ import annotations
 

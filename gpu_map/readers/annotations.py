@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import Any, Callable, Mapping, NamedTuple, NoReturn, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arguments import shown
 from ..records import ClassLists
-from ..structures.rules import Rules
+from ..structures.rules import Rules, make_rules
 from .ids import ImageList
 
 ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
@@ -71,7 +71,7 @@ class Annotations:
     scores: np.ndarray | None = None
     flags: np.ndarray | None = None  # above 0 for a difficult box or a crowd
     areas: np.ndarray | None = None  # as stored, or NaN
-    details: Any = None  # each row's segmentation, or the (n, K, 3) keypoints
+    geometry: Any = None  # each row's segmentation, or the (n, K, 3) keypoints
     has_boxes: bool = True  # if not, they follow from the details
     own_sizes: np.ndarray | None = None  # where they are not w * h
     class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
@@ -92,13 +92,15 @@ class Annotations:
         raise ValueError(f"{self.place(row, field)}: {cause}")
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     """What a reader is told."""
 
     is_truth: bool
     image_set: ImageList | None = None
     class_names: tuple[str, ...] | None = None
-    rules: Rules = Rules()  # as far as they are known: they say what is needed besides boxes
+    # As far as they are known. They say what is needed besides boxes.
+    rules: Rules = field(default_factory=lambda: make_rules("voc", {}))
 
     @property
     def argument(self) -> str:

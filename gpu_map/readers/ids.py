@@ -6,7 +6,6 @@ import bisect
 import os
 import re
 import unicodedata
-import warnings
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any, Iterable, NamedTuple, Sequence, Union
 import numpy as np
 
 from ..arguments import shown
+from ..exceptions import InputWarning, warn
 from .text import read_lines
 
 ImageSet = Union[str, os.PathLike, Iterable[Union[int, str]]]
@@ -148,9 +148,7 @@ def listed_images(image_set: ImageList, index: Any, may_lack: bool = False) -> l
     if unknown and not (may_lack and positions):
         raise ValueError(unknown[0])
     if unknown:
-        warnings.warn(
-            f"{unknown[0]}. It is taken to be empty, as are {len(unknown) - 1:,} more.", stacklevel=5
-        )
+        warn(f"{unknown[0]}. It is taken to be empty, as are {len(unknown) - 1:,} more.", InputWarning)
     if not positions:
         raise ValueError(f"{image_set.source}: lists no images")
     return positions

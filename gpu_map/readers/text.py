@@ -96,9 +96,3 @@ def read_json(path: Path) -> Any:
         raise ValueError(f"{path}: {place}: not valid JSON ({error.msg}; {found})") from None
     except ValueError as error:  # an integer of thousands of digits
         raise ValueError(f"{path}: not valid JSON ({error})") from None
-
-
-def shown(value: Any) -> str:
-    """A value from a file, short enough for an error message."""
-    text = repr(value)
-    return text if len(text) <= 70 else f"{text[:67]}..."

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Sequence
 
 import numpy as np
 
-from ..protocol import PROTOCOLS
+from ..exceptions import InputWarning, warn
 from ..records import Detections, Matches, Records, concatenate, kind_of_ids, take_rows
 from ..structures.rules import Rules
 from .scorecard import Scorecard
@@ -35,8 +34,12 @@ def rules_difference(a: Rules, b: Rules) -> str | None:
         return f"protocol: {a.protocol!r} and {b.protocol!r}"
     if a.iou_type != b.iou_type:
         return f"iou_type: {a.iou_type!r} and {b.iou_type!r}"
-    options = [(name, getattr(a, name), getattr(b, name)) for name in PROTOCOLS[a.protocol].options]
-    return "; ".join(f"{name}: {x!r:.200} and {y!r:.200}" for name, x, y in options if x != y) or None
+    of_a, of_b = ({**rules.options(), **rules.kind.options()} for rules in (a, b))
+    options = [(name, of_a[name], of_b[name]) for name in of_a]
+    return (
+        "; ".join(f"{name}: {x!r:.200} and {y!r:.200}" for name, x, y in options if repr(x) != repr(y))
+        or None
+    )
 
 
 def names_difference(a: Scorecard, b: Scorecard) -> str | None:
@@ -108,10 +111,10 @@ def _one_copy_of_each(records: Records) -> np.ndarray:
         if any(contents[image] != contents[kept[place]] for image in candidates):
             differing.append(ids.item(place))
     if differing:
-        warnings.warn(
+        warn(
             f"{len(differing)} repeated image ids have copies that differ (the first is {differing[0]!r}). "
             "One copy of each counts, chosen by its content.",
-            stacklevel=2,
+            InputWarning,
         )
     return kept
 

@@ -73,7 +73,9 @@ class Scorecard:
     def gt_counts(self) -> np.ndarray:
         """(C, A) objects that count toward recall."""
         counted = self.records.objects.counted
-        counts = [np.bincount(self.gt_class_indices[column], minlength=len(self.keys)) for column in counted.T]
+        counts = [
+            np.bincount(self.gt_class_indices[column], minlength=len(self.keys)) for column in counted.T
+        ]
         return np.stack(counts, axis=1)
 
     def hits(self, area: int) -> TruePositives:
@@ -85,17 +87,9 @@ class Scorecard:
     def ap_in(self, area: int) -> np.ndarray:
         """(C, T) AP under one area range, NaN for a class without objects there."""
         if area not in self._aps:
-            hits, objects, grid = self.hits(area), self.gt_counts[:, area], self.rules.recall_grid
-            ap = np.full(hits.shape[::-1], np.nan)
-            found = (
-                hits.area_under_envelope(objects) if grid is None else hits.envelope_at(grid, objects).mean(2)
-            )
-            ap[objects > 0] = found.T
-            if self.rules.scores_absent_classes:
-                # Each match of a class without counted objects is a detection that is ignored.
-                matches = np.diff(np.searchsorted(self.records.matches.detections, self.class_starts))
-                ap[(objects == 0) & (np.diff(self.class_starts) > matches)] = 0
-            self._aps[area] = ap
+            true_positives = self.hits(area)
+            ap = self.rules.average_precision(true_positives.curves(self.gt_counts[:, area]))  # (T * C,)
+            self._aps[area] = np.ascontiguousarray(ap.reshape(true_positives.shape).T)
         return self._aps[area]
 
     @cached_property

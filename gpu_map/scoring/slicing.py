@@ -42,7 +42,9 @@ def select(
     if max_dets is not None:
         rules, cut = _capped(rules, cut, max_dets)
         ranks = (
-            ranks_in_groups(detections.classes, detections.images) if rules.cap is None else detections.ranks
+            ranks_in_groups(detections.classes, detections.images)
+            if rules.det_limit is None
+            else detections.ranks
         )
         found &= ranks < max_dets  # type: ignore[operator]
 
@@ -75,12 +77,12 @@ def with_names_in_order(card: Scorecard, names: tuple[str, ...]) -> Scorecard:
 
 
 def _capped(rules: Rules, cut: Cut, max_dets: int) -> tuple[Rules, Cut]:
-    kept = cut.max_dets or rules.cap
+    kept = cut.max_dets or rules.det_limit
     if kept is not None and max_dets > kept:
         raise ValueError(f"max_dets is {max_dets}, but this result kept only {kept} for each image and class")
-    if rules.cap is not None and not rules.is_federated:
+    if rules.det_limit is not None and not rules.limits_dets_per_image:
         caps = (*(cap for cap in rules.max_dets if cap < max_dets), max_dets)
-        rules = replace(rules, max_dets=caps)  # type: ignore[type-var]
+        rules = replace(rules, max_dets=caps)  # type: ignore[call-arg]
     return rules, cut._replace(max_dets=max_dets)
 
 
@@ -115,7 +117,7 @@ def _nearest_of_other_classes(
     detections, objects = records.detections, records.objects
     assert detections.boxes is not None and objects.boxes is not None
     nearest, overlaps = np.full(len(rows), -1), np.zeros(len(rows))
-    if rules.iou_type != "bbox":  # Masks and points are not kept.
+    if not rules.kind.is_box:  # Masks and points are not kept.
         return nearest, overlaps
     starts, stops = (np.searchsorted(objects.images, detections.images[rows] + past) for past in (0, 1))
     owners = np.repeat(np.arange(len(rows)), stops - starts)  # (P,) for each pair in an image
@@ -128,7 +130,11 @@ def _nearest_of_other_classes(
     shared = area(np.maximum(ours[:, :2], theirs[:, :2]), np.minimum(ours[:, 2:], theirs[:, 2:]))
     with np.errstate(all="ignore"):
         ious = shared / (area(ours[:, :2], ours[:, 2:]) + area(theirs[:, :2], theirs[:, 2:]) - shared)
-    ignored = ~objects.counted[:, 0] if objects.flagged is None else objects.flagged & rules.ignores_flagged
+    ignored = (
+        ~objects.counted[:, 0]
+        if objects.flagged is None
+        else objects.flagged & rules.ignores_crowd_or_difficult
+    )
     other = ~ignored[truth] & (objects.classes[truth] != detections.classes[rows[owners]])
     edges = np.flatnonzero(other & (ious >= min(BACKGROUND_IOU, *rules.iou_thresholds)))
     edges = edges[np.lexsort((-ious[edges], owners[edges]))]

@@ -49,14 +49,15 @@ def coco_arrays(card: Scorecard) -> tuple[np.ndarray, np.ndarray]:
     precision, recall = np.full((shape[0], len(grid), *shape[1:]), np.nan), np.empty(shape)
     for area, objects in enumerate(card.gt_counts.T):
         for m, cap in enumerate(rules.max_dets):
-            curves = TruePositives.of(card.records, card.class_starts, area, cap).envelope_at(grid, objects)
-            precision[:, :, objects > 0, area, m] = curves.transpose(0, 2, 1)
+            curves = TruePositives.of(card.records, card.class_starts, area, cap).curves(objects)
+            envelopes = curves.envelope_at(grid).reshape(*shape[:2], len(grid))  # (T, C, R)
+            precision[:, :, :, area, m] = envelopes.transpose(0, 2, 1)
             recall[:, :, area, m] = _recall(card, area, cap).T
     return precision, recall
 
 
-def _recall(card: Scorecard, area: int, cap: int) -> np.ndarray:
+def _recall(card: Scorecard, area: int, cap: int | None) -> np.ndarray:
     """(C, T), NaN where a class has no objects in the range."""
     hits, ranks, objects = card.hits(area), card.records.detections.ranks, card.gt_counts[:, area]
-    kept = None if ranks is None or cap == card.rules.cap else ranks[hits.detections] < cap
+    kept = None if ranks is None or cap in (None, card.rules.det_limit) else ranks[hits.detections] < cap
     return hits.counts(kept) / np.where(objects > 0, objects, np.nan)[:, None]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..records import TRUE_POSITIVE, UNMATCHED, Records
-from .precision import hits_needed
+from ..structures.curves import Curves
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +16,15 @@ class TruePositives:
 
     shape: tuple[int, int]  # T, C
     starts: np.ndarray  # (T * C + 1,) where each curve begins, and where the last ends
-    precision: np.ndarray  # (H,) at each true positive
+    num_tps: np.ndarray  # (H,) the true positives so far, at each
+    num_dets: np.ndarray  # (H,) the true and false positives so far
+    all_dets: np.ndarray  # (T * C,) the same, at each curve's end
     detections: np.ndarray  # (H,) their rows
 
     @classmethod
-    def of(cls, records: Records, class_starts: np.ndarray, area: int, cap: int | None = None) -> TruePositives:
+    def of(
+        cls, records: Records, class_starts: np.ndarray, area: int, cap: int | None = None
+    ) -> TruePositives:
         """``cap`` keeps that many detections in each image and class."""
         rows, in_range = records.matches.detections, records.detections.in_range[:, area]  # (K,), (D,)
         outcomes = np.ascontiguousarray(records.matches.outcomes[:, area].T)  # (T, K)
@@ -45,7 +49,9 @@ class TruePositives:
         earlier = in_range_before[class_starts[:-1]] + changes[first_events]  # (T, C), of other curves
         counted = in_range_before[1:][detections] + changes[1:][hits] - earlier.ravel()[curves]
         found = np.arange(1, len(hits) + 1) - starts[curves]
-        return cls(shape, starts, found / counted, detections)
+        changes_by_curve = np.diff(changes[np.append(first_events, len(events))]).reshape(shape)
+        all_dets = np.diff(in_range_before[class_starts]) + changes_by_curve  # (T, C)
+        return cls(shape, starts, found, counted, all_dets.ravel(), detections)
 
     def counts(self, kept: np.ndarray | None = None) -> np.ndarray:
         """(C, T) true positives, or those among them with a flag in the (H,) ``kept``."""
@@ -53,28 +59,10 @@ class TruePositives:
             np.diff(self.starts if kept is None else _totals_before(kept)[self.starts]).reshape(self.shape).T
         )
 
-    def envelope_at(self, recall_grid: np.ndarray, objects: np.ndarray) -> np.ndarray:
-        """(T, n, R) the envelope on a grid that starts at 0, for the n classes with ``objects``."""
-        present = objects > 0
-        starts, stops = (
-            ends.reshape(self.shape)[:, present, None] for ends in (self.starts[:-1], self.starts[1:])
-        )
-        reached = np.minimum(starts + np.maximum(hits_needed(objects[present], recall_grid) - 1, 0), stops)
-        # A class without objects has no hits, so each stretch ends where the next begins.
-        best = np.maximum.reduceat(np.append(self.precision, 0), reached.ravel()).reshape(reached.shape)
-        best *= reached < stops
-        np.maximum.accumulate(best[..., ::-1], axis=2, out=best[..., ::-1])
-        return best
-
-    def area_under_envelope(self, objects: np.ndarray) -> np.ndarray:
-        """(T, n) for the n classes with ``objects``."""
-        places = np.flatnonzero(objects)
-        areas = np.empty((self.shape[0], len(places)))
-        for threshold, column in np.ndindex(areas.shape):
-            curve = threshold * self.shape[1] + places[column]
-            precision = self.precision[self.starts[curve] : self.starts[curve + 1]]
-            areas[threshold, column] = np.maximum.accumulate(precision[::-1]).sum()
-        return areas / objects[places]
+    def curves(self, gt_counts: np.ndarray) -> Curves:
+        """By IoU threshold and then class, for the (C,) objects that count."""
+        num_gts = np.tile(gt_counts, self.shape[0])
+        return Curves(self.starts, self.num_tps, self.num_dets, num_gts, lambda: self.all_dets)
 
 
 def _totals_before(values: np.ndarray) -> np.ndarray:

@@ -18,8 +18,8 @@ def check_records(records: Records, rules: Rules) -> None:
     _check_references(records)
     _check_order(records)
     _check_outcomes(records)
-    if rules.cap is not None:
-        _check_ranks(records, rules.cap)
+    if rules.det_limit is not None:
+        _check_ranks(records, rules.det_limit)
     if not rules.area_ranges:
         _require(records.detections.in_range, "detections.in_range must be true without area ranges")
     matched = (records.matches.outcomes != UNMATCHED).any(axis=(1, 2))

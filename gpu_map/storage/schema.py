@@ -7,15 +7,12 @@ that no figure depends on. docs/files.md describes each version.
 
 from __future__ import annotations
 
-import json
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compat.migrations import MIGRATIONS
 from ..arguments import checked_class_names, real_number, whole_number
-from ..protocol import PROTOCOLS
 from ..records import Detections, Matches, Objects, Records
 from ..scoring.cut import Cut
 from ..scoring.origin import Origin, origin_of, with_origin
@@ -25,14 +22,6 @@ from .image_ids import id_arrays, ids_from_arrays
 
 FORMAT, VERSION = "gpu_map result", 2
 
-_VOC_OPTIONS = ("iou_threshold", "convention", "pixel_offset", "use_difficult")
-_RULE_OPTIONS = {
-    "voc": _VOC_OPTIONS,
-    "voc07": _VOC_OPTIONS,
-    "coco": ("iou_thresholds", "max_dets", "area_ranges"),
-    "lvis": ("iou_thresholds", "max_dets", "area_ranges", "frequencies"),
-}
-_OPTIONS_OF_IOU_TYPES = {"bbox": (), "segm": ("iou_type",), "keypoints": ("iou_type", "sigmas")}
 _TABLES: dict[str, Any] = {"detections": Detections, "objects": Objects, "matches": Matches}
 _COLUMNS = (
     *("detections.classes", "detections.scores", "detections.images", "detections.in_range"),
@@ -54,7 +43,7 @@ def document_of(card: Scorecard) -> Document:
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "rules": rules_as_json(card.rules),
+        "rules": card.rules.to_json(),
         "class_names": None if card.class_names is None else list(card.class_names),
         "has_ids": bool(records.has_ids),
         "num_repeated": int(records.num_repeated),
@@ -82,7 +71,7 @@ def scorecard_from(document: Document) -> Scorecard:
     for version in range(version_of(header), VERSION):
         header, arrays = MIGRATIONS[version](header, arrays)
     try:
-        rules, class_names = _rules_from_json(header["rules"]), checked_class_names(header["class_names"])
+        rules, class_names = Rules.from_json(header["rules"]), checked_class_names(header["class_names"])
         has_ids, cut, names = _flag(header, "has_ids"), _cut_from_json(header["cut"]), _columns(rules, header)
         num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
         origin = _origin_from_json(header["origin"]) if "origin" in header else None
@@ -120,35 +109,6 @@ def version_of(header: Any) -> int:
     return version
 
 
-def rules_as_json(rules: Rules) -> dict[str, Any]:
-    """The protocol and its options. JSON has no infinity, so an open end of an area range is None."""
-    options = {
-        name: getattr(rules, name)
-        for name in _RULE_OPTIONS[rules.protocol] + _OPTIONS_OF_IOU_TYPES[rules.iou_type]
-    }
-    if "area_ranges" in options:
-        options["area_ranges"] = {
-            name: [None if math.isinf(end) else end for end in ends] for name, *ends in rules.area_ranges
-        }
-    return json.loads(json.dumps({"protocol": rules.protocol, **options}))
-
-
-def _rules_from_json(written: dict[str, Any]) -> Rules:
-    names = _RULE_OPTIONS[written["protocol"]] + _OPTIONS_OF_IOU_TYPES[written.get("iou_type", "bbox")]
-    options = {name: written[name] for name in names}
-    if "area_ranges" in options:
-        options["area_ranges"] = {
-            name: tuple(math.inf if end is None else end for end in ends)
-            for name, ends in options["area_ranges"].items()
-        }
-    rules = PROTOCOLS[written["protocol"]].make(**options)
-    # No default may stand in for a lost option, and the order of the ranges is that of the columns.
-    again = rules_as_json(rules)
-    if again != written or list(again.get("area_ranges", ())) != list(written.get("area_ranges", ())):
-        raise ValueError("its rules are not those of any protocol")
-    return rules
-
-
 def _cut_from_json(written: dict[str, Any]) -> Cut:
     of_images, ids, min_score, max_dets = (
         written[key] for key in ("of_images", "class_ids", "min_score", "max_dets")
@@ -166,7 +126,7 @@ def _origin_from_json(written: dict[str, Any]) -> Origin:
 
 
 def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:
-    columns = _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.cap is not None)
+    columns = _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.det_limit is not None)
     if _flag(header, "diagnostics"):
         return columns + _COLUMNS_WITH_DIAGNOSTICS + _COLUMNS_FOR_RESCORING * _flag(header, "flags_and_areas")
     return columns

@@ -20,7 +20,6 @@ from ..scoring.scorecard import ClassKey, Scorecard
 from ..scoring.summary import statistics
 from . import saved
 from .atomic import replacing
-from .schema import rules_as_json
 
 FORMAT, VERSION = "gpu_map figures", 1
 
@@ -59,7 +58,7 @@ class StepSummary(NamedTuple):
         """A checksum of what must be the same for figures to be compared."""
         cut = card.cut
         return _checksum_of(
-            (rules_as_json(card.rules), card.class_names, cut.class_ids, cut.min_score, cut.max_dets)
+            (card.rules.to_json(), card.class_names, cut.class_ids, cut.min_score, cut.max_dets)
         )
 
 

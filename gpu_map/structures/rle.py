@@ -124,3 +124,28 @@ def _from_polygons(polygons: list[Any], height: int, width: int) -> Encoded:
     if not areas:
         return from_edges(np.empty(0, int), height, width)
     return pycocotools().merge(pycocotools().frPyObjects(areas, height, width))
+
+
+def stats_and_runs(found: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
+    """As in `device.similarity.rle`, for runs that go down the columns."""
+    if not found:
+        return np.empty((0, 7)), np.empty((0, 2), np.int32)
+    edges = [some if len(some) else np.zeros(2, int) for some, _ in found]
+    runs, counts = (
+        np.concatenate(edges).astype(np.int32).reshape(-1, 2),
+        np.array([len(some) // 2 for some in edges]),
+    )
+    firsts, heights = (
+        np.cumsum(counts) - counts,
+        np.repeat(np.array([height for _, height in found], np.int32), counts),
+    )
+    (left, top), (right, bottom) = np.divmod(runs[:, 0], heights), np.divmod(runs[:, 1] - 1, heights)
+    top, bottom = np.where(left == right, top, 0), np.where(left == right, bottom + 1, heights)
+    pixels = np.add.reduceat(runs[:, 1] - runs[:, 0], firsts)
+    sides = (
+        left[firsts],
+        np.minimum.reduceat(top, firsts),
+        right[firsts + counts - 1] + 1,
+        np.maximum.reduceat(bottom, firsts),
+    )
+    return np.column_stack([np.column_stack(sides) * (pixels > 0)[:, None], pixels, firsts, counts]), runs

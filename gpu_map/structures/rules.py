@@ -1,10 +1,25 @@
-"""What all rules have in common."""
+"""What a protocol must provide, and the one registry of protocols. `gpu_map.protocol` has our own."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+import inspect
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, NamedTuple
 
-import numpy as np
+from .._compat.rules import ReleasedRules
+from ..public import public
+from .kind import KINDS, Kind
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..device.ops.graph import Task
+    from ..device.similarity.base import Similarity
+    from ..device.tables import MatchInput
+    from ..records import Matches
+    from .curves import Curves
 
 # TIDE's line between a badly placed box and one on the background.
 BACKGROUND_IOU = 0.1
@@ -17,20 +32,36 @@ class Statistic(NamedTuple):
     kind: str  # "AP" or "AR"
     iou: float | None  # None for the mean over all thresholds
     area: str
-    cap: int
+    cap: int | None  # the most detections that count in an image and class, for AR
     class_ids: tuple[int, ...] | None = None  # None for all
 
 
-class Rules:
-    """What a protocol tells the engine and the scoring. No other code asks which protocol it has."""
+@public
+@dataclass(frozen=True)
+class Rules(ReleasedRules, ABC):
+    """A protocol with its options, for one kind of detection. ``str`` puts them in words.
 
-    iou_type = "bbox"  # what a detection is; a key in `device.similarity`
-    sigmas: tuple[float, ...] | None = None  # one for each keypoint
-    is_federated = False  # whether each image says which classes count in it, and the cap is across classes
-    matcher: ClassVar[str]  # a key in `device.matchers`
-    has_crowds = False  # whether a flagged object is a crowd, and not just difficult
-    least_union = 0.0  # below it, the IoU is 0
-    highest_threshold = 1.0
+    Each option is an attribute. ``protocol`` and ``iou_type`` are the names that `evaluate` takes.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> rules = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], [[[0, 0.9, 0, 0, 90, 90]]], "voc07").rules
+    >>> rules.protocol, rules.iou_thresholds
+    ('voc07', (0.5,))
+    """
+
+    kind: Kind = field(default_factory=lambda: KINDS["bbox"].of())
+
+    # The engine and the scoring go by what follows. No other code asks which protocol it has.
+    least_union: ClassVar[float] = 0.0  # below it, the IoU is 0
+    highest_threshold: ClassVar[float] = 1.0
+    ignored_gts_are_reusable: ClassVar[bool] = False  # whether any number of detections may match a crowd
+    ignored_overlap_is_ioa: ClassVar[bool] = False  # whether its overlap is divided by the detection's area
+    needs_class_lists: ClassVar[bool] = False  # whether each image says which classes count in it
+    limits_dets_per_image: ClassVar[bool] = False  # whether `det_limit` holds across classes
+    drops_zero_areas: ClassVar[bool] = False
+    coco_ignore_key: ClassVar[str] = "iscrowd"  # the field of COCO's JSON that makes an object ignored
 
     if TYPE_CHECKING:  # Each is a field in some protocols, and a constant or a property in others.
 
@@ -45,9 +76,42 @@ class Rules:
         @property
         def pixel_offset(self) -> int: ...
 
+    else:
+        max_dets = ()  # ascending
+        area_ranges = ()  # name, low, high
+        pixel_offset = 0  # what is added to a box's sides
+
+    @abstractmethod
+    def match(self, match_input: MatchInput) -> Task[list[Matches]]:
+        """The matcher, which pairs a chunk's detections with its ground truth on the device."""
+
+    @abstractmethod
+    def average_precision(self, curves: Curves) -> np.ndarray:
+        """The integration: (L,) each curve's AP, or NaN where it is undefined."""
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    def options(self) -> dict[str, Any]:
+        """What the protocol's function takes to give these rules, in values that JSON can hold."""
+        return {name: getattr(self, name) for name in option_names(self.protocol)}
+
+    def defaults_for_rescoring(self) -> dict[str, Any]:
+        """What stays as it is under other rules, where those have an option of its name."""
+        return {"pixel_offset": self.pixel_offset, **self.options()}
+
+    @property
+    def similarity(self) -> Similarity:
+        """How the engine measures an overlap under these rules."""
+        return self.kind.similarity(self)
+
+    @property
+    def iou_type(self) -> str:
+        return self.kind.name
+
     @property
     def recall_grid(self) -> np.ndarray | None:
-        """The recalls at which precision is averaged; None for the area under the whole envelope."""
+        """The recalls at which `average_precision` averages the envelope, if it does. Plots mark them."""
         return None
 
     @property
@@ -61,29 +125,116 @@ class Rules:
         return False
 
     @property
-    def ignores_flagged(self) -> bool:
+    def ignores_crowd_or_difficult(self) -> bool:
         """Whether difficult boxes and crowds are left out of the recall."""
         return True
 
     @property
     def summary(self) -> tuple[Statistic, ...]:
-        """The figures to report besides the mAP."""
+        """The values to report besides the mAP."""
         return ()
 
     @property
     def can_rematch(self) -> bool:
         """Whether the boxes that diagnostics keep are all that matching needs."""
-        return self.iou_type == "bbox" and not self.is_federated
+        return self.kind.is_box and not self.needs_class_lists
 
     @property
     def area_names(self) -> tuple[str, ...]:
         return tuple(name for name, _, _ in self.area_ranges) or ("all",)
 
     @property
-    def cap(self) -> int | None:
-        """How many detections of each image and class take part."""
+    def det_limit(self) -> int | None:
+        """The largest of ``max_dets``: how many detections of each image and class are matched."""
         return max(self.max_dets, default=None)
 
     @property
     def matching_thresholds(self) -> tuple[float, ...]:
         return tuple(min(iou, self.highest_threshold) for iou in self.iou_thresholds)
+
+    def to_json(self) -> dict[str, Any]:
+        """The saved form. A history's checksum depends on the order of its keys."""
+        kind = {} if self.iou_type == "bbox" else {"iou_type": self.iou_type, **self.kind.options()}
+        return json.loads(json.dumps({"protocol": self.protocol, **self.options(), **kind}, allow_nan=False))
+
+    @staticmethod
+    def from_json(saved: Mapping[str, Any]) -> Rules:
+        """The reverse of `to_json`."""
+        options = dict(saved)
+        rules = make_rules(options.pop("protocol"), options)
+        # No default may stand in for a lost option, and the order of the ranges is that of the columns.
+        again = rules.to_json()
+        if again != saved or list(again.get("area_ranges", ())) != list(saved.get("area_ranges", ())):
+            raise ValueError("its rules are not those of any protocol")
+        return rules
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rules.from_json, (self.to_json(),)
+
+
+Rules.from_json.__module__ = Rules.__module__
+
+# By name, a function that checks a user's options, which are its parameters, and returns rules for boxes.
+PROTOCOLS: dict[str, Callable[..., Rules]] = {}
+
+
+def register_protocol(name: str, make: Callable[..., Rules]) -> None:
+    PROTOCOLS[name] = make
+
+
+def option_names(protocol: str) -> tuple[str, ...]:
+    return tuple(inspect.signature(PROTOCOLS[protocol]).parameters)
+
+
+def kind_named(iou_type: Any) -> type[Kind]:
+    """None stands for boxes."""
+    name = "bbox" if iou_type is None else iou_type
+    if not isinstance(name, str) or name not in KINDS:
+        raise ValueError(f"iou_type must be {', '.join(map(repr, KINDS))}, got {iou_type!r}")
+    return KINDS[name]
+
+
+def make_rules(protocol: Any, options: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Rules:
+    """A protocol's rules for the kind ``options["iou_type"]``. An option of None is not given.
+
+    ``options`` that neither the protocol nor the kind takes are refused, and such ``defaults`` left out.
+    """
+    if not isinstance(protocol, str) or protocol not in PROTOCOLS:
+        raise ValueError(f"protocol must be {', '.join(map(repr, PROTOCOLS))} or None, got {protocol!r}")
+    given = {name: value for name, value in options.items() if value is not None}
+    kind = kind_named(given.pop("iou_type", None))
+    kind_options = {name: given.pop(name) for name in kind.option_names() if name in given}
+    given = _with_own_threshold_name(protocol, given)
+    names = option_names(protocol)
+    for name in given:
+        if name not in names:
+            raise ValueError(_refusal(name, protocol, kind))
+    usable = {
+        name: value for name, value in {**(defaults or {}), **kind.protocol_defaults}.items() if name in names
+    }
+    return kind.of(**kind_options).applied_to(PROTOCOLS[protocol](**{**usable, **given}))
+
+
+def _with_own_threshold_name(protocol: str, given: dict[str, Any]) -> dict[str, Any]:
+    """``iou_threshold`` serves every protocol, as one number or a list."""
+    if "iou_threshold" not in given:
+        return given
+    given = dict(given)
+    threshold = given.pop("iou_threshold")
+    if "iou_thresholds" in option_names(protocol):
+        if "iou_thresholds" in given:
+            raise ValueError("give iou_threshold or iou_thresholds, not both")
+        return {**given, "iou_thresholds": threshold}
+    if isinstance(threshold, (list, tuple)):
+        if len(threshold) != 1:
+            raise ValueError(f"protocol {protocol!r} takes one IoU threshold, got {len(threshold)}")
+        (threshold,) = threshold
+    return {**given, "iou_threshold": threshold}
+
+
+def _refusal(option: str, protocol: str, kind: type[Kind]) -> str:
+    owners = [name for name, other in KINDS.items() if option in other.option_names()]
+    if owners:
+        return f"{option} are for iou_type {owners[0]!r}, not {kind.name!r}"
+    taken = ", ".join(option_names(protocol)) or "no options"
+    return f"protocol {protocol!r} does not take {option}; it takes {taken}"

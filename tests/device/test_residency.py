@@ -99,7 +99,7 @@ FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionM
 @pytest.mark.skipif(not mx.__version__.startswith("1.9"), reason="ops are replayed through 1.9's interface")
 @pytest.mark.parametrize("front", FRONTS)
 def test_ops_suit_a_gpu(front, ctx, monkeypatch):
-    launch, seen, ops = graph._Graph.launch, set(), set()
+    launch, seen, ops = graph._TracedGraph.launch, set(), set()
 
     def spy(graph, tensors, ctx):
         for tensor, inputs, output in () if graph in seen else replayed(graph, tensors, ctx):
@@ -117,7 +117,7 @@ def test_ops_suit_a_gpu(front, ctx, monkeypatch):
         seen.add(graph)
         return launch(graph, tensors, ctx)
 
-    monkeypatch.setattr(graph._Graph, "launch", spy)
+    monkeypatch.setattr(graph._TracedGraph, "launch", spy)
     evaluate(front, ctx)()
     assert {"argsort", "_np_cumsum", "broadcast_div", "scatter_nd"} <= ops <= GPU_OPS
 
@@ -150,14 +150,14 @@ def test_graphs_stay_on_the_context_and_cannot_be_fused(front, ctx, monkeypatch)
             return outputs
 
     monkeypatch.setattr(nd, "CachedOp", Spied)
-    monkeypatch.setattr(steps, "_graph", lru_cache(graph._Graph))
+    monkeypatch.setattr(graph, "_traced_graph", lru_cache(graph._TracedGraph))
     monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
     evaluate(front, ctx)()
     assert contexts == {ctx}
 
 
 def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
-    monkeypatch.setattr(steps, "_graph", lru_cache(graph._Graph))
+    monkeypatch.setattr(graph, "_traced_graph", lru_cache(graph._TracedGraph))
     monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
     with mx.name.NameManager() as names:
         feed(MApMetric(), *random_scene(0), ctx).get()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 WORKERS = 3
 
 # One thread each, since OpenMP threads that outnumber the cores spin; and MPI on loopback only.

@@ -1,6 +1,6 @@
 """Runs one recipe of the manual, as it stands there, round a small real network.
 
-    python -m tests.training.recipe HEADING DONE KILL_AT
+    python -m tests.e2e.recipe HEADING DONE KILL_AT
 
 It reads `get()` after each validation batch, and kills itself in the middle of validating step KILL_AT.
 Learning ends after `LAST_TO_LEARN`, and each later epoch spoils the weights, so that training stops early.

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module", params=["mpi", "horovod"])
 def ranks(request, folder):
     """What each scenario gave, for each rank."""
-    run(*python_on_workers(request.param), "-m", "tests.worker", request.param, folder, timeout=150)
+    run(*python_on_workers(request.param), "-m", "tests.e2e.worker", request.param, folder, timeout=150)
     return [pickle.loads((folder / f"rank-{rank}.pickle").read_bytes()) for rank in range(WORKERS)]
 
 

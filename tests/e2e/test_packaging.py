@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 import gpu_map
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 REQUIRED = {"numpy", "charset-normalizer", "tqdm"}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 
 def run(heading, folder, done, kill_at=-1):
-    command = [sys.executable, "-m", "tests.training.recipe", heading, str(done), str(kill_at)]
+    command = [sys.executable, "-m", "tests.e2e.recipe", heading, str(done), str(kill_at)]
     return subprocess.run(
         command, cwd=folder, env={**os.environ, **VARIABLES}, capture_output=True, text=True
     )

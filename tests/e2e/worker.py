@@ -1,4 +1,4 @@
-"""One rank of test_distributed.py: ``python -m tests.worker mpi|horovod FOLDER``.
+"""One rank of test_distributed.py: ``python -m tests.e2e.worker mpi|horovod FOLDER``.
 
 It plays every scenario, and pickles what each one gave to FOLDER/rank-N.pickle.
 """

@@ -11,7 +11,7 @@ import gpu_map
 from gpu_map import COCOMApMetric, MApMetric
 from gpu_map.device.ops.mxnet_runtime import nd
 from gpu_map.gluoncv import COCODetectionMetric, VOCMApMetric
-from gpu_map.offline.batching import Batches, padded_rows
+from gpu_map.offline.batching import Batches
 
 from ..readers.samples import joined, with_warnings
 from ..scenes import SmallDataset
@@ -189,8 +189,8 @@ def test_the_other_real_sets_get_no_warning(shared_data, name):
     assert all("LVIS" in message for message in with_warnings(gpu_map.evaluate, *documents)[1])
     dataset = with_warnings(joined, *documents)[0]
     (batch,) = Batches(dataset, 2**30)
-    labels = padded_rows(dataset.objects.values, batch.objects)
-    preds = padded_rows(dataset.detections.values, batch.detections)
+    labels = dataset.gts.padded(batch.gts)
+    preds = dataset.dets.padded(batch.dets)
     assert not said_by(COCOMApMetric(), labels, preds)
 
 

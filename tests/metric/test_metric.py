@@ -152,7 +152,7 @@ before = figures()
 {mode}
 assert figures() == before and before[0][1] > 0
 """
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[1])
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
 
 
 def test_local_and_global(kind, ctx, expected):

@@ -6,7 +6,8 @@ import pytest
 
 import gpu_map
 from gpu_map.offline.batching import Batches
-from gpu_map.protocol import coco_rules, voc_rules
+from gpu_map.protocol.coco import coco_rules
+from gpu_map.protocol.voc import voc_rules
 
 from ..readers.samples import (
     VOC_AP,

@@ -22,7 +22,9 @@ def test_the_counts_add_up_to_the_figures_at_each_threshold(seed, budget):
     assert (points.digits is None) == (budget > 2)
     for area, iou in np.ndindex(card.records.matches.outcomes.shape[1:]):
         setting = Setting(card, area, iou)
-        hits, kept = (np.bincount(points.of_matches, e, len(points.scores)) for e in effects_of_matches(setting))
+        hits, kept = (
+            np.bincount(points.of_matches, e, len(points.scores)) for e in effects_of_matches(setting)
+        )
         kept = kept + points.in_range(area)
         for place, (start, stop) in enumerate(zip(points.class_starts, points.class_starts[1:])):
             rows, thresholds = setting.counted_rows(place), points.scores[start:stop]

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.protocol import COCO_RECALL_GRID, VOC07_RECALL_GRID
+from gpu_map.protocol.coco import COCO_RECALL_GRID
+from gpu_map.protocol.voc import VOC07_RECALL_GRID
 
 from .samples import AWKWARD_NAMES, BARE_KINDS, awkward, bare, ranked_hits, sample, scene, scored
 

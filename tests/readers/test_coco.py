@@ -33,12 +33,12 @@ def parse(table, row, **changes):
 def test_rows_carry_the_stored_area_and_the_exact_one():
     dataset = joined(TRUTH, RESULTS)
     assert (dataset.class_names, dataset.image_ids.tolist()) == (("person", "dog"), [7, 42, 100])
-    assert dataset.objects.images.tolist() == [1, 0]
-    assert dataset.objects.values.tolist() == [
+    assert dataset.gts.images.tolist() == [1, 0]
+    assert dataset.gts.padded(np.array([[0, 1]]))[0].tolist() == [
         [1, 0.1, 2, 0.1 + 0.2, 12, 0, 2, 2],
         [0, 1, 2, 4, 6, 1, 9.5, 12],
     ]
-    assert dataset.detections.values.tolist() == [[1, 0.5, 0.1, 2, 0.1 + 0.2, 12, 2]]
+    assert dataset.dets.padded(np.array([[0]]))[0].tolist() == [[1, 0.5, 0.1, 2, 0.1 + 0.2, 12, 2]]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_every_category_gets_a_name_of_its_own():
 
 
 def test_a_nan_score_is_left_to_the_engine():
-    assert np.isnan(parse("results", 0, score=float("nan")).detections.values[0, 1])
+    assert np.isnan(parse("results", 0, score=float("nan")).dets.scores[0])
 
 
 def test_lvis_is_pointed_out():

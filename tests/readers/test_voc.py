@@ -41,10 +41,10 @@ def test_rows_are_those_in_the_files(tmp_path):
     dataset = read(tmp_path)
     assert dataset.class_names == ("cat", "dog")
     assert dataset.image_ids.tolist() == ["000001", "000002", "000003", "000004"]
-    assert dataset.objects.images.tolist() == [0, 0, 1, 1, 3]
-    assert dataset.objects.values[3].tolist() == [1, 50, 50, 89, 89, 1, 39**2, 39**2]
-    assert dataset.detections.images.tolist() == [0, 1, 0, 1, 2]
-    assert dataset.detections.values[2].tolist() == [1, 0.9, 10.5, 10, 49, 49, 38.5 * 39]
+    assert dataset.gts.images.tolist() == [0, 0, 1, 1, 3]
+    assert dataset.gts.padded(np.array([[3]]))[0, 0].tolist() == [1, 50, 50, 89, 89, 1, 39**2, 39**2]
+    assert dataset.dets.images.tolist() == [0, 1, 0, 1, 2]
+    assert dataset.dets.padded(np.array([[2]]))[0, 0].tolist() == [1, 0.9, 10.5, 10, 49, 49, 38.5 * 39]
 
 
 VARIANTS = {
@@ -170,21 +170,21 @@ def test_a_class_with_no_results_file_or_an_empty_one_is_pointed_out(tmp_path, c
     with pytest.warns(UserWarning, match=r"no detections of \['cat'\]"):
         dataset = read(tmp_path, {**others, **cats})
     assert dataset.class_names == ("cat", "dog")
-    assert set(dataset.detections.values[:, 0]) == {1}
+    assert set(dataset.dets.classes) == {1}
 
 
 def test_an_image_set_keeps_the_classes_of_the_whole_folder(tmp_path):
     with pytest.warns(UserWarning, match="3 detections are on images outside the image set"):
         dataset = read(tmp_path, {**VOC_FILES, "test.txt": "000002"})
     assert (dataset.class_names, dataset.image_ids.tolist()) == (("cat", "dog"), ["000002"])
-    assert dataset.objects.images.tolist() == dataset.detections.images.tolist() == [0, 0]
+    assert dataset.gts.images.tolist() == dataset.dets.images.tolist() == [0, 0]
 
 
 def test_given_classes_set_the_order_and_admit_one_without_objects(tmp_path):
     files = {**VOC_FILES, "results/comp4_det_test_hot_dog.txt": "000004 0.5 1 1 2 2"}
     dataset = read(tmp_path, files, class_names=("hot_dog", "dog", "cat"))
-    assert dataset.objects.values[:, 0].tolist() == [1, 2, 1, 1, 2]
-    assert dataset.detections.values[:, 0].tolist() == [2, 1, 1, 1, 1, 0]
+    assert dataset.gts.classes.tolist() == [1, 2, 1, 1, 2]
+    assert dataset.dets.classes.tolist() == [2, 1, 1, 1, 1, 0]
     with pytest.raises(ValueError, match="000001.xml: line 9: 'cat' is not among the classes given"):
         read(tmp_path, class_names=("dog",))
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.protocol import coco_rules, voc_rules
+from gpu_map.protocol.coco import coco_rules
+from gpu_map.protocol.voc import voc07_rules, voc_rules
 from gpu_map.records import Records
 from gpu_map.scoring.scorecard import Scorecard
 from gpu_map.storage import saved
@@ -70,7 +71,7 @@ def test_a_result_comes_back_whole_under_the_very_name_given(tmp_path, source):
 @pytest.mark.parametrize(
     "rules",
     [
-        voc_rules(0.1 + 0.2, "ssd", 1, use_difficult=True, eleven_point=True),
+        voc07_rules(0.1 + 0.2, "ssd", 1, use_difficult=True),
         coco_rules([0.9, 1 / 3], [300, 5], {"z": (5, float("inf")), "a": (0, 5)}),
     ],
 )

@@ -13,7 +13,6 @@ from ..ops.graph import Task, graph, host_int
 from ..ops.segments import flatnonzero, total
 from ..ops.tensor import Tensor, where
 from ..ops.transfer import fetch
-from ..similarity import similarity_for
 from ..tables import ChunkSide, Rows
 
 # Normalised boxes stray a little past 1. A sample of them is enough to tell.
@@ -70,16 +69,22 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
         all_good = all_good * _usable_shapes(rows, rules).all()
     else:
         all_good = all_good * rows.geometry.all_finite() * rows.scores.all_finite()
-    corners = similarity_for(rules).boxes(rows.geometry[:_SAMPLE_ROWS])
+    corners = rules.similarity.boxes(rows.geometry[:_SAMPLE_ROWS])
     reach = corners.column(2).maximum(corners.column(3))
     counts = _is_finite(reach) * (reach != 0) * (rows.images[:_SAMPLE_ROWS] >= 0)
     normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
     suspect = _suspect_labels(rows, rules) if rows.scores is None else ()
-    return _QuickCheck(host_int(ids.max()), host_int(all_good), host_int(total(normalised)), host_int(total(in_pixels)), suspect)
+    return _QuickCheck(
+        host_int(ids.max()),
+        host_int(all_good),
+        host_int(total(normalised)),
+        host_int(total(in_pixels)),
+        suspect,
+    )
 
 
 def _suspect_labels(rows: Rows, rules: Rules) -> tuple[int, ...]:
-    corners = similarity_for(rules).boxes(rows.geometry).T  # (4, G)
+    corners = rules.similarity.boxes(rows.geometry).T  # (4, G)
     inverted = (corners[2] - corners[0]).minimum(corners[3] - corners[1]) < -rules.pixel_offset
     zero_areas = None if rows.areas is None else rows.areas == 0
     odd_flags = None if rows.flags is None else (rows.flags > 0) * (rows.flags != 1)
@@ -127,7 +132,7 @@ def _usable_shapes(rows: Rows, rules: Rules) -> Tensor:
     if rows.scores is not None:
         return finite_rows(rows.geometry)
     # The ground truth sizes the grid, so its arithmetic must not overflow either.
-    finite = (abs(similarity_for(rules).boxes(rows.geometry)) <= MAX_COORDINATE).min(1).reshape(-1)
+    finite = (abs(rules.similarity.boxes(rows.geometry)) <= MAX_COORDINATE).min(1).reshape(-1)
     finite = finite * finite_rows(rows.geometry) if rows.geometry.shape[1] > 5 else finite
     for column in (rows.flags, rows.areas):
         finite = finite if column is None else finite * _is_finite(column)

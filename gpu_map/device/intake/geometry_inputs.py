@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Sequence
 
 from ..budget import Budget
-from ..ops.mxnet_runtime import Context, Description, describe, isolated
+from ..ops.mxnet_runtime import Context, Description, describe, isolated, mx
 from ..similarity.rle import outlined
 from .inputs import (
     LABEL_ROW,
@@ -71,9 +71,10 @@ def mask_batch(arrays: Sequence[Any], budget: Budget, ctx: Context | None) -> Ba
 
 
 def outline_batch(
-    arrays: Sequence[Any], runs: Sequence[Any], ctx: Context, carried_areas: bool = False
+    arrays: Sequence[Any], runs: Sequence[Any], ctx: Context | None, carried_areas: bool = False
 ) -> Batch:
     """From preds, their outlines, labels, and theirs. `outlining` says what outlines and runs are."""
+    ctx = ctx or mx.context.current_context()
     layout = _layout(describe(arrays), ("preds", "pred_masks", "labels", "label_masks"), ctx, carried_areas)
     return Batch(layout._replace(runs=tuple(map(len, runs)), is_ready=False), arrays, runs)
 

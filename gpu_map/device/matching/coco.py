@@ -20,7 +20,7 @@ from ..ops.sizes import power_of_two
 from ..ops.tensor import Tensor, arange, full, scatter, where
 from ..ops.transfer import fetch
 from ..tables import GroundTruth, MatchInput
-from . import options
+from . import settings
 from .pairs import EdgeRule, Edges, PairBlock, find_edges
 from .ranking import best_first, in_order
 
@@ -58,7 +58,9 @@ def match(match_input: MatchInput) -> Task[list[Matches]]:
         columns, count = yield from _winners(state)
         if count:
             detections, objects, won, hits = (fetch(column, count) for column in columns)
-            outcomes = options.unpack(hits, rules) * TRUE_POSITIVE + options.unpack(won ^ hits, rules) * IGNORED
+            outcomes = (
+                settings.unpack(hits, rules) * TRUE_POSITIVE + settings.unpack(won ^ hits, rules) * IGNORED
+            )
             matches.append(Matches(detections, objects, outcomes))
         if not block.is_last:
             taken = yield from _used_up(state, match_input.objects, taken, max_dets_per_gt)
@@ -80,12 +82,12 @@ def _begin(
 ) -> tuple[_GreedyState, int]:
     """``taken`` holds the lanes in which the detections of earlier slabs have used up each object."""
     edges, is_sorted = _by_preference(block.edges(), exact)
-    crowds = truth.ignored.take(edges.objects) * int(rules.has_crowds)
+    crowds = truth.ignored.take(edges.objects) * int(rules.ignored_gts_are_reusable)
     gt_keys = where(crowds, arange(len(crowds)) + len(truth.ignored), edges.objects)
-    open_ = options.passed_by(edges.ious, rules)
+    open_ = settings.passed_by(edges.ious, rules)
     if taken is not None:
         open_ = open_.without(taken.take(edges.objects))
-    counted = options.counted_in(truth.range_codes.take(edges.objects), rules)
+    counted = settings.counted_in(truth.range_codes.take(edges.objects), rules)
     return _GreedyState(
         edges.detections, edges.objects, gt_keys, counted, open_, full(open_.shape, 0, np.int64)
     ), host_int(is_sorted)
@@ -122,14 +124,14 @@ def _rounds(
         won = won | wins
     if undecided is not None:
         won, open_ = (scatter(bits, undecided, len(state.won)) for bits in (won, open_))
-    still_open, count = flatnonzero(options.any_lane(open_))
+    still_open, count = flatnonzero(settings.any_lane(open_))
     return state._replace(open=open_, won=state.won | won), still_open, host_int(count)
 
 
 @graph
 def _winners(state: _GreedyState) -> tuple[tuple[Tensor, ...], int]:
     """The edges that won in some lane, those lanes, and those among them in which the object counts."""
-    winners, count = flatnonzero(options.any_lane(state.won))
+    winners, count = flatnonzero(settings.any_lane(state.won))
     columns = state.detections, state.objects, state.won, state.won & state.counted
     return tuple(column.take(winners) for column in columns), host_int(count)
 

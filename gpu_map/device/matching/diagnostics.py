@@ -25,14 +25,18 @@ def nearest_objects(match_input: MatchInput | None, detections: int) -> Task[tup
     for finding in (yield from find_edges(match_input, rule)):
         block = yield from finding
         if block is not None:
-            columns, count = yield from _nearest(block, match_input.detections.classes, match_input.objects.classes)
+            columns, count = yield from _nearest(
+                block, match_input.detections.classes, match_input.objects.classes
+            )
             slots, objects, ious = (fetch(column, count) for column in columns)
             nearest.flat[slots], overlaps.flat[slots] = objects, ious
     return nearest, overlaps
 
 
 @graph
-def _nearest(block: PairBlock, detection_classes: Tensor, object_classes: Tensor) -> tuple[tuple[Tensor, ...], int]:
+def _nearest(
+    block: PairBlock, detection_classes: Tensor, object_classes: Tensor
+) -> tuple[tuple[Tensor, ...], int]:
     """The best edges' flat positions in (D, 2), their objects and their IoUs."""
     edges = block.edges()
     by_detection, real = Segments(edges.detections, block.most_edges, adjacent=True), edges.objects >= 0

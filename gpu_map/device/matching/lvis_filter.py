@@ -12,7 +12,6 @@ from ..ops.graph import Task, graph, host_int, trim
 from ..ops.segments import differs_from, flatnonzero, or_padding, searchsorted
 from ..ops.tensor import Tensor, concatenate, scatter
 from ..ops.transfer import padded
-from ..similarity import similarity_for
 from ..tables import ChunkSide, Rows, take_or_pad
 from .ranking import best_first
 
@@ -35,11 +34,11 @@ def lvis_filter(
     if labels is not None:
         labels = yield from _narrowed(labels, *(yield from _objects_that_count(labels.rows, rules)))
     if preds is not None:
-        cap = rules.cap if preds.most > (rules.cap or 0) else None
+        cap = rules.det_limit if preds.most > (rules.det_limit or 0) else None
         found = yield from _detections_that_count(
             preds.rows, labels and labels.rows, keys.negative, cap, rules
         )
-        preds = yield from _narrowed(preds._replace(most=min(preds.most, rules.cap or 0)), *found)
+        preds = yield from _narrowed(preds._replace(most=min(preds.most, rules.det_limit or 0)), *found)
     return preds, labels
 
 
@@ -65,7 +64,7 @@ _take = graph(take_or_pad)
 @graph
 def _objects_that_count(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
     """The LVIS API leaves out whatever has an area of 0."""
-    areas = similarity_for(rules).areas(labels.geometry) if labels.areas is None else labels.areas
+    areas = rules.similarity.areas(labels.geometry) if labels.areas is None else labels.areas
     kept, count = flatnonzero((areas > 0).astype(np.int32) * (labels.images >= 0))
     return kept, host_int(count)
 
@@ -74,13 +73,15 @@ def _objects_that_count(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
 def _detections_that_count(
     preds: Rows, labels: Rows | None, negative: Tensor, cap: int | None, rules: Rules
 ) -> tuple[Tensor, int]:
-    similarity, real = similarity_for(rules), preds.images >= 0
+    similarity, real = rules.similarity, preds.images >= 0
     counts = (
         among(_groups(preds), negative if labels is None else concatenate([negative, _groups(labels)])) * real
     )
     # An inverted or a diverged box has an area of 0 too, but stays a false positive.
     corners = similarity.boxes(preds.geometry).T  # (4, D)
-    is_empty = (similarity.areas(preds.geometry) == 0) * (corners[2] >= corners[0]) * (corners[3] >= corners[1])
+    is_empty = (
+        (similarity.areas(preds.geometry) == 0) * (corners[2] >= corners[0]) * (corners[3] >= corners[1])
+    )
     counts = counts > is_empty.astype(np.int32)
     if cap is not None:
         assert preds.scores is not None

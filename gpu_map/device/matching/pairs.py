@@ -12,7 +12,6 @@ from ..ops.segments import Segments, cumsum, flatnonzero, or_padding, searchsort
 from ..ops.sizes import power_of_two, size_class
 from ..ops.tensor import Tensor, arange, where
 from ..ops.transfer import fetch, padded
-from ..similarity import similarity_for
 from ..similarity.base import Candidates
 from ..tables import GroundTruth, MatchInput, RankedDetections
 
@@ -69,7 +68,7 @@ class _Pairing(NamedTuple):
 
 def find_edges(match_input: MatchInput, rule: EdgeRule) -> Task[Iterator[Task[PairBlock | None]]]:
     """The edges, in slabs that fit the budget. These follow each other by rank, and split no detection."""
-    similarity = similarity_for(match_input.rules)
+    similarity = match_input.rules.similarity
     candidates = yield from similarity.candidates(match_input, rule.least_iou, rule.across_classes)
     if candidates is None:
         return iter(())
@@ -86,14 +85,22 @@ def find_edges(match_input: MatchInput, rule: EdgeRule) -> Task[Iterator[Task[Pa
         if stop - start < len(ends):
             some = yield from _part(pairing, np.array([start, stop], np.int32), size_class(stop - start))
         edges, passed, count = yield from _overlaps(
-            match_input.detections, match_input.objects, candidates, some, size_class(pairs), rule, match_input.rules
+            match_input.detections,
+            match_input.objects,
+            candidates,
+            some,
+            size_class(pairs),
+            rule,
+            match_input.rules,
         )
         if count and not similarity.is_exact:
             edges = yield from _take(edges, trim(passed, count))
             ious = yield from similarity.exact_overlaps(match_input, edges.detections, edges.objects)
             edges = edges._replace(ious=ious)
             passed, count = yield from _passing(edges, rule)
-        return PairBlock(edges, trim(passed, count), power_of_two(longest), stop == cuts[-1]) if count else None
+        return (
+            PairBlock(edges, trim(passed, count), power_of_two(longest), stop == cuts[-1]) if count else None
+        )
 
     return (block(*part) for part in zip(cuts, cuts[1:], np.diff(pair_cuts).tolist()) if part[2])
 
@@ -104,7 +111,12 @@ def _count_pairs(candidates: Candidates) -> tuple[_Pairing, Tensor, int, int]:
     starts = candidates.bounds.take(lists - 1)
     lengths = candidates.bounds.take(lists) - starts
     ends = cumsum(lengths, np.int64)
-    return _Pairing(candidates.detections, starts, lengths), ends, host_int(ends[-1:]), host_int(lengths.max())
+    return (
+        _Pairing(candidates.detections, starts, lengths),
+        ends,
+        host_int(ends[-1:]),
+        host_int(lengths.max()),
+    )
 
 
 @graph
@@ -135,8 +147,8 @@ def _overlaps(
     detections = pairing.detections.take(owners)
     objects = candidates.objects.take(pairing.starts.take(owners) + offsets)
 
-    crowds = truth.ignored.take(objects) if rules.has_crowds else None
-    ious = similarity_for(rules).overlaps(found.geometry.take(detections), truth.geometry.take(objects), crowds)
+    crowds = truth.ignored.take(objects) if rules.ignored_overlap_is_ioa else None
+    ious = rules.similarity.overlaps(found.geometry.take(detections), truth.geometry.take(objects), crowds)
     passes = rule.passed_by(ious)
     if rule.across_classes:
         passes = passes > truth.ignored.take(objects)

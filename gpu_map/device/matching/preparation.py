@@ -11,7 +11,6 @@ from ..ops.graph import Task, graph, host_int, trim
 from ..ops.segments import differs_from, flatnonzero, stable_order
 from ..ops.sizes import power_of_two
 from ..ops.tensor import Tensor, column_stack, full, scatter
-from ..similarity import similarity_for
 from ..tables import ChunkSide, GroundTruth, RankedDetections, Rows, take_or_pad
 from .area_ranges import AreaRangeCodes
 from .ranking import best_first, in_order
@@ -35,18 +34,18 @@ def ranked_detections(
         ranked, is_sorted = yield from _rank(preds.rows, num_groups, exact)
         if exact or is_sorted:
             break
-    if rules.cap is None or preds.most <= rules.cap:
+    if rules.det_limit is None or preds.most <= rules.det_limit:
         return ranked, preds.count
-    kept, count = yield from _within_cap(ranked, rules.cap)
+    kept, count = yield from _within_cap(ranked, rules.det_limit)
     return (yield from _take(ranked, trim(kept, count))), count
 
 
 def ground_truth(labels: Rows, rules: Rules) -> GroundTruth:
-    if labels.flags is None or not rules.ignores_flagged:
+    if labels.flags is None or not rules.ignores_crowd_or_difficult:
         ignored = full(labels.images.shape, 0, np.int32)
     else:
         ignored = (labels.flags > 0).astype(np.int32)
-    areas = similarity_for(rules).areas(labels.geometry) if labels.areas is None else labels.areas
+    areas = rules.similarity.areas(labels.geometry) if labels.areas is None else labels.areas
     range_codes = AreaRangeCodes(rules).of(areas) * (1 - ignored)
     return GroundTruth(labels.images, labels.classes.astype(np.int32), labels.geometry, ignored, range_codes)
 
@@ -63,7 +62,7 @@ def _with_shapes(rows: Rows, box_format: str, first_runs: Tensor | None, rules: 
         rows = rows._replace(
             geometry=column_stack(*to_corners([boxes.column(at) for at in range(4)], box_format))
         )
-    return similarity_for(rules).completed(rows, first_runs)._replace(details=None)
+    return rules.similarity.completed(rows, first_runs)._replace(details=None)
 
 
 @graph

@@ -105,7 +105,9 @@ class _TracedGraph:
             {id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.op}.values()
         )
         self._serial = Tensor((1,), np.float64)
-        status = concatenate([-self._serial, *(host_int.number.astype(np.float64) for host_int in self._reads)])
+        status = concatenate(
+            [-self._serial, *(host_int.number.astype(np.float64) for host_int in self._reads)]
+        )
         nodes, outputs, variables = _nodes([*map(_unshaped, self._outputs), status])
         self._run, names = compile_graph(nodes, outputs)
         self._variables = [variables[name] for name in names]

@@ -42,7 +42,9 @@ class Similarity(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+    def candidates(
+        self, match_input: MatchInput, least: float, across_classes: bool
+    ) -> Task[Candidates | None]:
         """Every pair of one image, and unless told of one class, whose overlap could reach ``least``."""
 
     @abstractmethod

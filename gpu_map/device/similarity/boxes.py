@@ -14,7 +14,9 @@ from .base import Candidates, Similarity
 class BoxIoU(Similarity):
     """A shape is x1, y1, x2, y2, and perhaps a file's own w * h, which the corners may miss by a bit."""
 
-    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+    def candidates(
+        self, match_input: MatchInput, least: float, across_classes: bool
+    ) -> Task[Candidates | None]:
         return grid.candidates(match_input, least, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:

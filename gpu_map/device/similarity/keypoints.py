@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...arguments import MAX_COORDINATE
@@ -13,8 +15,11 @@ from .base import Candidates, Similarity
 from .boxes import BoxIoU
 
 
+@dataclass(frozen=True)
 class KeypointSimilarity(Similarity):
     """A shape is its corners, its area, every x and every y; and for an object, which points are labelled."""
+
+    sigmas: tuple[float, ...]
 
     def completed(self, rows: Rows, first_runs: Tensor | None) -> Rows:
         assert rows.details is not None
@@ -22,7 +27,9 @@ class KeypointSimilarity(Similarity):
             rows.details.astype(np.float64).reshape(len(rows.details), self._count, -1).T
         )  # (2 or 3, K, n)
         x, y = points[0].T, points[1].T  # (n, K)
-        boxes = column_stack(x.min(1), y.min(1), x.max(1), y.max(1)) if rows.geometry is None else rows.geometry
+        boxes = (
+            column_stack(x.min(1), y.min(1), x.max(1), y.max(1)) if rows.geometry is None else rows.geometry
+        )
         areas = BoxIoU(self.rules).areas(boxes) if rows.areas is None else rows.areas.astype(np.float64)
         if rows.scores is not None:
             return rows._replace(geometry=column_stack(self.boxes(boxes), areas, x, y))
@@ -34,14 +41,16 @@ class KeypointSimilarity(Similarity):
         # An area in no range makes an object ignored, but no crowd.
         return rows._replace(geometry=geometry, areas=where(labelled.max(1).reshape(-1), areas, -1))
 
-    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+    def candidates(
+        self, match_input: MatchInput, least: float, across_classes: bool
+    ) -> Task[Candidates | None]:
         return grid.all_pairs(match_input, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
         labelled = self._part(objects, 2)  # (n, K)
         has_points = labelled.max(1).reshape(-1)  # (n,)
         dx, dy = (self._distances(detections, objects, axis, has_points) for axis in (0, 1))  # (n, K)
-        variances = constant([(np.array(self.rules.sigmas) * 2) ** 2])  # (1, K)
+        variances = constant([(np.array(self.sigmas) * 2) ** 2])  # (1, K)
         errors = (dx * dx + dy * dy) / variances / (objects.columns(4, 5) + float(np.spacing(1))) / 2
         counted = where(has_points, labelled, 1)
         return _row_sums(where(counted, (-errors).exp(), 0)) / _row_sums(counted)
@@ -55,7 +64,7 @@ class KeypointSimilarity(Similarity):
 
     @property
     def _count(self) -> int:
-        return len(self.rules.sigmas or ())
+        return len(self.sigmas)
 
     def _part(self, geometry: Tensor, number: int) -> Tensor:
         return geometry.columns(5 + number * self._count, 5 + (number + 1) * self._count)

@@ -38,7 +38,9 @@ class MaskIoU(Similarity):
             geometry=column_stack(self.boxes(outlines), sizes, pixels, first, outlines.column(6))
         )
 
-    def candidates(self, match_input: MatchInput, least: float, across_classes: bool) -> Task[Candidates | None]:
+    def candidates(
+        self, match_input: MatchInput, least: float, across_classes: bool
+    ) -> Task[Candidates | None]:
         return grid.all_pairs(match_input, across_classes)
 
     def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
@@ -54,11 +56,22 @@ class MaskIoU(Similarity):
         size = min(size_class(count), match_input.budget.runs)
         for first in range(0, count, size):
             shared = yield from _add_shared(
-                shared, pairs, *match_input.runs, before, np.array([first]), size, power_of_two(longest + 1) - 1
+                shared,
+                pairs,
+                *match_input.runs,
+                before,
+                np.array([first]),
+                size,
+                power_of_two(longest + 1) - 1,
             )
         return (
             yield from _finish(
-                shared, match_input.detections, match_input.objects, detections, objects, self.rules.has_crowds
+                shared,
+                match_input.detections,
+                match_input.objects,
+                detections,
+                objects,
+                self.rules.ignored_overlap_is_ioa,
             )
         )
 
@@ -136,5 +149,8 @@ def _finish(
     objects: Tensor,
     has_crowds: bool,
 ) -> Tensor:
-    ours, theirs = found.geometry.column(_PIXELS).take(detections), truth.geometry.column(_PIXELS).take(objects)
+    ours, theirs = (
+        found.geometry.column(_PIXELS).take(detections),
+        truth.geometry.column(_PIXELS).take(objects),
+    )
     return _ious(shared.astype(np.float64), ours, theirs, truth.ignored.take(objects) if has_crowds else None)

@@ -93,7 +93,13 @@ def _busy_blocks(piece: Tensor, of_nan: bool) -> tuple[Tensor, Tensor, Tensor, i
     numbers = arange(len(blocks))
     before = where(numbers, blocks.column(_BLOCK - 1).take(numbers - 1), 0)  # (blocks,)
     busy, count = flatnonzero(blocks.row_sums() != before * _BLOCK)
-    return blocks, before, busy, host_int(count), host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1
+    return (
+        blocks,
+        before,
+        busy,
+        host_int(count),
+        host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1,
+    )
 
 
 @graph

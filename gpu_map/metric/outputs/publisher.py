@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Callable, Iterator, Mapping
 from weakref import WeakSet
 
 from ...arguments import whole_number
+from ...exceptions import HistoryWarning, OutputWarning, warn
 from ...history import History
 from ...result import Result
 from ...scoring.scorecard import Scorecard
@@ -87,7 +87,7 @@ class Publisher:
             with self._free_step() if begins_step and not self._is_set else nullcontext():
                 output(self.current_step(), Result(card))
         except Exception as error:
-            warnings.warn(f"Could not write {name}, and the next get() tries again: {error}", stacklevel=6)
+            warn(f"Could not write {name}, and the next get() tries again: {error}", OutputWarning)
             return
         written.add(card)
         if name == "history":
@@ -119,11 +119,11 @@ class Publisher:
         self._looked_for_later_steps = True
         last = max(history.steps, default=-1)
         if last > self.current_step():
-            warnings.warn(
+            warn(
                 f"This is step {self.step}, but {history.folder} goes on to step {last}. If training has "
                 f"gone back to an earlier checkpoint, call history.resume_at({self.step}) before it starts, "
                 "or an abandoned step can be the best.",
-                stacklevel=7,
+                HistoryWarning,
             )
 
     def _folders(self) -> list[Any]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputWarning, warn
 from ...progress import progress
 from ...records import ClassLists
 from ...structures.rules import Rules
@@ -50,18 +50,18 @@ def _truth(truth: Any, source: str, rules: Rules) -> Annotations:
     images, categories, annotations = (
         Entries(truth[key], source, key) for key in ("images", "categories", "annotations")
     )
-    if not rules.is_federated and any("neg_category_ids" in image for image in images.entries[:1]):
-        warnings.warn(
+    if not rules.needs_class_lists and any("neg_category_ids" in image for image in images.entries[:1]):
+        warn(
             f"{source} looks like LVIS, whose federated rules are not applied, so the figures are too low. "
             "To mend it, pass protocol='lvis' (--protocol lvis).",
-            stacklevel=5,
+            InputWarning,
         )
     stored = [entry.get("area") for entry in annotations.entries]
     areas = annotations.numbers("area", [math.nan if area is None else area for area in stored])
     annotations.require(
         np.isfinite(areas) | np.array([area is None for area in stored], bool), "area", "must be finite"
     )
-    key = "ignore" if rules.is_federated else "iscrowd"
+    key = rules.coco_ignore_key
     flags = annotations.numbers(key, [flag(entry.get(key)) for entry in annotations.entries])
     annotations.require(flags >= 0, key, "must be 0 or 1")
     classes = _classes(categories)
@@ -72,7 +72,7 @@ def _truth(truth: Any, source: str, rules: Rules) -> Annotations:
         known_images=_images(images),
         known_classes=classes,
         lists_all_images=True,
-        **(_federation(images, categories, list(classes)) if rules.is_federated else {}),
+        **(_federation(images, categories, list(classes)) if rules.needs_class_lists else {}),
     )
 
 
@@ -104,10 +104,10 @@ def _images(entries: Entries) -> dict[Any, Image]:
             shared.append(f"{shown(first.file_name)} and {shown(image.file_name)} share the id {shown(id_)}")
     if shared:
         others = f", and {len(shared) - 1:,} more files have a repeated one" * (len(shared) > 1)
-        warnings.warn(
+        warn(
             f"{entries.source}: the images {shared[0]}{others}. Their boxes are scored as those of one "
             "image. To mend it, give each file an id of its own.",
-            stacklevel=6,
+            InputWarning,
         )
     return images
 

@@ -27,9 +27,10 @@ class Entries:
 
     def side(self, rules: Rules, **more: Any) -> Annotations:
         images, classes = Labels.of(self.column("image_id")), Labels.of(self.column("category_id"))
-        details = self._details(rules, is_truth="scores" not in more)
-        needs_boxes = details is None or (rules.sigmas and "scores" not in more)
-        has_boxes = bool(needs_boxes) or all(_has_box(entry) for entry in self.entries)
+        is_ground_truth = "scores" not in more
+        details = rules.kind.read_coco(self, is_ground_truth)
+        needs_boxes = details is None or (is_ground_truth and rules.kind.gts_need_boxes)
+        has_boxes = needs_boxes or all(_has_box(entry) for entry in self.entries)
         boxes = np.zeros((len(self.entries), 4))
         if has_boxes:
             hint = ". For masks or keypoints, give iou_type (--iou-type)" * (details is None)
@@ -46,7 +47,7 @@ class Entries:
             boxes,
             "xywh",
             in_pixels=True,
-            details=details,
+            geometry=details,
             has_boxes=has_boxes,
             **more,
         )
@@ -64,19 +65,6 @@ class Entries:
             return [entry[key] for entry in self.entries]
         except KeyError:
             self.fail([key in entry for entry in self.entries].index(False), "", f"has no {key!r}{hint}")
-
-    def _details(self, rules: Rules, is_truth: bool) -> Any:
-        hint = f", which iou_type {rules.iou_type!r} needs"
-        if rules.sigmas is None:
-            return self.column("segmentation", hint) if rules.iou_type == "segm" else None
-        count = len(rules.sigmas)
-        expected = f"x, y and a flag for each of {count} points (for another number, give sigmas, --sigmas)"
-        points = self.numbers("keypoints", self.column("keypoints", hint), (3 * count,), expected)
-        points = points.reshape(-1, count, 3)
-        if is_truth:
-            is_sound = np.isfinite(points).all(axis=2) | (points[:, :, 2] == 0)
-            self.require(is_sound.all(axis=1), "keypoints", "must be finite")
-        return points
 
     def own_ids(self) -> list[Any]:
         ids = self.column("id")

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputWarning, warn
 from ...records import id_array
 from ...scoring.origin import Origin
-from ...structures.dataset import BoxTable, Dataset
+from ...structures.dataset import Dataset, DetectionTable, GroundTruthTable
+from ...structures.kind import KINDS, Kind
 from ..annotations import Annotations
 from .classes import join_classes
-from .geometry import DETAILS
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
@@ -26,12 +27,12 @@ class Joined(NamedTuple):
     lacks_sizes: bool  # whether some boxes could not be brought to pixels
 
 
-def join(truth: Annotations, found: Annotations, options: ReadingOptions, iou_type: str = "bbox") -> Joined:
-    if iou_type in DETAILS:
-        _require_details(truth, found, options, iou_type)
+def join(truth: Annotations, found: Annotations, options: ReadingOptions, kind: Kind | None = None) -> Joined:
+    kind = KINDS["bbox"].of() if kind is None else kind
+    if not kind.is_box:
+        _require_details(truth, found, options, kind.name)
     images = join_images(truth, found, options)
-    if iou_type in DETAILS:
-        truth, found = DETAILS[iou_type](truth, found, images)
+    truth, found = kind.completed(truth, found, images)
     truth, found = with_layouts(truth, found, options)
     classes = join_classes(truth, found, options)
     objects, detections, sizes, lacks_sizes = in_common_units(truth, found, images, options)  # (n, 5) each
@@ -41,13 +42,22 @@ def join(truth: Annotations, found: Annotations, options: ReadingOptions, iou_ty
     stored = np.full(len(objects), np.nan) if truth.areas is None or is_normalised(truth) else truth.areas
     areas = np.where(np.isnan(stored), objects[:, 4], stored)
     assert truth.box_format and found.box_format and found.scores is not None
-    objects = np.column_stack([classes.of_objects, objects[:, :4], flags, areas, objects[:, 4]])
-    detections = np.column_stack([classes.of_detections, found.scores, detections])
+    gts = GroundTruthTable(
+        images.of_objects, classes.of_objects, objects[:, :4], objects[:, 4], truth.geometry, flags, areas
+    )
+    dets = DetectionTable(
+        images.of_detections,
+        classes.of_detections,
+        detections[:, :4],
+        detections[:, 4],
+        found.geometry,
+        found.scores,
+    )
     dataset = Dataset(
         classes.names,
         id_array(images.ids),
-        BoxTable(images.of_objects, objects, truth.details),
-        BoxTable(images.of_detections, detections, found.details).take(classes.of_detections >= 0),
+        gts,
+        dets.take(dets.classes >= 0),
         (truth.box_format, found.box_format),
         sizes,
         images.other,
@@ -60,7 +70,7 @@ def join(truth: Annotations, found: Annotations, options: ReadingOptions, iou_ty
 
 def _require_details(truth: Annotations, found: Annotations, options: ReadingOptions, iou_type: str) -> None:
     for side in (truth, found):
-        if side.details is None:
+        if side.geometry is None:
             raise ValueError(f"{side.source}: holds only boxes, and iou_type {iou_type!r} needs COCO's JSON")
     if options.scale or options.detection_size:
         raise ValueError(f"scale and detection_size are for boxes, and do nothing for iou_type {iou_type!r}")
@@ -70,11 +80,11 @@ def _narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     """The chosen images alone, with a warning if that leaves detections out."""
     if chosen.all():
         return dataset
-    outside = dataset.detections.images[~chosen[dataset.detections.images]]
+    outside = dataset.dets.images[~chosen[dataset.dets.images]]
     if len(outside):
-        warnings.warn(
+        warn(
             f"{len(outside):,} detections are on images outside the image set, and are left out "
             f"(the first is on {shown(dataset.image_ids.item(outside[0]))}).",
-            stacklevel=5,
+            InputWarning,
         )
     return dataset.of_images(chosen)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from typing import Any, Dict, Mapping, NamedTuple, Tuple
 
 import numpy as np
 
 from ...arguments import MAX_CLASS_ID, shown
+from ...exceptions import InputWarning, warn
 from ..annotations import Annotations
 from ..ids import Index, as_number, not_among, plain
 from ..names import distinct_names
@@ -85,10 +85,10 @@ def _sorted_names(truth: Annotations) -> tuple[str, ...]:
     spellings = Counter(map(plain, names))
     alike = [name for name in names if spellings[plain(name)] > 1]
     if alike:
-        warnings.warn(
+        warn(
             f"{truth.source} has class names that differ only in case or spelling, and are scored apart: "
             f"{shown(alike)}. To join them, list the classes (class_names, --classes).",
-            stacklevel=7,
+            InputWarning,
         )
     return names
 
@@ -141,17 +141,19 @@ def _name_of(label: Any, number: int | None, found: Annotations, options: Readin
     return name or (label if isinstance(label, str) and number is None else None)
 
 
-def _warn_of_lone_classes(found: Annotations, names: tuple[str, ...], added: list[str], detected: set[int]) -> None:
+def _warn_of_lone_classes(
+    found: Annotations, names: tuple[str, ...], added: list[str], detected: set[int]
+) -> None:
     if added:
-        warnings.warn(
+        warn(
             f"{found.source} has detections of {shown(added)}, of which the ground truth has no object. "
             "They are scored as classes of their own. If they go by other names there, map them "
             "(class_map, --class-map).",
-            stacklevel=6,
+            InputWarning,
         )
     missing = [name for class_id, name in enumerate(names) if class_id not in detected]
     if missing and found.has_file_for_each_class:
-        warnings.warn(
+        warn(
             f"{found.source} has no detections of {shown(missing)}: the results file is missing or empty.",
-            stacklevel=6,
+            InputWarning,
         )

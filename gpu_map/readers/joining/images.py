@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputWarning, warn
 from ...findings import OtherImages
 from ..annotations import Annotations, Image
 from ..ids import (
@@ -72,10 +72,10 @@ def join_images(truth: Annotations, found: Annotations, options: ReadingOptions)
         known.update(dict.fromkeys((name for name in names if not id_fault(name)), Image()))
         catalogue = _Catalogue(known, truth.ids_are_file_names)
         ways = {way: _ways(found, catalogue, options, added=True)[way]}
-        warnings.warn(
+        warn(
             f"{truth.source} has nothing on {len(names):,} images that have detections, such as "
             f"{shown(names[0])}. They are taken to be empty, so those detections are false positives.",
-            stacklevel=5,
+            InputWarning,
         )
     of_detections = _positions(found, ways[way], catalogue, way)
     of_objects = _positions(truth, list(map(catalogue.by_id, truth.images.distinct)), catalogue, "id")
@@ -146,11 +146,11 @@ def _warn_of_shared_images(side: Annotations, found: Found, catalogue: _Catalogu
     first: dict[Any, Any] = {}
     for name, at in zip((_file_name(side, label) for label in side.images.distinct), found):
         if at is not None and is_picture(name) and first.setdefault(at, name).casefold() != name.casefold():
-            warnings.warn(
+            warn(
                 f"{side.source}: the files {shown(first[at])} and {shown(name)} share the image id "
                 f"{shown(catalogue.ids[at])}, so both are scored on it. To mend it, give each a name of "
                 "its own.",
-                stacklevel=6,
+                InputWarning,
             )
             return
 

@@ -15,7 +15,9 @@ from .options import ReadingOptions
 _REACH, _STRAY = 1.5, 0.05
 
 
-def with_layouts(truth: Annotations, found: Annotations, options: ReadingOptions) -> tuple[Annotations, Annotations]:
+def with_layouts(
+    truth: Annotations, found: Annotations, options: ReadingOptions
+) -> tuple[Annotations, Annotations]:
     """Both with their formats, and the detections with their scores."""
     of_truth, of_found = checked_formats(options.box_format)
     if isinstance(options.box_format, str):

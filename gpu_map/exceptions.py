@@ -1,0 +1,51 @@
+"""The classes of gpu_map's warnings, which can be filtered, and the one way to give a warning."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+
+from .public import public
+
+# A warning points past these, at the user's own line.
+_LIBRARIES = ("gpu_map", "mxnet", "contextlib", "functools")
+
+
+@public
+class GpuMapWarning(UserWarning):
+    """The base of all of gpu_map's warnings.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", GpuMapWarning)  # as a test suite might
+    """
+
+
+@public
+class InputWarning(GpuMapWarning):
+    """The input was scored, but is probably not what was meant: misread, incomplete or repeated."""
+
+
+@public
+class DivergenceWarning(GpuMapWarning):
+    """Some scores or boxes are NaN or infinite."""
+
+
+@public
+class OutputWarning(GpuMapWarning):
+    """A log, a picture or a step could not be written or drawn as asked. No value is affected."""
+
+
+@public
+class HistoryWarning(GpuMapWarning):
+    """A history has a damaged file, or steps that may not be comparable."""
+
+
+def warn(message: str, category: type[GpuMapWarning]) -> None:
+    """Give a warning that points at the first line outside gpu_map and MXNet."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

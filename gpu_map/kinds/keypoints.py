@@ -1,0 +1,123 @@
+"""Poses, which are scored by COCO's object keypoint similarity (OKS)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Sequence
+
+import numpy as np
+
+from ..protocol.coco import COCO_AREA_RANGES, COCORules
+from ..structures.dataset import Dataset, PaddedRows, padded_rows
+from ..structures.kind import Kind, Words
+from ..structures.rules import Rules, Statistic
+
+if TYPE_CHECKING:
+    from ..device.evaluator import Evaluator
+    from ..device.intake.inputs import Batch
+    from ..device.similarity.base import Similarity
+    from ..readers.annotations import Annotations
+    from ..readers.formats.coco_entries import Entries
+    from ..readers.joining.images import Images
+
+# Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.
+COCO_SIGMAS = tuple(
+    (np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], [1] + [2] * 8) / 10).tolist()
+)
+MAX_POINTS = 4096
+_POINT_BYTES = 130
+
+
+@dataclass(frozen=True)
+class KeypointRules(COCORules):
+    """COCO's rules, with the summary that pycocotools gives for poses."""
+
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        """In pycocotools' order: ten values under the default rules."""
+        by_limit = (Statistic(f"AR@{limit}", "AR", None, "all", limit) for limit in self.max_dets[:-1])
+        precisions = (*self._by_threshold("AP"), *self._by_size("AP"))
+        recalls = (*self._by_threshold("AR"), *self._by_size("AR"))
+        return (*precisions, *recalls, *by_limit)
+
+
+@dataclass(frozen=True)
+class Keypoints(Kind):
+    sigmas: tuple[float, ...] = COCO_SIGMAS  # how far each point may stray
+
+    name = "keypoints"
+    words = Words(overlap="OKS", noun="pose", plural="poses")
+    geometry_arguments = ("label_points", "pred_points")
+    default_protocol = "coco"
+    protocol_defaults = {
+        "max_dets": 20,
+        "area_ranges": {name: COCO_AREA_RANGES[name] for name in ("medium", "large")},
+    }
+    is_in_most_images = False  # Half of COCO's images show nobody.
+
+    @classmethod
+    def of(cls, sigmas: Any = COCO_SIGMAS, **options: Any) -> Keypoints:
+        try:
+            spreads = np.array(sigmas, np.float64)
+        except (TypeError, ValueError):
+            spreads = np.empty(0)
+        if (
+            spreads.ndim != 1
+            or not 0 < len(spreads) <= MAX_POINTS
+            or not ((spreads > 0) & (spreads < 1e9)).all()
+        ):
+            raise ValueError(
+                f"sigmas must be a positive number for each of 1 to {MAX_POINTS:,} points, got {sigmas!r}"
+            )
+        return cls(tuple(spreads.tolist()), **options)
+
+    def applied_to(self, rules: Rules) -> Rules:
+        if type(rules) is not COCORules:
+            raise ValueError(f"protocol {rules.protocol!r} does not take iou_type 'keypoints'; 'coco' does")
+        return KeypointRules(**{**vars(rules), "kind": self})
+
+    @property
+    def extra_bytes(self) -> int:
+        return len(self.sigmas) * _POINT_BYTES
+
+    def similarity(self, rules: Rules) -> Similarity:
+        from ..device.similarity.keypoints import KeypointSimilarity
+
+        return KeypointSimilarity(rules, self.sigmas)
+
+    def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
+        from ..device.intake.geometry_inputs import keypoint_batch
+
+        label_points, pred_points = geometry
+        return keypoint_batch((preds, pred_points, labels, label_points), len(self.sigmas), evaluator.ctx)
+
+    def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
+        from ..device.intake.geometry_inputs import keypoint_batch
+
+        arrays = (
+            dataset.dets.padded(rows.dets),
+            padded_rows(np.asarray(dataset.dets.geometry), rows.dets),
+            dataset.gts.padded(rows.gts),
+            padded_rows(np.asarray(dataset.gts.geometry), rows.gts),
+        )
+        return keypoint_batch(arrays, len(self.sigmas), evaluator.ctx, carried_areas=True)
+
+    def read_coco(self, entries: Entries, is_ground_truth: bool) -> np.ndarray:
+        count = len(self.sigmas)
+        expected = f"x, y and a flag for each of {count} points (for another number, give sigmas, --sigmas)"
+        listed = entries.column("keypoints", f", which iou_type {self.name!r} needs")
+        points = entries.numbers("keypoints", listed, (3 * count,), expected).reshape(-1, count, 3)
+        if is_ground_truth:
+            is_sound = np.isfinite(points).all(axis=2) | (points[:, :, 2] == 0)  # (G, K)
+            entries.require(is_sound.all(axis=1), "keypoints", "must be finite")
+        return points
+
+    def completed(
+        self, gts: Annotations, dets: Annotations, images: Images
+    ) -> tuple[Annotations, Annotations]:
+        """Detections without boxes get those round their points."""
+        if dets.has_boxes:
+            return gts, dets
+        low, high = dets.geometry[:, :, :2].min(axis=1), dets.geometry[:, :, :2].max(axis=1)  # (D, 2)
+        with np.errstate(all="ignore"):
+            return gts, replace(dets, boxes=np.column_stack([low, high - low]))

@@ -1,0 +1,75 @@
+"""A data set on the host, scored by the engine and checked."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..exceptions import InputWarning, warn
+from ..findings import Boxes, Findings
+from ..input_checks.diagnosis import Diagnosis, diagnose
+from ..input_checks.sample import first_images, joined, new_sample
+from ..progress import progress
+from ..scoring.scorecard import Scorecard
+from ..structures.dataset import Dataset
+from ..structures.rules import Rules
+from .batching import batches_for, feed
+
+_SAMPLED_OBJECTS = 8192
+
+
+def score(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Scorecard:
+    """With a warning for each thing that the checks find, as a metric gives."""
+    card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
+    for diagnosis in diagnose_dataset(dataset, rules, findings):
+        warn(diagnosis.in_words(), InputWarning)
+    return card
+
+
+def score_and_check(
+    dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float
+) -> tuple[Scorecard, Findings]:
+    """For callers that report the findings themselves, with more to say than `score` has."""
+    # Imported here, so that importing gpu_map does not import MXNet.
+    from ..device.evaluator import Evaluator
+
+    evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, checks_input=False)
+    for batch in progress(batches_for(evaluator, dataset), "Matching"):
+        feed(evaluator, dataset, batch)
+    return evaluator.scorecard(), evaluator.flush().findings
+
+
+def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list[Diagnosis]:
+    gts, dets = gt_boxes(dataset), det_boxes(dataset)
+    sample = None
+    if len(gts.images):
+        stop = first_images(gts.images, len(dataset.image_ids), _SAMPLED_OBJECTS)
+        dets = dets.take(dets.images < stop)
+        sample = new_sample(joined([gts]), dets, dataset.box_formats, dataset.sizes, dataset.other_images)
+    return diagnose(findings, rules, sample)
+
+
+def gt_boxes(dataset: Dataset) -> Boxes:
+    return Boxes(dataset.gts.images, dataset.gts.classes, dataset.gts.boxes)
+
+
+def det_boxes(dataset: Dataset) -> Boxes:
+    return Boxes(dataset.dets.images, dataset.dets.classes, dataset.dets.boxes, dataset.dets.scores)
+
+
+def working_context(ctx: Any) -> Any:
+    """The Context that ``ctx`` names, once it is known to exist."""
+    from ..device.ops.mxnet_runtime import Context, mx
+
+    if ctx is None:
+        return mx.context.current_context()
+    if isinstance(ctx, str):
+        named = re.fullmatch(r"(cpu|gpu)(?::(\d{1,4})|\((\d{1,4})\))?", ctx.strip().lower())
+        if not named:
+            raise ValueError(f"ctx must be like 'cpu' or 'gpu:0', got {ctx!r}")
+        ctx = Context(named[1], int(named[2] or named[3] or 0))
+    if not isinstance(ctx, Context):
+        raise TypeError(f"ctx must be an MXNet Context or a string such as 'gpu:0', got {ctx!r}")
+    if ctx.device_type == "gpu" and ctx.device_id >= mx.context.num_gpus():
+        raise ValueError(f"ctx is {ctx}, but this MXNet sees {mx.context.num_gpus()} GPUs")
+    return ctx

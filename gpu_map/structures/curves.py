@@ -1,0 +1,94 @@
+"""Precision-recall curves, as a protocol gets them to integrate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Callable
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """L curves end to end, with a point at each true positive, best score first. P counts the points.
+
+    Precision only falls between two true positives, so these points decide the envelope.
+
+    Examples
+    --------
+    >>> curves = Curves.of_rows(np.array([[1, 2]]), np.array([[1, 4]]), np.array([2]), lambda: np.array([4]))
+    >>> curves.area_under_envelope().tolist(), curves.envelope_at(np.array([0, 0.5, 1])).tolist()
+    ([0.75], [[1.0, 1.0, 0.5]])
+    """
+
+    starts: np.ndarray  # (L + 1,) where each curve's points begin, and where the last end
+    num_tps: np.ndarray  # (P,) the true positives so far
+    num_dets: np.ndarray  # (P,) the true and false positives so far
+    num_gts: np.ndarray  # (L,) the objects that count toward recall
+    count_all_dets: Callable[[], np.ndarray]  # gives (L,) true and false positives in all; few protocols ask
+    is_weighted: bool = False  # whether a point may add any number of TPs, 0 too, as in a bootstrap sample
+
+    @classmethod
+    def of_rows(
+        cls,
+        num_tps: np.ndarray,
+        num_dets: np.ndarray,
+        num_gts: np.ndarray,
+        count_all_dets: Callable[[], np.ndarray],
+    ) -> Curves:
+        """From weighted curves of one length, (L, K)."""
+        starts = np.arange(len(num_tps) + 1) * num_tps.shape[1]
+        return cls(starts, num_tps.ravel(), num_dets.ravel(), num_gts, count_all_dets, is_weighted=True)
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """(P,)"""
+        return self.num_tps / np.maximum(self.num_dets, 1)
+
+    def envelope_at(self, recall_grid: np.ndarray) -> np.ndarray:
+        """(L, R) the best precision at or beyond each recall of a grid from 0; NaN without ground truth."""
+        has_gts = self.num_gts > 0
+        stops = self.starts[1:][has_gts, None]
+        reached = np.minimum(
+            self._first_points(tps_needed(self.num_gts[has_gts], recall_grid), has_gts), stops
+        )
+        # A curve without ground truth has no precision above 0, so a stretch may run on through it.
+        best = np.maximum.reduceat(np.append(self.precision, 0), reached.ravel()).reshape(reached.shape)
+        best *= reached < stops
+        envelope = np.full((len(has_gts), len(recall_grid)), np.nan)
+        envelope[has_gts] = np.maximum.accumulate(best[:, ::-1], axis=1)[:, ::-1]
+        return envelope
+
+    def area_under_envelope(self) -> np.ndarray:
+        """(L,) NaN without ground truth."""
+        areas = np.full(len(self.num_gts), np.nan)
+        for curve in np.flatnonzero(self.num_gts).tolist():
+            points = slice(self.starts[curve], self.starts[curve + 1])
+            envelope = np.maximum.accumulate(self.precision[points][::-1])  # from the last point back
+            if self.is_weighted:
+                num_tps = self.num_tps[points][::-1]
+                envelope[:-1] *= num_tps[:-1] - num_tps[1:]
+                envelope[-1:] *= num_tps[-1:]
+            areas[curve] = envelope.sum() / self.num_gts[curve]
+        return areas
+
+    def _first_points(self, needed: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """(n, R) for the chosen curves, the first point with so many TPs; past the curve if there is none."""
+        if not self.is_weighted:
+            return self.starts[:-1][chosen, None] + np.maximum(needed - 1, 0)
+        # Lifting each curve above the one before lets a single search serve them all.
+        lifts = np.arange(len(self.num_gts)) * (int(self.num_gts.max(initial=0)) + 2)  # (L,)
+        return np.searchsorted(
+            self.num_tps + np.repeat(lifts, np.diff(self.starts)), needed + lifts[chosen, None]
+        )
+
+
+def tps_needed(num_gts: np.ndarray, recall_grid: np.ndarray) -> np.ndarray:
+    """(L, R) the least n with ``n / num_gts >= recall``, as floating point has it."""
+    distinct, inverse = np.unique(np.maximum(num_gts, 1), return_inverse=True)
+    total = distinct[:, None]
+    needed = np.ceil(recall_grid * total).astype(np.int64)
+    needed[(needed - 1) / total >= recall_grid] -= 1
+    needed[needed / total < recall_grid] += 1
+    return needed[inverse]
