@@ -62,6 +62,13 @@ class ClassLists(NamedTuple):
     not_exhaustive: np.ndarray  # present, but not all annotated
 
 
+class Origin(NamedTuple):
+    """Where the ids and boxes came from. No value depends on it, but finding their pictures does."""
+
+    ids_are_positions: bool = False  # they count arrivals or arrays, and name no file
+    from_files: bool = False  # the ground truth was read from files, not given as arrays
+
+
 Columns = TypeVar("Columns", Detections, Objects, Matches)
 
 
@@ -79,6 +86,7 @@ class Records:
     matches: Matches
     has_ids: bool  # False where image_ids are only the order of arrival
     num_repeated: int = 0  # copies dropped because their id had been seen
+    origin: Origin = Origin()  # noqa: RUF009 (it is immutable)
 
     def __post_init__(self) -> None:
         if self.image_ids.dtype.kind == "U":  # as in format 1

@@ -26,8 +26,7 @@ from .pages import explorer, report
 from .plots import bars, curves, picture
 from .scoring import slicing
 from .scoring.merging import merge_scorecards
-from .scoring.origin import common_origin, origin_of, with_origin
-from .scoring.scorecard import ClassKey, Scorecard
+from .scoring.scorecard import ClassKey, Scorecard, common_origin, origin_of, with_origin
 from .scoring.setting import Curve, Scope, Setting
 from .scoring.summary import coco_arrays, statistics
 from .storage import saved, schema

@@ -10,49 +10,91 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "gpu_map"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
-# Each may import itself and those after it.
+# A module belongs to the longest of these that its name begins with, and may import those after it.
 LAYERS = """
-    __main__ cli __init__ gluoncv metric history evaluation released result explanation rereading datasets
-    feeding pages analysis plots readers storage device scoring mixups findings box_formats records protocol
-    table progress extras
+    __main__ cli __init__ gluoncv metric metric.outputs history offline.evaluate result offline
+    pages analysis plots kinds protocol
+    readers readers.formats readers.joining readers.annotations readers.names readers.pictures readers.ids
+    readers.fields readers.text storage
+    device device.evaluator device.pipeline device.stage_matching device.chunk
+    device.matching device.intake device.similarity device.tables device.budget device.ops
+    scoring input_checks structures.dataset findings records structures
+    table arguments progress extras exceptions public
     """.split()  # noqa: SIM905
+# These say what a kind and a protocol provide, so their annotations name types from above.
+INTERFACES = {"structures/kind.py", "structures/rules.py"}
 
 
 def text_of(name):
     return SOURCES[name].read_text(encoding="utf-8")
 
 
-def imported_layers(name):
-    """Also those imported inside functions, or for types alone."""
-    depth = len(Path(name).parts)
-    for node in ast.walk(ast.parse(text_of(name))):
-        if isinstance(node, ast.ImportFrom) and node.level == depth:
-            yield node.module.split(".")[0] if node.module else "__init__"
-        elif isinstance(node, (ast.Import, ast.ImportFrom)) and not getattr(node, "level", 0):
+def module_of(name):
+    return name[: -len(".py")].replace("/", ".").replace(".__init__", "")
+
+
+MODULES = {module_of(name): name for name in SOURCES}
+
+
+def imports_of(name):
+    """Also those inside functions, and those for types alone."""
+    tree = ast.parse(text_of(name))
+    if name in INTERFACES:
+        tree.body = [node for node in tree.body if not isinstance(node, ast.If)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            parts = [*Path(name).parts[: -node.level], *filter(None, [node.module])]
+            for alias in node.names:
+                submodule = ".".join([*parts, alias.name])
+                yield submodule if submodule in MODULES else ".".join(parts) or "__init__"
+        elif isinstance(node, (ast.Import, ast.ImportFrom)):
             assert "gpu_map" not in ast.dump(node)
 
 
-@pytest.mark.parametrize("name", SOURCES)
-def test_imports_point_down(name):
-    own = LAYERS.index(Path(name).with_suffix("").parts[0])
-    assert set(imported_layers(name)) <= set(LAYERS[own:])
+def layer_of(module):
+    return LAYERS.index(max((layer for layer in LAYERS if f"{module}.".startswith(f"{layer}.")), key=len))
+
+
+def test_imports_point_down():
+    """`_compat` stands aside: it serves every layer that an old file reaches."""
+    pairs = [(module, other) for module, name in MODULES.items() for other in imports_of(name)]
+    layered = [pair for pair in pairs if not any(module.startswith("_compat") for module in pair)]
+    assert [(module, other) for module, other in layered if layer_of(other) < layer_of(module)] == []
+
+
+def test_no_modules_import_each_other():
+    imports = {module: set(imports_of(name)) for module, name in MODULES.items()}
+    while leaves := {module for module, others in imports.items() if not others & imports.keys()}:
+        imports = {module: others for module, others in imports.items() if module not in leaves}
+    assert imports == {}
 
 
 @pytest.mark.parametrize(
     ("pattern", "places"),
     [
-        (r"^\s*(import|from) mxnet", {"device/runtime.py"}),
-        (r"\b(mx|nd)(\.\w+)*\._[a-zA-Z]|\bmx\.base\b|\.handle\b|\._slice\((?![01],)", {"device/runtime.py"}),
-        (r"\.(asnumpy|asscalar)\(", {"device/transfer.py"}),
+        (r"^\s*(import|from) mxnet", {"device/ops/mxnet_runtime.py"}),
+        (
+            r"\b(mx|nd)(\.\w+)*\._[a-zA-Z]|\bmx\.base\b|\.handle\b|\._slice\((?![01],)",
+            {"device/ops/mxnet_runtime.py"},
+        ),
+        (r"\.(asnumpy|asscalar)\(", {"device/ops/transfer.py"}),
         (
             r"\b(VOC|COCO|Keypoint|LVIS)Rules\b",
-            {name for name in SOURCES if name.startswith("protocol/")}
-            - {"protocol/arguments.py", "protocol/base.py"},
+            {f"protocol/{name}.py" for name in ("voc", "coco", "lvis")}
+            | {"kinds/masks.py", "kinds/keypoints.py", "_compat/former_names.py"},
         ),
+        (r"warnings\.warn\(", {"exceptions.py"}),
         # An event file is a log that is only appended to.
-        (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py", "metric/tensorboard.py"}),
+        (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py", "metric/outputs/tensorboard.py"}),
     ],
-    ids=["MXNet", "its private interface", "copies to the host", "the rules' types", "writing files"],
+    ids=[
+        "MXNet",
+        "its private interface",
+        "copies to the host",
+        "the rules' types",
+        "warnings",
+        "writing files",
+    ],
 )
 def test_one_place_for(pattern, places):
     assert {name for name in SOURCES if re.search(pattern, text_of(name), re.MULTILINE)} == places

@@ -15,7 +15,7 @@ from ..progress import progress
 from ..records import TRUE_POSITIVE, UNMATCHED
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.setting_in_words import HEADLINE, Scope
+from ..scoring.setting import HEADLINE, Scope
 from ..structures.curves import Curves
 
 BOOTSTRAP_SAMPLES = 1000

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arguments import whole_number
 from ..plots.diagnosis import plot_reliability
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table, figure
 from .questions import setting_in_words
 

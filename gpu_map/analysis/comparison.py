@@ -13,7 +13,7 @@ from ..records import Records
 from ..scoring.merging import names_difference, rules_difference
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.setting_in_words import HEADLINE, Scope
+from ..scoring.setting import HEADLINE, Scope
 from ..scoring.slicing import with_names_in_order
 from ..table import ShownAsTable, Table, figure
 from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_draw, resampled_ap

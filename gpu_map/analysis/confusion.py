@@ -12,7 +12,7 @@ import numpy as np
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
 from ..scoring.scorecard import ClassKey, no_such_class
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table
 from .questions import (
     best_claims,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..plots.diagnosis import plot_errors
 from ..scoring.precision import mean_of_defined
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from ..structures.curves import Curves
 from ..structures.rules import BACKGROUND_IOU
 from ..table import ShownAsTable, Table, figure

@@ -15,8 +15,8 @@ from ..plots.text import printable
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
 from ..scoring.cut import Cut
-from ..scoring.origin import origin_of
-from ..scoring.setting_in_words import Setting
+from ..scoring.scorecard import origin_of
+from ..scoring.setting import Setting
 from ..table import Table
 from .errors import KINDS, error_kinds
 from .questions import (

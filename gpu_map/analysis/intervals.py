@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.setting_in_words import HEADLINE, Scope
+from ..scoring.setting import HEADLINE, Scope
 from ..table import ShownAsTable, Table, figure
 from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_draw, resampled_ap
 from .questions import checked_fraction

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from .confusion import cells_among
 from .errors import MISSED, NO_ERROR, missed_outright
 from .questions import det_class_indices, missed_objects

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from ..scoring.summary import by_class, statistics
 from ..scoring.sweep import sweep
 from ..storage.names import tag_stems

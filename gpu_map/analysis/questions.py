@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 
 
 def checked_threshold(value: Any) -> float:

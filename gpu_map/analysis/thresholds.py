@@ -10,7 +10,7 @@ from typing import NamedTuple, Sequence
 import numpy as np
 
 from ..scoring.scorecard import ClassKey
-from ..scoring.setting_in_words import Setting
+from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
 from ..table import ShownAsTable, Table
 from .bootstrap import BOOTSTRAP_SAMPLES, in_pieces, weight_batches, weight_so_far

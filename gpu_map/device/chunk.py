@@ -139,7 +139,7 @@ def _prepare(
 
     Unmatched detections of the ``not_exhaustive`` images and classes are no false positives.
     """
-    rules, similarity, range_codes = options.rules, options.rules.similarity, AreaRangeCodes(options.rules)
+    rules, similarity, range_codes = options.rules, options.rules.similarity(), AreaRangeCodes(options.rules)
     objects = found = truth = None
     if labels is not None:
         objects = ground_truth(labels, rules)
@@ -168,12 +168,12 @@ def _prepare(
 
 def _object_details(labels: Rows, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
     """All that it takes to match them again."""
-    own = rules.similarity.areas(labels.geometry)
+    own = rules.similarity().areas(labels.geometry)
     stored = own if labels.areas is None else labels.areas.astype(np.float64)
     flagged = labels.images < 0 if labels.flags is None else labels.flags > 0
     areas = concatenate_tensors([stored.reshape(1, -1), own.reshape(1, -1)]).T  # (G, 2)
     return (
-        ("boxes", rules.similarity.boxes(labels.geometry)),
+        ("boxes", rules.similarity().boxes(labels.geometry)),
         ("flagged", flagged.astype(np.uint8)),
         ("areas", areas),
     )

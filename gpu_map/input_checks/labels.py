@@ -7,9 +7,8 @@ from typing import Iterator
 import numpy as np
 
 from ..findings import Boxes, Tally
-from ..protocol.coco import COCO_AREA_RANGES
 from ..structures.boxes import CORNERS
-from ..structures.rules import Rules
+from ..structures.rules import UNLIMITED_AREA, Rules
 from .layouts import ENOUGH_BOXES, NAMED, are_corners, inverted, numbers_of, relaid
 from .readings import Fix, Reading, corners_in_order, evidence_alone, fixed_by_hand
 from .sample import Sample, on_objects
@@ -51,8 +50,7 @@ def wrong_sizes(labels: Tally, rules: Rules) -> Iterator[tuple[str, Reading]]:
 
 
 def has_pixel_ranges(rules: Rules) -> bool:
-    unlimited = COCO_AREA_RANGES["all"][1]
-    return any(1 < end < unlimited for _, *ends in rules.area_ranges for end in ends)
+    return any(1 < end < UNLIMITED_AREA for _, *ends in rules.area_ranges for end in ends)
 
 
 def _inverted_labels(labels: Tally, sample: Sample | None) -> Reading:

@@ -17,7 +17,7 @@ from ..readers.ids import ImageSet
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
 from ..result import Result
-from ..scoring.origin import with_origin
+from ..scoring.scorecard import with_origin
 from ..structures.boxes import BoxFormat
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, kind_named, make_rules

@@ -9,7 +9,7 @@ import numpy as np
 from ..analysis.errors import error_kinds, errors
 from ..analysis.mistakes import Mistakes
 from ..plots.picture import looks_normalised
-from ..scoring.origin import origin_of
+from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from .packing import packed
 from .thumbnails import Thumbnails

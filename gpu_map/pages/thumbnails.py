@@ -14,7 +14,7 @@ from ..plots.orientation import Orientations
 from ..plots.picture import frame_of, pixels_of
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
-from ..scoring.origin import origin_of
+from ..scoring.scorecard import origin_of
 
 MOST_PICTURES = 400  # of about 10 kB each
 _SIDE = 280

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Mapping
 import numpy as np
 
 from ..arguments import checked_iou, distinct, whole_number
-from ..structures.rules import Rules, Statistic
+from ..structures.rules import UNLIMITED_AREA, Rules, Statistic
 
 if TYPE_CHECKING:
     from ..device.ops.graph import Task
@@ -22,10 +22,10 @@ COCO_RECALL_GRID = np.linspace(0, 1, 101)
 COCO_IOU_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
 COCO_MAX_DETS = (1, 10, 100)
 COCO_AREA_RANGES = {
-    "all": (0.0, 1e10),
+    "all": (0.0, UNLIMITED_AREA),
     "small": (0.0, 32.0**2),
     "medium": (32.0**2, 96.0**2),
-    "large": (96.0**2, 1e10),
+    "large": (96.0**2, UNLIMITED_AREA),
 }
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 

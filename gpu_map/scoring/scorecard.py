@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Iterable, Union
+from typing import Any, Iterable, Sequence, Union
 
 import numpy as np
 
-from ..records import Records
+from ..records import Origin, Records
 from ..structures.rules import Rules
 from .cut import Cut
 from .precision import mean_of_defined
@@ -151,3 +151,24 @@ def no_such_class(key: Any, keys: tuple[ClassKey, ...]) -> UnknownClassError:
     shown = ", ".join(map(repr, similar or keys[:20])) or "none"
     more = ", ..." if len(keys) > 20 and not similar else ""
     return UnknownClassError(f"no class {key!r}; {'nearest' if similar else 'classes'}: {shown}{more}")
+
+
+def origin_of(records: Records) -> Origin:
+    return records.origin if records.has_ids else records.origin._replace(ids_are_positions=True)
+
+
+def with_origin(card: Scorecard, origin: Origin) -> Scorecard:
+    return (
+        card
+        if origin == origin_of(card.records)
+        else replace(card, records=replace(card.records, origin=origin))
+    )
+
+
+def common_origin(cards: Sequence[Scorecard]) -> Origin:
+    """That of merged results. A part without images has no say."""
+    origins = [origin_of(card.records) for card in cards if card.records.num_images] or [Origin()]
+    return Origin(
+        ids_are_positions=any(origin.ids_are_positions for origin in origins),
+        from_files=all(origin.from_files for origin in origins),
+    )

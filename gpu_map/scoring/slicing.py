@@ -14,8 +14,7 @@ import numpy as np
 from ..records import Matches, Records, ranks_in_groups, take_rows
 from ..structures.rules import BACKGROUND_IOU, Rules
 from .cut import Cut
-from .origin import origin_of, with_origin
-from .scorecard import Scorecard
+from .scorecard import Scorecard, origin_of, with_origin
 
 
 def select(

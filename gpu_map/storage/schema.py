@@ -13,10 +13,9 @@ import numpy as np
 
 from .._compat.migrations import MIGRATIONS
 from ..arguments import checked_class_names, real_number, whole_number
-from ..records import Detections, Matches, Objects, Records
+from ..records import Detections, Matches, Objects, Origin, Records
 from ..scoring.cut import Cut
-from ..scoring.origin import Origin, origin_of, with_origin
-from ..scoring.scorecard import Scorecard
+from ..scoring.scorecard import Scorecard, origin_of, with_origin
 from ..structures.rules import Rules
 from .image_ids import id_arrays, ids_from_arrays
 

@@ -9,8 +9,7 @@ from typing import NamedTuple, Sequence, TypeVar
 import numpy as np
 
 from ..findings import OtherImages
-from ..records import ClassLists
-from ..scoring.origin import Origin
+from ..records import ClassLists, Origin
 
 Table = TypeVar("Table", bound="BoxTable")
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # TIDE's line between a badly placed box and one on the background.
 BACKGROUND_IOU = 0.1
+UNLIMITED_AREA = 1e10  # COCO's end for a range that has none
 
 
 class Statistic(NamedTuple):
@@ -100,7 +101,6 @@ class Rules(ReleasedRules, ABC):
         """What stays as it is under other rules, where those have an option of its name."""
         return {"pixel_offset": self.pixel_offset, **self.options()}
 
-    @property
     def similarity(self) -> Similarity:
         """How the engine measures an overlap under these rules."""
         return self.kind.similarity(self)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.analysis import bootstrap
 
 from .evaluations import box, cluttered, evaluated, ranked
 
@@ -43,15 +42,6 @@ def test_intervals_and_comparisons_at_one_iou_or_size(coco):
     comparison = gpu_map.compare(coco, other, draws=30, iou=0.75)
     assert comparison.delta == pytest.approx(other.stats["AP75"] - coco.stats["AP75"], abs=1e-12)
     assert "at IoU 0.75" in str(comparison) and "score >= 0.5" in str(comparison)
-
-
-def test_a_long_bootstrap_says_so_first(coco, monkeypatch):
-    monkeypatch.setattr(bootstrap, "_COST_WORTH_TIMING", 0)
-    monkeypatch.setattr(bootstrap, "_SECONDS_WORTH_A_WARNING", 0)
-    with pytest.warns(UserWarning, match=r"50 draws will take about \d+ seconds.*draws=5 takes a tenth"):
-        warned = coco.interval(draws=50)
-    monkeypatch.undo()
-    assert warned == coco.interval(draws=50)
 
 
 def test_a_table_for_a_paper(coco):

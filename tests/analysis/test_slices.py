@@ -174,7 +174,7 @@ def test_what_the_kept_boxes_cannot_answer_is_refused():
     for call, message in [
         (lambda: capped.rescore(max_dets=3), "kept only 2 for each image and class"),
         (lambda: capped.rescore("voc"), "need every detection"),
-        (lambda: capped.rescore(iou_threshold=0.7), "it has iou_thresholds"),
+        (lambda: capped.rescore(convention="ssd"), "does not take convention"),
         (lambda: capped.rescore(merge_classes={"x": "a", "y": ["a"]}), "more than one group"),
         (scored(gpu_map.MApMetric, *random_scene(0), diagnostics=False).rescore, "diagnostics=True"),
         (gpu_map.load(DATA / "format1_coco.npz").rescore, "format 1"),

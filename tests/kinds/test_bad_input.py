@@ -142,7 +142,7 @@ def test_a_bad_entry_names_its_place_and_cause(iou_type, side, changes, message)
     [
         ({"iou_type": "mask"}, "iou_type must be 'bbox', 'segm', 'keypoints'"),
         ({"iou_type": "segm", "protocol": "voc"}, "'voc' does not take iou_type"),
-        ({"iou_type": "keypoints", "protocol": "lvis"}, "LVIS's rules take iou_type"),
+        ({"iou_type": "keypoints", "protocol": "lvis"}, "'lvis' does not take iou_type"),
         ({"sigmas": [1]}, "sigmas are for iou_type 'keypoints'"),
         ({"iou_type": "keypoints", "sigmas": [0]}, "sigmas must be a positive number"),
         ({"protocol": "lvis"}, "has no 'neg_category_ids', which LVIS's rules need"),

@@ -361,7 +361,7 @@ def test_one_warning(metric, arrays, message, ctx):
         warnings.simplefilter("always", UserWarning)
         for _ in range(2):
             assert not np.isnan(feed(metric, *arrays, ctx, 5).result().mean_ap)
-    said = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
     assert [message in text for text in said] == ([True] if message else [])
 
 

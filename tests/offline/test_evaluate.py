@@ -138,7 +138,7 @@ def test_one_crowded_image_pads_few_others():
     ("options", "error", "message"),
     [
         ({"protocol": "COCO"}, ValueError, "protocol must be .* got 'COCO'"),
-        ({"iou_threshold": 0.7}, ValueError, "'coco' does not take iou_threshold"),
+        ({"convention": "ssd"}, ValueError, "'coco' does not take convention"),
         ({"protocol": "voc", "max_dets": 5}, ValueError, "'voc' does not take max_dets"),
         ({"iou_thresholds": [50]}, ValueError, r"iou_thresholds must lie in \(0, 1\]"),
         ({"class_names": ["a"]}, ValueError, "class_names is for VOC files"),

@@ -158,4 +158,8 @@ def with_warnings(function, *arguments, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         outcome = function(*arguments, **options)
-    return outcome, [str(warning.message) for warning in caught if warning.category is UserWarning]
+    return outcome, [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
+
+
+def assert_same_dataset(a, b):
+    np.testing.assert_equal(*(one._replace(gts=vars(one.gts), dets=vars(one.dets)) for one in (a, b)))

@@ -6,7 +6,7 @@ import pytest
 
 from gpu_map.readers import text
 
-from .samples import joined
+from .samples import assert_same_dataset, joined
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -62,7 +62,7 @@ def test_rows_carry_the_stored_area_and_the_exact_one():
     ],
 )
 def test_a_variant_reads_as_the_clean_data(table, row, changes):
-    np.testing.assert_equal(parse(table, row, **changes), joined(TRUTH, RESULTS))
+    assert_same_dataset(parse(table, row, **changes), joined(TRUTH, RESULTS))
 
 
 @pytest.mark.parametrize(

@@ -241,7 +241,7 @@ def test_coco_results_that_name_their_images_by_file(name):
         "annotations": [],
     }
     results = [{"image_id": name, "category_id": 1, "bbox": [0, 0, 9, 9], "score": 1}]
-    assert joined(truth, results).detections.images.tolist() == [1]
+    assert joined(truth, results).dets.images.tolist() == [1]
 
 
 def test_the_command_has_the_rules_of_evaluate(tmp_path, capsys):

@@ -5,7 +5,7 @@ import pytest
 
 from gpu_map.readers.formats.voc_xml import read_annotation
 
-from .samples import VOC_FILES, annotation, joined, write_voc
+from .samples import VOC_FILES, annotation, assert_same_dataset, joined, write_voc
 
 XML, DOGS = "Annotations/000001.xml", "results/comp4_det_test_dog.txt"
 PART = (
@@ -95,7 +95,7 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_reads_as_the_clean_files(tmp_path, variant):
-    np.testing.assert_equal(read(tmp_path / "variant", VARIANTS[variant]), read(tmp_path / "clean"))
+    assert_same_dataset(read(tmp_path / "variant", VARIANTS[variant]), read(tmp_path / "clean"))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_swapped_folders_are_named(tmp_path):
 
 
 def test_the_folder_above_the_annotations_will_do(tmp_path):
-    np.testing.assert_equal(read(tmp_path), joined(tmp_path, tmp_path / "results"))
+    assert_same_dataset(read(tmp_path), joined(tmp_path, tmp_path / "results"))
 
 
 def test_an_oversized_annotation_is_refused_unread(tmp_path):
@@ -194,7 +194,7 @@ def test_names_that_differ_in_case_are_pointed_out_and_can_be_joined(tmp_path):
     with pytest.warns(UserWarning) as caught:
         assert read(tmp_path, files).class_names == ("Dog", "cat", "dog")
     assert "differ only in case" in str(caught[0].message)
-    np.testing.assert_equal(read(tmp_path, files, class_names=("cat", "dog")), read(tmp_path / "clean"))
+    assert_same_dataset(read(tmp_path, files, class_names=("cat", "dog")), read(tmp_path / "clean"))
 
 
 def test_an_id_may_hold_spaces_but_is_never_guessed(tmp_path):
@@ -202,7 +202,7 @@ def test_an_id_may_hold_spaces_but_is_never_guessed(tmp_path):
         f"Annotations/{name}.xml": annotation(("a", 1, 1, 2, 2, 0)) for name in ("01", "001", "my photo")
     }
     truth, results, _ = write_voc(tmp_path, {**files, "results/det_test_a.txt": "my photo 0.5 1 1 2 2"})
-    assert joined(truth, results).detections.images.tolist() == [2]
+    assert joined(truth, results).dets.images.tolist() == [2]
     write_voc(tmp_path, {"results/det_test_a.txt": "1 0.5 1 1 2 2"})
     with pytest.raises(ValueError, match="'1' is not among"):
         joined(truth, results)

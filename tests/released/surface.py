@@ -21,7 +21,7 @@ def surface(parser):
     for module in (gpu_map, gpu_map.gluoncv):
         for name in module.__all__:
             thing = getattr(module, name)
-            found[f"{module.__name__}.{name}"] = _parameters(thing) if name != "Result" else None
+            found[f"{module.__name__}.{name}"] = None if _is_not_called(thing) else _parameters(thing)
             if inspect.isclass(thing):
                 found.update(_members(thing, f"{module.__name__}.{name}"))
     for name, answer in _answers().items():
@@ -36,6 +36,10 @@ def surface(parser):
                     dict.fromkeys(f"gpu-map {name} {flag} {value}" for value in action.choices or ())
                 )
     return found
+
+
+def _is_not_called(thing):
+    return thing is gpu_map.Result or (inspect.isclass(thing) and issubclass(thing, Warning))
 
 
 def _answers():

@@ -20,7 +20,7 @@ def get(metric, most_bytes):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         metric.get()
-    return [str(warning.message) for warning in caught if warning.category is UserWarning]
+    return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
 
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 labels, preds = random_scene(0)

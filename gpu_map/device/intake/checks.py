@@ -69,7 +69,7 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
         all_good = all_good * _usable_shapes(rows, rules).all()
     else:
         all_good = all_good * rows.geometry.all_finite() * rows.scores.all_finite()
-    corners = rules.similarity.boxes(rows.geometry[:_SAMPLE_ROWS])
+    corners = rules.similarity().boxes(rows.geometry[:_SAMPLE_ROWS])
     reach = corners.column(2).maximum(corners.column(3))
     counts = _is_finite(reach) * (reach != 0) * (rows.images[:_SAMPLE_ROWS] >= 0)
     normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
@@ -84,7 +84,7 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
 
 
 def _suspect_labels(rows: Rows, rules: Rules) -> tuple[int, ...]:
-    corners = rules.similarity.boxes(rows.geometry).T  # (4, G)
+    corners = rules.similarity().boxes(rows.geometry).T  # (4, G)
     inverted = (corners[2] - corners[0]).minimum(corners[3] - corners[1]) < -rules.pixel_offset
     zero_areas = None if rows.areas is None else rows.areas == 0
     odd_flags = None if rows.flags is None else (rows.flags > 0) * (rows.flags != 1)
@@ -132,7 +132,7 @@ def _usable_shapes(rows: Rows, rules: Rules) -> Tensor:
     if rows.scores is not None:
         return finite_rows(rows.geometry)
     # The ground truth sizes the grid, so its arithmetic must not overflow either.
-    finite = (abs(rules.similarity.boxes(rows.geometry)) <= MAX_COORDINATE).min(1).reshape(-1)
+    finite = (abs(rules.similarity().boxes(rows.geometry)) <= MAX_COORDINATE).min(1).reshape(-1)
     finite = finite * finite_rows(rows.geometry) if rows.geometry.shape[1] > 5 else finite
     for column in (rows.flags, rows.areas):
         finite = finite if column is None else finite * _is_finite(column)

@@ -64,7 +64,7 @@ _take = graph(take_or_pad)
 @graph
 def _objects_that_count(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
     """The LVIS API leaves out whatever has an area of 0."""
-    areas = rules.similarity.areas(labels.geometry) if labels.areas is None else labels.areas
+    areas = rules.similarity().areas(labels.geometry) if labels.areas is None else labels.areas
     kept, count = flatnonzero((areas > 0).astype(np.int32) * (labels.images >= 0))
     return kept, host_int(count)
 
@@ -73,7 +73,7 @@ def _objects_that_count(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
 def _detections_that_count(
     preds: Rows, labels: Rows | None, negative: Tensor, cap: int | None, rules: Rules
 ) -> tuple[Tensor, int]:
-    similarity, real = rules.similarity, preds.images >= 0
+    similarity, real = rules.similarity(), preds.images >= 0
     counts = (
         among(_groups(preds), negative if labels is None else concatenate([negative, _groups(labels)])) * real
     )

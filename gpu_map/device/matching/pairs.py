@@ -68,7 +68,7 @@ class _Pairing(NamedTuple):
 
 def find_edges(match_input: MatchInput, rule: EdgeRule) -> Task[Iterator[Task[PairBlock | None]]]:
     """The edges, in slabs that fit the budget. These follow each other by rank, and split no detection."""
-    similarity = match_input.rules.similarity
+    similarity = match_input.rules.similarity()
     candidates = yield from similarity.candidates(match_input, rule.least_iou, rule.across_classes)
     if candidates is None:
         return iter(())
@@ -148,7 +148,7 @@ def _overlaps(
     objects = candidates.objects.take(pairing.starts.take(owners) + offsets)
 
     crowds = truth.ignored.take(objects) if rules.ignored_overlap_is_ioa else None
-    ious = rules.similarity.overlaps(found.geometry.take(detections), truth.geometry.take(objects), crowds)
+    ious = rules.similarity().overlaps(found.geometry.take(detections), truth.geometry.take(objects), crowds)
     passes = rule.passed_by(ious)
     if rule.across_classes:
         passes = passes > truth.ignored.take(objects)

@@ -45,7 +45,7 @@ def ground_truth(labels: Rows, rules: Rules) -> GroundTruth:
         ignored = full(labels.images.shape, 0, np.int32)
     else:
         ignored = (labels.flags > 0).astype(np.int32)
-    areas = rules.similarity.areas(labels.geometry) if labels.areas is None else labels.areas
+    areas = rules.similarity().areas(labels.geometry) if labels.areas is None else labels.areas
     range_codes = AreaRangeCodes(rules).of(areas) * (1 - ignored)
     return GroundTruth(labels.images, labels.classes.astype(np.int32), labels.geometry, ignored, range_codes)
 
@@ -62,7 +62,7 @@ def _with_shapes(rows: Rows, box_format: str, first_runs: Tensor | None, rules: 
         rows = rows._replace(
             geometry=column_stack(*to_corners([boxes.column(at) for at in range(4)], box_format))
         )
-    return rules.similarity.completed(rows, first_runs)._replace(details=None)
+    return rules.similarity().completed(rows, first_runs)._replace(details=None)
 
 
 @graph

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arguments import shown
 from ...exceptions import InputWarning, warn
-from ...records import id_array
-from ...scoring.origin import Origin
+from ...records import Origin, id_array
 from ...structures.dataset import Dataset, DetectionTable, GroundTruthTable
 from ...structures.kind import KINDS, Kind
 from ..annotations import Annotations
