@@ -119,11 +119,13 @@ def _fixable(setting: Setting, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _class_ap(setting: Setting, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
     """(C,) AP of counted detections that are in order of class, then rank."""
-    class_starts = np.searchsorted(places, np.arange(len(objects) + 1))
-    tp_rows = np.flatnonzero(hits)
-    starts, classes = np.searchsorted(tp_rows, class_starts), places[tp_rows]
-    num_tps = np.arange(1, len(tp_rows) + 1) - starts[classes]
-    curves = Curves(
-        starts, num_tps, tp_rows + 1 - class_starts[classes], objects, lambda: np.diff(class_starts)
-    )
-    return setting.card.rules.average_precision(curves)
+    rules = setting.card.rules
+    starts = np.searchsorted(places, np.arange(len(objects) + 1))
+    all_dets, no_points = np.diff(starts), np.empty((len(objects), 0), np.int64)
+    ap = rules.average_precision(Curves.of_rows(no_points, no_points, objects, all_dets.copy))
+    for place in np.unique(places[hits]):
+        num_dets = np.flatnonzero(hits[starts[place] : starts[place + 1]])[None] + 1  # (1, K)
+        num_tps = np.arange(1, num_dets.size + 1)[None]  # (1, K)
+        one = slice(place, place + 1)
+        ap[one] = rules.average_precision(Curves.of_rows(num_tps, num_dets, objects[one], all_dets[one].copy))
+    return ap

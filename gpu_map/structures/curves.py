@@ -27,7 +27,7 @@ class Curves:
     num_dets: np.ndarray  # (P,) the true and false positives so far
     num_gts: np.ndarray  # (L,) the objects that count toward recall
     count_all_dets: Callable[[], np.ndarray]  # gives (L,) true and false positives in all; few protocols ask
-    is_weighted: bool = False  # whether a point may add any number of TPs, 0 too, as in a bootstrap sample
+    is_weighted: bool = False  # from `of_rows`: a point may add any number of TPs, as in a bootstrap sample
 
     @classmethod
     def of_rows(
@@ -62,14 +62,15 @@ class Curves:
 
     def area_under_envelope(self) -> np.ndarray:
         """(L,) NaN without ground truth."""
+        if self.is_weighted:
+            shape = len(self.num_gts), len(self.num_tps) // max(len(self.num_gts), 1)
+            envelopes = np.maximum.accumulate(self.precision.reshape(shape)[:, ::-1], axis=1)[:, ::-1]
+            added_tps = np.diff(self.num_tps.reshape(shape), axis=1, prepend=0)  # (L, K)
+            return (envelopes * added_tps).sum(axis=1) / np.where(self.num_gts > 0, self.num_gts, np.nan)
         areas = np.full(len(self.num_gts), np.nan)
         for curve in np.flatnonzero(self.num_gts).tolist():
             points = slice(self.starts[curve], self.starts[curve + 1])
             envelope = np.maximum.accumulate(self.precision[points][::-1])  # from the last point back
-            if self.is_weighted:
-                num_tps = self.num_tps[points][::-1]
-                envelope[:-1] *= num_tps[:-1] - num_tps[1:]
-                envelope[-1:] *= num_tps[-1:]
             areas[curve] = envelope.sum() / self.num_gts[curve]
         return areas
 
