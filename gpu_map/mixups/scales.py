@@ -7,7 +7,8 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from ..findings import Boxes
-from .readings import Fix, Reading, fixed_by_hand
+from .layouts import NAMED, numbers_of
+from .readings import AS_READ, Fix, Reading, fixed_by_hand
 from .sample import Sample, overlaps, pairs
 
 # Scaled until their centres meet, a detection and its own object overlap at least so much.
@@ -69,6 +70,29 @@ AT_MANY_SCALES = fixed_by_hand(
     "The detections look to be at another scale, which differs from image to image, as after resizing.",
     _BY_HAND,
 )
+
+
+def resized_and_moved(sample: Sample) -> Reading:
+    """By what the detections typically differ from their nearest objects. It has no one cause, so no fix."""
+    gts, dets = sample.truth, sample.found
+    gt_rows, det_rows = pairs(gts, dets)
+    distances = np.abs(gts.corners[gt_rows] - dets.corners[det_rows]).sum(axis=1)
+    alike = np.flatnonzero((gts.classes[gt_rows] == dets.classes[det_rows]) & np.isfinite(distances))
+    if not len(alike):
+        return AS_READ
+    alike = alike[np.argsort(distances[alike], kind="stable")]
+    nearest = alike[np.unique(det_rows[alike], return_index=True)[1]]
+    gt_numbers = numbers_of(gts.take(gt_rows[nearest]), "cxcywh")
+    det_numbers = numbers_of(dets.take(det_rows[nearest]), "cxcywh")
+    move = np.median(gt_numbers[:, :2] - det_numbers[:, :2], axis=0)
+    factors = np.median(gt_numbers[:, 2:] / det_numbers[:, 2:], axis=0)
+
+    def change(boxes: Boxes) -> Boxes:
+        numbers = numbers_of(boxes, "cxcywh")
+        changed = np.column_stack([numbers[:, :2] + move, numbers[:, 2:] * factors])
+        return boxes._replace(corners=NAMED["cxcywh"].corners(changed))
+
+    return Reading("", found=change)
 
 
 def _fit(sample: Sample) -> _Fit | None:

@@ -16,7 +16,7 @@ import numpy as np
 from .layouts import alike_on_both_sides, named_layouts, other_orders, score_in_last_column
 from .readings import AS_READ, Reading, mapped_classes, other_images, shifted_classes, unchanged
 from .sample import Sample, on_objects, on_strangers
-from .scales import AT_MANY_SCALES, other_scales, scaled_image_by_image
+from .scales import AT_MANY_SCALES, other_scales, resized_and_moved, scaled_image_by_image
 from .trials import Trial, count_hits, count_placed, hits_enough, is_sound
 
 # With more hits than this, no reading could be far better.
@@ -88,6 +88,10 @@ def _better_boxes(as_read: Trial, of_boxes: bool) -> tuple[Trial, bool]:
     fitted = _at_many_scales(of_detections, most.placed)
     if fitted is not None:
         return fitted, True
+    if of_detections and not gainers:
+        moved = as_read.then(resized_and_moved(sample))
+        if gains(moved) and hits_enough(moved.sample):
+            return moved, False
     rivals = [trial for trial in trials if trial.placed > most.placed / 2]
     # The simpler readings come first, and stand for the later ones that give the same overlaps.
     for trial in gainers:
@@ -121,7 +125,10 @@ def _at_many_scales(trials: list[Trial], most_placed: int) -> Trial | None:
         fitted = scaled_image_by_image(trial.sample)
         if fitted is None or count_placed(fitted) <= _GAIN_BY_FITTING * most_placed:
             continue
-        strangers = on_strangers(trial.sample)
+        # Fitting goes by class, so a network that knows only the classes gains from it too.
+        dets = trial.sample.found
+        others_boxes = np.roll(dets.corners, len(dets.corners) // 2, axis=0)
+        strangers = trial.sample._replace(found=dets._replace(corners=others_boxes))
         chance = count_hits(scaled_image_by_image(strangers) or strangers)
         if _far_more(count_hits(fitted), max(hits_as_read, chance), len(trial.ious)):
             best = Trial.on(trial.reading.then(AT_MANY_SCALES), fitted)

@@ -88,8 +88,8 @@ def test_unclipped_boxes_in_images_of_known_size_get_the_evidence_alone(real):
 @either_route
 @pytest.mark.parametrize("factor", [0.5, 0.65, 1.5])
 def test_boxes_of_another_size_on_the_right_centres_are_not_called_misread(real, said_by, factor):
-    said = said_by(real[0], resized(real[1], factor))
-    assert not remedies(said) and "look" not in " ".join(said)
+    (message,) = said_by(real[0], resized(real[1], factor))
+    assert "of its width" in message and "look" not in message and not remedies([message])
 
 
 def test_the_evidence_says_how_the_boxes_are_off(voc2007):
@@ -150,6 +150,13 @@ def test_no_one_factor_is_named_for_images_of_many_sizes(real):
     labels, preds, sizes = real
     (message,) = in_evaluate(labels, scaled(preds, 300 / sizes))
     assert "differs from image to image" in message and "--scale" not in message
+
+
+@either_route
+def test_a_network_that_knows_classes_but_no_boxes_gets_no_warning(voc2007, said_by):
+    labels, preds = (voc2007("e260")[name][:64].copy() for name in ("labels", "preds"))
+    preds[..., 1:] = 100
+    assert said_by(labels, preds) == []
 
 
 def test_a_misread_weak_network_is_not_told_to_put_corners_in_order():
