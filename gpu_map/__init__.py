@@ -6,17 +6,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import kinds, protocol  # noqa: F401 (they register themselves)
+from .analysis.calibration import Calibration
+from .analysis.comparison import Comparison
+from .analysis.confusion import Confusion
+from .analysis.errors import Errors
+from .analysis.groups import Groups
+from .analysis.intervals import Interval
+from .analysis.thresholds import OperatingPoint, OperatingPoints
 from .exceptions import DivergenceWarning, GpuMapWarning, HistoryWarning, InputWarning, OutputWarning
-from .history import History
+from .history import Best, History
 from .offline.evaluate import evaluate
+from .offline.explain import Explanation
+from .pages.explorer import Explorer
 from .result import Result, compare, load, merge, tabulate
+from .scoring.setting import Curve
 from .structures.rules import Rules
+from .table import Table
 
 if TYPE_CHECKING:
     from .metric import (
         COCOKeypointMetric,
         COCOMApMetric,
         COCOMaskMetric,
+        DetectionMetric,
         EarlyStopping,
         LVISMetric,
         MApMetric,
@@ -25,20 +37,34 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Best",
     "COCOKeypointMetric",
     "COCOMApMetric",
     "COCOMaskMetric",
+    "Calibration",
+    "Comparison",
+    "Confusion",
+    "Curve",
+    "DetectionMetric",
     "DivergenceWarning",
     "EarlyStopping",
+    "Errors",
+    "Explanation",
+    "Explorer",
     "GpuMapWarning",
+    "Groups",
     "History",
     "HistoryWarning",
     "InputWarning",
+    "Interval",
     "LVISMetric",
     "MApMetric",
+    "OperatingPoint",
+    "OperatingPoints",
     "OutputWarning",
     "Result",
     "Rules",
+    "Table",
     "VOC07MApMetric",
     "compare",
     "evaluate",

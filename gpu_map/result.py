@@ -10,6 +10,7 @@ from typing import Any, Iterable, Mapping, Union
 
 import numpy as np
 
+from ._compat.former_names import finder_for
 from .analysis import comparison, images, intervals, thresholds
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.calibration import Calibration, calibration
@@ -24,6 +25,7 @@ from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
 from .plots import bars, curves, picture
+from .public import public
 from .scoring import slicing
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard, common_origin, origin_of, with_origin
@@ -36,6 +38,7 @@ from .table import ShownAsTable, Table
 Classes = Union[ClassKey, Iterable[ClassKey], None]
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ShownAsTable):
     """An evaluation: immutable, and made of NumPy arrays alone.
@@ -383,7 +386,12 @@ class Result(ShownAsTable):
         return picture.draw(images.image_view(self._lane(iou, area), image_id, threshold), image, ax, size)
 
     def __reduce__(self) -> tuple[Any, tuple]:
-        return _unpickled, tuple(schema.document_of(self._card))
+        return Result._from_document, tuple(schema.document_of(self._card))
+
+    @classmethod
+    def _from_document(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
+        """Pickles name this method."""
+        return cls(schema.scorecard_from(schema.Document(header, arrays)))
 
     @cached_property
     def _stats(self) -> dict[str, float]:
@@ -446,11 +454,6 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result(saved.load(path))
 
 
-def _unpickled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
-    """Pickles name this function."""
-    return Result(schema.scorecard_from(schema.Document(header, arrays)))
-
-
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
     """The cards by distinct label, the subject's first. A dict may name the subject too."""
     entries: list[tuple[Any, Result]] = []
@@ -473,3 +476,6 @@ def card_of(result: Result, caller: str) -> Scorecard:
             f"{caller} takes Result objects, such as metric.result(); got {type(result).__name__}"
         )
     return result._card
+
+
+__getattr__ = finder_for(__name__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import keyword
 import math
+import operator
 import re
 import unicodedata
 from collections import namedtuple
@@ -13,12 +14,15 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any, Iterable, Iterator, Sequence
 
+from ._compat.former_names import finder_for
 from .extras import require
+from .public import public
 
 # Enough for COCO's classes.
 _ROWS_AT_A_GLANCE = 100
 
 
+@public
 @dataclass(frozen=True, init=False, repr=False)
 class Table(Sequence[Any]):
     """An immutable sequence of named tuples. ``print`` shows every row; ``repr`` elides a long table.
@@ -50,6 +54,9 @@ class Table(Sequence[Any]):
     ) -> None:
         named = tuple(map(_row_type(tuple(columns))._make, rows))
         vars(self).update(columns=tuple(columns), rows=named, title=title, notes=tuple(notes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.columns, tuple(map(tuple, self.rows)), self.title, self.notes)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -150,13 +157,13 @@ def figure(value: float) -> str:
 def _row_type(columns: tuple[str, ...]) -> Any:
     words = [re.sub(r"\W+", "_", column.lower()).strip("_") for column in columns]
     fields = [f"{word}_" if keyword.iskeyword(word) else word for word in words]
-    # A class made at run time cannot be pickled by name.
-    methods = {"__slots__": (), "__reduce__": lambda row: (_row, (columns, tuple(row)))}
+
+    def reduce(row: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A class made at run time cannot be pickled by name, so a row travels in a table of its own."""
+        return operator.getitem, (Table(columns, [row]), 0)
+
+    methods = {"__slots__": (), "__reduce__": reduce}
     return type("Row", (namedtuple("Row", fields, rename=True),), methods)
-
-
-def _row(columns: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return _row_type(columns)._make(values)
 
 
 def _cell(value: Any) -> str:
@@ -176,3 +183,6 @@ def _width(text: str) -> int:
 def _padded(text: str, width: int, to_the_right: bool) -> str:
     padding = " " * (width - _width(text))
     return padding + text if to_the_right else text + padding
+
+
+__getattr__ = finder_for(__name__)

@@ -14,6 +14,8 @@ _RENAMED: dict[str, dict[str, str]] = {
     "device.chunk": {"Matcher": _STAND_IN},
     "device.evaluator": {"_Ledger": "gpu_map.device.evaluator:_State"},
     "protocol": {"COCORules": "gpu_map.protocol.coco:COCORules", "VOCRules": "gpu_map.protocol.voc:VOCRules"},
+    "result": {"_unpickled": "gpu_map._compat.results:unpickled_result"},
+    "table": {"_row": "gpu_map._compat.results:unpickled_row"},
 }
 # The same, for modules that are gone.
 _GONE: dict[str, dict[str, str]] = {

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arguments import whole_number
 from ..plots.diagnosis import plot_reliability
+from ..public import public
 from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table, figure
 from .questions import setting_in_words
@@ -16,6 +17,7 @@ from .questions import setting_in_words
 MOST_BINS = 1000
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Calibration(ShownAsTable):
     """Precision against score, in bins of equal width.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..plots.bars import plot_comparison
+from ..public import public
 from ..records import Records
 from ..scoring.merging import names_difference, rules_difference
 from ..scoring.precision import mean_of_defined
@@ -21,6 +22,7 @@ from .intervals import FEWEST_IMAGES, method_note
 from .questions import checked_fraction
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Comparison(ShownAsTable):
     """A paired bootstrap of two results.

@@ -9,8 +9,10 @@ from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
+from .._compat.results import sparse_cells
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
+from ..public import public
 from ..scoring.scorecard import ClassKey, no_such_class
 from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table
@@ -37,6 +39,7 @@ class Cells(NamedTuple):
     times: np.ndarray  # (n,)
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Confusion(ShownAsTable):
     """A confusion matrix with background. It prints as its commonest mistakes.
@@ -59,15 +62,13 @@ class Confusion(ShownAsTable):
     _class_ids: tuple[int, ...] | None = None  # None from format 1, where a named class's id is its row
 
     def __post_init__(self) -> None:
-        dense: Any = self.cells
-        if isinstance(dense, np.ndarray):  # from a pickle of format 1
-            object.__setattr__(self, "cells", Cells(*np.nonzero(dense), dense[dense != 0]))  # type: ignore[call-arg]
+        object.__setattr__(self, "cells", Cells(*sparse_cells(self.cells)))
         for column in self.cells:
             column.flags.writeable = False
 
     def __reduce__(self) -> tuple[type, tuple]:
         # Through the constructor, so that copies are read-only too.
-        return Confusion, (self.cells, self.classes, self.threshold, self.title, self._class_ids)
+        return Confusion, (tuple(self.cells), self.classes, self.threshold, self.title, self._class_ids)
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..plots.diagnosis import plot_errors
+from ..public import public
 from ..scoring.precision import mean_of_defined
 from ..scoring.setting import Setting
 from ..structures.curves import Curves
@@ -20,6 +21,7 @@ CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(KI
 NO_ERROR = -1
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Errors(ShownAsTable):
     """What each kind of error costs. The costs are measured one at a time, so they do not add up.

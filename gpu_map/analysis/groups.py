@@ -9,6 +9,7 @@ from typing import Any, Callable
 import numpy as np
 
 from ..plots.bars import plot_groups
+from ..public import public
 from ..scoring.scorecard import Scorecard
 from ..scoring.slicing import select
 from ..table import ShownAsTable, Table
@@ -18,6 +19,7 @@ from .questions import checked_fraction
 MOST_GROUPS = 200
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Groups(ShownAsTable):
     """Each group's mAP with its interval.

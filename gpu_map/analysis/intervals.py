@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..public import public
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.setting import HEADLINE, Scope
@@ -15,6 +16,7 @@ from .questions import checked_fraction
 FEWEST_IMAGES = 30
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Interval(ShownAsTable):
     """Percentile bootstrap intervals over images.

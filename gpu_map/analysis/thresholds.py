@@ -9,6 +9,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
+from ..public import public
 from ..scoring.scorecard import ClassKey
 from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
@@ -17,6 +18,7 @@ from .bootstrap import BOOTSTRAP_SAMPLES, in_pieces, weight_batches, weight_so_f
 from .questions import checked_fraction, setting_in_words
 
 
+@public
 class OperatingPoint(NamedTuple):
     """What keeping the detections with ``score >= threshold`` gives on the evaluated images."""
 
@@ -26,6 +28,7 @@ class OperatingPoint(NamedTuple):
     f1: float
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class OperatingPoints(ShownAsTable):
     """A threshold for each class.

@@ -1,5 +1,6 @@
 """MXNet metrics that take labels and predictions as padded rows, as mxnet-ssd's do."""
 
+from .base import DetectionMetric
 from .coco import COCOMApMetric
 from .early_stopping import EarlyStopping
 from .keypoints import COCOKeypointMetric
@@ -11,6 +12,7 @@ __all__ = [
     "COCOKeypointMetric",
     "COCOMApMetric",
     "COCOMaskMetric",
+    "DetectionMetric",
     "EarlyStopping",
     "LVISMetric",
     "MApMetric",

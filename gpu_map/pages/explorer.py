@@ -12,6 +12,7 @@ from typing import Any
 
 from ..extras import require
 from ..plots.style import PALETTE
+from ..public import public
 from ..storage.atomic import replacing
 from ..table import Table
 
@@ -20,6 +21,7 @@ _BASICS = ("data", "curves", "words", "state")
 _SCRIPTS = (*_BASICS, "summary", "classes", "chart", "readout", "steps", "mistakes", "frame", "main")
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Explorer:
     """Shows itself as a notebook cell's last line. ``html`` is the same as a whole page."""

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..public import public
 from ..records import TRUE_POSITIVE, UNMATCHED
 from .scorecard import Scorecard
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Curve:
     """A precision-recall curve, with a point for each detection that counts, best score first.
@@ -29,6 +31,10 @@ class Curve:
     def __post_init__(self) -> None:
         for array in (self.recall, self.precision, self.scores):
             array.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        # Through the constructor, so that copies are read-only too.
+        return Curve, (self.recall, self.precision, self.scores)
 
 
 @dataclass(frozen=True, eq=False)
