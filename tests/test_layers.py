@@ -77,7 +77,7 @@ def test_no_modules_import_each_other():
             r"\b(mx|nd)(\.\w+)*\._[a-zA-Z]|\bmx\.base\b|\.handle\b|\._slice\((?![01],)",
             {"device/ops/mxnet_runtime.py"},
         ),
-        (r"\.(asnumpy|asscalar)\(", {"device/ops/transfer.py"}),
+        (r"\.(asnumpy|asscalar)\(", {"device/ops/mxnet_runtime.py"}),
         (
             r"\b(VOC|COCO|Keypoint|LVIS)Rules\b",
             {f"protocol/{name}.py" for name in ("voc", "coco", "lvis")}

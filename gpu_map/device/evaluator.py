@@ -24,7 +24,7 @@ from .intake.image_ids import checked_ids
 from .intake.inputs import Batch
 from .intake.sampling import SAMPLED_IMAGES
 from .intake.staging import images_in_budget
-from .ops.mxnet_runtime import Context, MXNetError, isolated
+from .ops.runtime import HOST, Context, mxnet, runtime_for
 from .pipeline import Pipeline
 from .stage_matching import LabelSource
 
@@ -57,7 +57,8 @@ class Evaluator:
     Parameters
     ----------
     ctx
-        Unused by the engine itself, whose batches know their context; fronts upload NumPy input to it.
+        Where NumPy input is matched: an MXNet context, None for the current one, or `HOST`, which needs
+        no MXNet and takes no other input. NDArrays are matched where they are.
     num_images
         Arrivals past this count are left out.
     image_ids
@@ -84,9 +85,12 @@ class Evaluator:
         box_formats: tuple[str, str] = CORNERS,
         checks_input: bool = True,
     ) -> None:
-        if ctx is not None and not isinstance(ctx, Context):
+        if ctx is not None and ctx is not HOST and not isinstance(ctx, mxnet().Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
-        self.rules, self.class_names, self.ctx = rules, class_names, ctx
+        self.rules = rules
+        self.class_names = class_names
+        self.ctx = ctx
+        self._runtime = runtime_for(ctx)
         self._options = ChunkOptions(
             rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * checks_input
         )
@@ -142,7 +146,7 @@ class Evaluator:
             elif self._damage is None:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
                 self._damage, self._kind_of_ids = "an update was interrupted or failed part way", kind
-                isolated(self._stage_all, batches, ids, room)
+                self._runtime.isolated(self._stage_all, batches, ids, room)
                 self._damage = None
 
     @property
@@ -188,8 +192,8 @@ class Evaluator:
             if self._damage is not None:
                 return self._state
             try:
-                isolated(self._drain)
-            except MXNetError:
+                self._runtime.isolated(self._drain)
+            except self._runtime.KernelError:
                 # MXNet raises a kernel's error once, and then hands out garbage.
                 self._damage = "MXNet failed on some of its batches"
                 raise

@@ -9,7 +9,7 @@ from .intake.inputs import Batch, Layout
 from .intake.pacing import MOST_CALLS_AHEAD, CopyCount
 from .intake.staging import Stage, capacities_for
 from .ops.graph import Task
-from .ops.mxnet_runtime import Context
+from .ops.runtime import Context
 from .ops.sizes import power_of_two
 from .stage_matching import LabelSource, MatchedChunks, match_stage
 

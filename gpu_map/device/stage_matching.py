@@ -14,7 +14,7 @@ from .intake.unpadding import chunk_bounds, count_rows, gather_rows
 from .matching.lvis_filter import Keys
 from .matching.preparation import with_shapes
 from .ops.graph import Task
-from .ops.mxnet_runtime import Context
+from .ops.runtime import Context
 from .tables import ChunkSide
 
 MatchedChunks = List[Tuple[Records, Findings]]

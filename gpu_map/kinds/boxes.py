@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Any, Sequence
 
+from ..device.evaluator import Evaluator
+from ..device.intake.inputs import Batch, row_batch
+from ..device.similarity.base import Similarity
+from ..device.similarity.boxes import BoxIoU
 from ..structures.dataset import Dataset, PaddedRows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules
-
-if TYPE_CHECKING:
-    from ..device.evaluator import Evaluator
-    from ..device.intake.inputs import Batch
-    from ..device.similarity.base import Similarity
 
 
 @dataclass(frozen=True)
@@ -22,18 +21,12 @@ class Boxes(Kind):
     is_box = True
 
     def similarity(self, rules: Rules) -> Similarity:
-        from ..device.similarity.boxes import BoxIoU
-
         return BoxIoU(rules)
 
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
-        from ..device.intake.inputs import row_batch
-
         return row_batch(labels, preds, evaluator.rules, evaluator.ctx)
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
-        from ..device.intake.inputs import row_batch
-
         needs_areas = evaluator.has_diagnostics or bool(evaluator.rules.area_ranges)
         labels, preds = dataset.gts.padded(rows.gts), dataset.dets.padded(rows.dets)
         return row_batch(labels, preds, evaluator.rules, evaluator.ctx, carried_areas=needs_areas)

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Any, Sequence
 
 import numpy as np
 
+from ..device.evaluator import Evaluator
+from ..device.intake.geometry_inputs import keypoint_batch
+from ..device.intake.inputs import Batch
+from ..device.similarity.base import Similarity
+from ..device.similarity.keypoints import KeypointSimilarity
 from ..protocol.coco import COCO_AREA_RANGES, COCORules
+from ..readers.annotations import Annotations
+from ..readers.formats.coco_entries import Entries
+from ..readers.joining.images import Images
 from ..structures.dataset import Dataset, PaddedRows, padded_rows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules, Statistic
-
-if TYPE_CHECKING:
-    from ..device.evaluator import Evaluator
-    from ..device.intake.inputs import Batch
-    from ..device.similarity.base import Similarity
-    from ..readers.annotations import Annotations
-    from ..readers.formats.coco_entries import Entries
-    from ..readers.joining.images import Images
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.
 COCO_SIGMAS = tuple(
@@ -81,19 +81,13 @@ class Keypoints(Kind):
         return len(self.sigmas) * _POINT_BYTES
 
     def similarity(self, rules: Rules) -> Similarity:
-        from ..device.similarity.keypoints import KeypointSimilarity
-
         return KeypointSimilarity(rules, self.sigmas)
 
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
-        from ..device.intake.geometry_inputs import keypoint_batch
-
         label_points, pred_points = geometry
         return keypoint_batch((preds, pred_points, labels, label_points), len(self.sigmas), evaluator.ctx)
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
-        from ..device.intake.geometry_inputs import keypoint_batch
-
         arrays = (
             dataset.dets.padded(rows.dets),
             padded_rows(np.asarray(dataset.dets.geometry), rows.dets),

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Any, Sequence
 
 import numpy as np
 
 from ..arguments import MAX_CLASS_ID, shown
+from ..device.evaluator import Evaluator
+from ..device.intake.geometry_inputs import mask_batch, outline_batch
+from ..device.intake.inputs import Batch
+from ..device.similarity.base import Similarity
+from ..device.similarity.masks import MaskIoU
 from ..protocol.coco import COCORules
+from ..readers.annotations import Annotations
+from ..readers.formats.coco_entries import Entries
+from ..readers.joining.images import Images
 from ..structures import rle
 from ..structures.dataset import BoxTable, Dataset, PaddedRows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules
-
-if TYPE_CHECKING:
-    from ..device.evaluator import Evaluator
-    from ..device.intake.inputs import Batch
-    from ..device.similarity.base import Similarity
-    from ..readers.annotations import Annotations
-    from ..readers.formats.coco_entries import Entries
-    from ..readers.joining.images import Images
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,14 @@ class Masks(Kind):
         return super().applied_to(rules)
 
     def similarity(self, rules: Rules) -> Similarity:
-        from ..device.similarity.masks import MaskIoU
-
         return MaskIoU(rules)
 
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
-        from ..device.intake.geometry_inputs import mask_batch
-
         label_masks, pred_masks = geometry
         return mask_batch((preds, pred_masks, labels, label_masks), evaluator.budget, evaluator.ctx)
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
         """Decoding is slow, so a mask that can meet no other gets no pixels."""
-        from ..device.intake.geometry_inputs import outline_batch
-
         gts, dets = dataset.gts, dataset.dets
         gt_rows, det_rows = rows.gts[rows.gts >= 0], rows.dets[rows.dets >= 0]
         if not evaluator.has_diagnostics:  # Those look across classes.

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Sequence
+from typing import Sequence
 
 import numpy as np
 
+from ..device.evaluator import Evaluator
 from ..structures.dataset import BoxTable, Dataset, PaddedRows
-
-if TYPE_CHECKING:
-    from ..device.evaluator import Evaluator
 
 _BATCH_BYTES = 8 * 2**20
 _ROW_BYTES = 64

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
+from ..device.evaluator import Evaluator
+from ..device.ops.runtime import HOST, Context, mxnet
 from ..exceptions import InputWarning, warn
 from ..findings import Boxes, Findings
 from ..input_checks.diagnosis import Diagnosis, diagnose
@@ -30,9 +33,6 @@ def score_and_check(
     dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float
 ) -> tuple[Scorecard, Findings]:
     """For callers that report the findings themselves, with more to say than `score` has."""
-    # Imported here, so that importing gpu_map does not import MXNet.
-    from ..device.evaluator import Evaluator
-
     evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, checks_input=False)
     for batch in progress(batches_for(evaluator, dataset), "Matching"):
         feed(evaluator, dataset, batch)
@@ -57,19 +57,25 @@ def det_boxes(dataset: Dataset) -> Boxes:
     return Boxes(dataset.dets.images, dataset.dets.classes, dataset.dets.boxes, dataset.dets.scores)
 
 
-def working_context(ctx: Any) -> Any:
-    """The Context that ``ctx`` names, once it is known to exist."""
-    from ..device.ops.mxnet_runtime import Context, mx
+def working_context(ctx: Any) -> Context:
+    """Where to match a data set: on the context that ``ctx`` names, once it is known to exist.
 
-    if ctx is None:
-        return mx.context.current_context()
+    For None, that is MXNet's current context if it is a GPU, and otherwise `HOST`, which needs no MXNet.
+    """
+    if ctx is None and sys.modules.get("mxnet") is not None:
+        current = mxnet().current_context()
+        return current if current.device_type == "gpu" else HOST
+    if ctx is None or ctx is HOST:
+        return HOST
     if isinstance(ctx, str):
         named = re.fullmatch(r"(cpu|gpu)(?::(\d{1,4})|\((\d{1,4})\))?", ctx.strip().lower())
         if not named:
             raise ValueError(f"ctx must be like 'cpu' or 'gpu:0', got {ctx!r}")
-        ctx = Context(named[1], int(named[2] or named[3] or 0))
-    if not isinstance(ctx, Context):
+        ctx = mxnet().Context(named[1], int(named[2] or named[3] or 0))
+    if not isinstance(ctx, mxnet().Context):
         raise TypeError(f"ctx must be an MXNet Context or a string such as 'gpu:0', got {ctx!r}")
-    if ctx.device_type == "gpu" and ctx.device_id >= mx.context.num_gpus():
-        raise ValueError(f"ctx is {ctx}, but this MXNet sees {mx.context.num_gpus()} GPUs")
+    if ctx.device_type == "gpu":
+        num_gpus = mxnet().mx.context.num_gpus()
+        if ctx.device_id >= num_gpus:
+            raise ValueError(f"ctx is {ctx}, but this MXNet sees {num_gpus} GPUs")
     return ctx

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Iterable, Mapping
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
 from ..arguments import checked_iou, distinct, whole_number
+from ..device.matching import coco
+from ..device.ops.graph import Task
+from ..device.tables import MatchInput
+from ..records import Matches
+from ..structures.curves import Curves
 from ..structures.rules import UNLIMITED_AREA, Rules, Statistic
-
-if TYPE_CHECKING:
-    from ..device.ops.graph import Task
-    from ..device.tables import MatchInput
-    from ..records import Matches
-    from ..structures.curves import Curves
 
 # Spelt as the reference tools spell them: other spellings differ in the last bit.
 COCO_RECALL_GRID = np.linspace(0, 1, 101)
@@ -44,8 +43,6 @@ class COCORules(Rules):
     highest_threshold = 1 - 1e-10
 
     def match(self, match_input: MatchInput) -> Task[list[Matches]]:
-        from ..device.matching import coco
-
         return coco.match(match_input)
 
     def average_precision(self, curves: Curves) -> np.ndarray:

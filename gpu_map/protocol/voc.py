@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..arguments import checked_iou
+from ..device.matching import voc
+from ..device.ops.graph import Task
+from ..device.tables import MatchInput
+from ..records import Matches
+from ..structures.curves import Curves
 from ..structures.rules import Rules
-
-if TYPE_CHECKING:
-    from ..device.ops.graph import Task
-    from ..device.tables import MatchInput
-    from ..records import Matches
-    from ..structures.curves import Curves
 
 # Spelt as the reference tools spell it: other spellings differ in the last bit.
 VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)
@@ -35,8 +34,6 @@ class VOCRules(Rules):
     least_union = 1e-12
 
     def match(self, match_input: MatchInput) -> Task[list[Matches]]:
-        from ..device.matching import voc
-
         return voc.match(match_input)
 
     def average_precision(self, curves: Curves) -> np.ndarray:

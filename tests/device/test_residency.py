@@ -16,8 +16,7 @@ from benchmarks.pool import VARIED, Run, pool_after_epochs
 from benchmarks.traffic import count_traffic
 from benchmarks.workloads import WORKLOADS, scene, workload
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
-from gpu_map.device.intake import staging
-from gpu_map.device.ops import graph
+from gpu_map.device.ops import graph, mxnet_runtime
 from gpu_map.device.ops.mxnet_runtime import mx, nd
 
 from ..kinds import fronts as kinds
@@ -43,7 +42,7 @@ mxnet_1 = pytest.mark.skipif(mx.__version__ >= "2", reason="MXNet 2 names its op
 def replayed(graph, tensors, ctx):
     """Each op of a step, with its inputs' and its output's arrays, from running them one by one."""
     arrays = {id(slot): tensor.value for slot, tensor in zip(graph._placeholders, tensors)}
-    waiting = [*graph._outputs, *(read.number for read in graph._reads)]
+    waiting = [*graph._outputs, *(leaf.number for leaf in graph._host_ints)]
     while waiting:
         tensor = waiting.pop()
         missing = [source for source in tensor.inputs if id(source) not in arrays]
@@ -151,14 +150,14 @@ def test_graphs_stay_on_the_context_and_cannot_be_fused(front, ctx, monkeypatch)
 
     monkeypatch.setattr(nd, "CachedOp", Spied)
     monkeypatch.setattr(graph, "_traced_graph", lru_cache(graph._TracedGraph))
-    monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
+    monkeypatch.setattr(mxnet_runtime, "_copier", mxnet_runtime._copier.__wrapped__)
     evaluate(front, ctx)()
     assert contexts == {ctx}
 
 
 def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
     monkeypatch.setattr(graph, "_traced_graph", lru_cache(graph._TracedGraph))
-    monkeypatch.setattr(staging, "_copier", staging._copier.__wrapped__)
+    monkeypatch.setattr(mxnet_runtime, "_copier", mxnet_runtime._copier.__wrapped__)
     with mx.name.NameManager() as names:
         feed(MApMetric(), *random_scene(0), ctx).get()
     assert not names._counter

@@ -8,11 +8,12 @@ import traceback
 import warnings
 from collections import Counter
 
-from . import damage, engine
+from . import damage, engine, runtimes
 
 # Each kind of trial, with its share of the time.
 KINDS = {
-    "engine": (engine.trial, 0.45),
+    "engine": (engine.trial, 0.35),
+    "runtimes": (runtimes.trial, 0.1),
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),

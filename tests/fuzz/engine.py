@@ -93,7 +93,7 @@ def _arguments(case, shards, contexts, rng):
     """The arguments of one ``update``: lists with an array for each shard."""
     per_shard = []
     for images in shards:
-        labels, preds = (_padded(side, images, rng) for side in (case.labels, case.preds))
+        labels, preds = (padded_batch(side, images, rng) for side in (case.labels, case.preds))
         if case.front.startswith("gluoncv"):
             column = pick(rng, [lambda rows, at: rows[..., at], lambda rows, at: rows[..., at : at + 1]])
             arrays = [preds[..., 2:], column(preds, 0), column(preds, 1), labels[..., 1:5], column(labels, 0)]
@@ -105,7 +105,7 @@ def _arguments(case, shards, contexts, rng):
     return [list(arrays) for arrays in zip(*per_shard)]
 
 
-def _padded(side, images, rng):
+def padded_batch(side, images, rng):
     """With padding anywhere, which holds anything; now and then in a wider dtype."""
     dtype, width = side[0].dtype, side[0].shape[1]
     rows = max((len(side[image]) for image in images), default=0) + pick(rng, [0, 0, 2, 80])

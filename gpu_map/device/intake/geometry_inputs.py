@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Sequence
 
 from ..budget import Budget
-from ..ops.mxnet_runtime import Context, Description, describe, isolated, mx
+from ..ops.runtime import Context, Description, mxnet, runtime_for
 from ..similarity.rle import outlined
 from .inputs import (
     LABEL_ROW,
@@ -17,6 +17,7 @@ from .inputs import (
     Format,
     Layout,
     checked_arrays,
+    describe,
     home_of,
     layout_of,
     row_shape,
@@ -65,7 +66,7 @@ def mask_batch(arrays: Sequence[Any], budget: Budget, ctx: Context | None) -> Ba
     ctx = upload_context(described[1:], ctx) or home_of(described[1])
     _layout(described, names, ctx, False)  # Bad rows fail before the work.
     (ours, our_runs), (theirs, their_runs) = (
-        isolated(outlined, masks, budget, ctx) for masks in arrays[1::2]
+        runtime_for(ctx).isolated(outlined, masks, budget, ctx) for masks in arrays[1::2]
     )
     return outline_batch([preds, ours, labels, theirs], (our_runs, their_runs), ctx)
 
@@ -74,7 +75,7 @@ def outline_batch(
     arrays: Sequence[Any], runs: Sequence[Any], ctx: Context | None, carried_areas: bool = False
 ) -> Batch:
     """From preds, their outlines, labels, and theirs. `outlining` says what outlines and runs are."""
-    ctx = ctx or mx.context.current_context()
+    ctx = ctx or mxnet().current_context()
     layout = _layout(describe(arrays), ("preds", "pred_masks", "labels", "label_masks"), ctx, carried_areas)
     return Batch(layout._replace(runs=tuple(map(len, runs)), is_ready=False), arrays, runs)
 

@@ -8,7 +8,7 @@ from typing import Any, Iterable
 import numpy as np
 
 from ...records import id_array
-from ..ops.mxnet_runtime import NDArray
+from ..ops.runtime import mxnet
 from ..ops.transfer import to_host
 
 
@@ -32,7 +32,7 @@ def checked_ids(image_ids: Any, num_images: int | None = None) -> np.ndarray:
 
 
 def _flattened(ids: Any) -> list[Any]:
-    if isinstance(ids, NDArray):
+    if hasattr(ids, "as_in_context") and isinstance(ids, mxnet().NDArray):
         return _whole_numbers(to_host(ids).ravel())
     if isinstance(ids, np.ndarray):
         return ids.ravel().tolist()

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...records import ClassLists
 from ...structures.rules import Rules
-from ..ops.mxnet_runtime import Context, Description, NDArray, context_of, describe, mx
+from ..ops.runtime import Context, Description, mxnet, runtime_of
 
 
 class Field(NamedTuple):
@@ -159,7 +159,10 @@ def layout_of(
     formats: tuple[Format, Format],
 ) -> Layout:
     is_ready = all(
-        0 not in shape and device is not None and context_of(device) == ctx and np.dtype(dtype) == staged
+        0 not in shape
+        and device is not None
+        and mxnet().context_of(device) == ctx
+        and np.dtype(dtype) == staged
         for (shape, dtype, device), staged in zip(described, formats[0].dtypes + formats[1].dtypes)
     )
     return Layout(ctx, images, rows, formats, is_ready)
@@ -167,19 +170,20 @@ def layout_of(
 
 def checked_arrays(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
     """Classic NDArrays or NumPy arrays."""
-    return [
-        array if type(array) is NDArray else _converted(array, name) for array, name in zip(arrays, names)
-    ]
+    usual = runtime_of(*arrays).ARRAY_TYPE
+    return [array if type(array) is usual else _converted(array, name) for array, name in zip(arrays, names)]
+
+
+def describe(arrays: Sequence[Any]) -> tuple[Description, ...]:
+    """The shape, dtype and device of each checked array."""
+    return runtime_of(*arrays).describe(arrays)
 
 
 def _converted(array: Any, argument: str) -> Any:
-    if isinstance(array, NDArray) and array.stype == "default":
-        return (
-            array.as_nd_ndarray() if hasattr(array, "as_nd_ndarray") else NDArray.reshape(array, array.shape)
-        )
-    if not isinstance(array, np.ndarray):
+    converted = array if isinstance(array, np.ndarray) else mxnet().as_classic(array)
+    if converted is None:
         raise TypeError(f"{argument} must be a dense NDArray or a NumPy array, got {type(array).__name__}")
-    return array
+    return converted
 
 
 def staged_dtype(described: Description, argument: str) -> str:
@@ -205,7 +209,7 @@ def with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
 def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence[Any]]:
     """The arguments for each device. Each came as an array or as a list of them."""
     ids, boxes, extra = arguments
-    if type(ids) is type(boxes) is type(extra) is NDArray:
+    if type(ids) is type(boxes) is type(extra) is mxnet().NDArray:
         return [arguments]
     ids, boxes, extra = [value if isinstance(value, (list, tuple)) else (value,) for value in arguments]
     if names is _LABEL_NAMES and all(flags is None for flags in extra):
@@ -267,10 +271,9 @@ def _images(arrays: Sequence[Any], start: int, stop: int) -> list[Any]:
 
 def upload_context(described: Sequence[Description], ctx: Context | None) -> Context | None:
     """Where to match, if the predictions, which come first, are on no device."""
-    return (ctx or mx.context.current_context()) if described[0][2] is None else None
+    return (ctx or mxnet().current_context()) if described[0][2] is None else None
 
 
 def home_of(preds: Description) -> Context:
-    """Where predictions on a device are matched. Pinned and shared memory are only for handing over."""
-    home = context_of(preds[2])
-    return home if home.device_type in ("cpu", "gpu") else mx.cpu()
+    """Where predictions that are on a device are matched."""
+    return mxnet().matching_context(preds[2])

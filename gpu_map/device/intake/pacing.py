@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ..ops.mxnet_runtime import Context, MXNetError, NDArray
+from ..ops.runtime import Array, Context, runtime_for
 from ..ops.transfer import to_host, upload
 
 MOST_CALLS_AHEAD = 8
@@ -22,6 +22,7 @@ class CopyCount:
     """
 
     def __init__(self, ctx: Context) -> None:
+        self._runtime = runtime_for(ctx)
         self._counters = [upload(np.zeros(1), ctx).value for _ in range(2)]
         self._calls = self._expected = self._checked = 0
         self.seconds_waited = 0.0
@@ -34,11 +35,11 @@ class CopyCount:
         if self._calls % (MOST_CALLS_AHEAD // 2) == 0:
             self._counters.reverse()
             began = time.perf_counter()
-            self._counters[0].wait_to_read()
+            self._runtime.wait_until_ready(self._counters[0])
             self.seconds_waited += time.perf_counter() - began
         self._calls += 1
 
-    def expect_one(self) -> NDArray:
+    def expect_one(self) -> Array:
         """The counter for the next copy."""
         self._expected += 1
         return self._counters[0]
@@ -47,5 +48,7 @@ class CopyCount:
         """MXNet skips a copy whose source failed, and may have told someone else."""
         if self._checked < self._expected:
             if sum(to_host(counter)[0] for counter in self._counters) != self._expected:
-                raise MXNetError("MXNet skipped the copy of a batch, because the ops that made it failed")
+                raise self._runtime.KernelError(
+                    "MXNet skipped the copy of a batch, because the ops that made it failed"
+                )
             self._checked = self._expected

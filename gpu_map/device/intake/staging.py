@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
 
 from ...records import ClassLists
 from ..budget import MOST_IMAGES, STAGED_ROW_BYTES, Budget
-from ..ops.mxnet_runtime import Context, NDArray, compile_graph, copy_into, nd, view, write
-from ..ops.sizes import power_of_two, size_class, size_class_within
+from ..ops.runtime import Array, Context, runtime_for
+from ..ops.sizes import size_class, size_class_within
 from ..ops.tensor import Tensor
 from ..ops.transfer import padded
 from .inputs import Batch, Format, Layout
@@ -29,13 +26,16 @@ class RowBuffers:
 
     def __init__(self, format_: Format, capacity: int, ctx: Context) -> None:
         self.format, self.capacity = format_, capacity
+        self._runtime = runtime_for(ctx)
         # Whatever follows the last batch is padding. If it were NaN, the checks would look twice.
-        self._buffers = [nd.zeros(capacity * width, ctx, dtype) for width, dtype in zip(*format_[1:])]
+        self._buffers = [
+            self._runtime.full((capacity * width,), 0, dtype, ctx) for width, dtype in zip(*format_[1:])
+        ]
         # At batch size 1, making views is much of the work, and each chunk needs the same ones.
-        self._views: dict[tuple[int, int], list[NDArray]] = {}
+        self._views: dict[tuple[int, int], list[Array]] = {}
         self.offsets = [0]  # where each image's rows begin, and where the last end
 
-    def reserve(self, rows: int, images: int) -> list[NDArray]:
+    def reserve(self, rows: int, images: int) -> list[Array]:
         """Views of the room for the next batch."""
         start = self.offsets[-1]
         if not rows:
@@ -47,7 +47,9 @@ class RowBuffers:
         if views is None:
             if len(self._views) > _MOST_VIEWS:
                 self._views.clear()
-            views = [view(b, start * w, stop * w) for b, w in zip(self._buffers, self.format.widths)]
+            views = [
+                self._runtime.view(b, start * w, stop * w) for b, w in zip(self._buffers, self.format.widths)
+            ]
             self._views[start, stop] = views
         return views
 
@@ -55,7 +57,9 @@ class RowBuffers:
         """The (n, width) rows so far, padded to their size class."""
         size = size_class(self.offsets[-1])
         return tuple(
-            Tensor((size, width), dtype, value=view(buffer, 0, size * width).reshape((size, width)))
+            Tensor(
+                (size, width), dtype, value=self._runtime.view(buffer, 0, size * width).reshape((size, width))
+            )
             for buffer, width, dtype in zip(self._buffers, *self.format[1:])
         )
 
@@ -65,6 +69,7 @@ class Stage:
 
     def __init__(self, like: Layout, capacities: tuple[int, ...]) -> None:
         self.ctx, self.formats, self.capacities = like.ctx, like.formats, capacities
+        self._runtime = runtime_for(like.ctx)
         self.preds, self.labels = (RowBuffers(*side, like.ctx) for side in zip(like.formats, capacities))
         self.arrivals: list[int] = []  # each image's position among all that the metric has seen
         self.ids: list[np.ndarray] = []
@@ -86,7 +91,7 @@ class Stage:
             )
         )
 
-    def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None, counter: NDArray) -> None:
+    def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None, counter: Array) -> None:
         """Queue the copy of a batch that fits, so that the caller may overwrite its arrays at once.
 
         The ``counter`` goes up by one if, and when, the copy is made.
@@ -97,15 +102,20 @@ class Stage:
         if not layout.is_ready:
             dtypes = self.formats[0].dtypes + self.formats[1].dtypes
             sources = [
-                _to_context(array, dtype, self.ctx) for array, dtype in zip(sources, dtypes) if array.size
+                self._runtime.to_context(array, dtype, self.ctx)
+                for array, dtype in zip(sources, dtypes)
+                if array.size
             ]
         if runs:
             self._first_runs += [[side.offsets[-1] for side in self._runs]] * images
             targets += [
                 target for side, some in zip(self._runs, runs) for target in side.reserve(len(some), 1)
             ]
-            sources = [*sources, *(_to_context(some, "int32", self.ctx) for some in runs if len(some))]
-        _copier(len(sources))(*sources, counter, out=[*targets, counter])
+            sources = [
+                *sources,
+                *(self._runtime.to_context(some, "int32", self.ctx) for some in runs if len(some)),
+            ]
+        self._runtime.copy_and_count(sources, targets, counter)
         self.arrivals += range(first_arrival, first_arrival + images)
         self.lists += lists
         if ids is not None:
@@ -148,32 +158,3 @@ def capacities_for(like: Layout, budget: Budget, share: int) -> tuple[int, ...]:
     least = [size_class(rows * like.num_images) for rows in like.rows]
     room = size_class_within(detections * images), size_class_within(objects * images)
     return size_class(max(room[0], least[0])), size_class(max(room[1], least[1]))
-
-
-@lru_cache(maxsize=None)
-def _copier(count: int) -> Any:
-    """A graph that copies ``count`` arrays into flat ones and adds 1 to another, all in one dispatch."""
-    nodes: list[dict[str, Any]] = [
-        {"op": "null", "name": f"input{n}", "inputs": []} for n in range(count + 1)
-    ]
-    # Of all ops that copy, this one does least besides.
-    nodes += [{"op": "BlockGrad", "name": f"copy{n}", "inputs": [[n, 0, 0]]} for n in range(count)]
-    nodes += [{"op": "_plus_scalar", "name": "count", "attrs": {"scalar": "1"}, "inputs": [[count, 0, 0]]}]
-    return compile_graph(nodes, list(range(count + 1, len(nodes))))[0]
-
-
-def _to_context(array: Any, dtype: str, ctx: Context) -> NDArray:
-    """An array on the context, in the dtype. Batches vary in size, so it lies in a block of a usual one."""
-    is_numpy = isinstance(array, np.ndarray)
-    if not is_numpy and array.context == ctx and array.dtype == np.dtype(dtype):
-        return array
-    target = view(nd.empty(power_of_two(array.size), ctx, dtype), 0, array.size)
-    if is_numpy:
-        write(np.ascontiguousarray(array, dtype).reshape(-1), target)
-    elif array.context == ctx:
-        nd.cast(array.reshape((-1,)), dtype=dtype, out=target)
-    elif array.dtype == np.dtype(dtype):
-        copy_into(array.reshape((-1,)), target)
-    else:
-        array.reshape((-1,)).astype(dtype).copyto(target)
-    return target

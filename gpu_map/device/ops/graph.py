@@ -1,10 +1,10 @@
-"""Steps: functions of tensors that run on the device as one graph, while Python goes on.
+"""Graphs: functions of tensors that run on the device in one dispatch, while Python goes on.
 
-Code that needs a count from the device is a generator. It yields where it would otherwise wait:
+Code that needs a count from the device is a `Task`, a generator that yields where it would otherwise wait:
 
     kept, count = yield from passing_pairs(pairs)
 
-Whoever drives it comes back when the step is likely to be done.
+Whoever drives the task comes back when the graph is likely to be done.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from typing import Any, Callable, Generator, Iterator, NamedTuple, TypeVar
 
 import numpy as np
 
-from .mxnet_runtime import Context, MXNetError, NDArray, compile_graph, one_bulk, view
+from .runtime import Array, Context, Runtime, runtime_of
 from .sizes import size_class
 from .tensor import Tensor, concatenate
-from .transfer import shared, to_host, upload
+from .transfer import first_rows, shared, to_host, upload
 
 Outcome = TypeVar("Outcome")
 Task = Generator[None, None, Outcome]
@@ -29,7 +29,7 @@ _serial_numbers = itertools.count(1)
 
 
 def graph(function: Callable[..., Outcome]) -> Callable[..., Task[Outcome]]:
-    """Make a call queue the function's ops, and return a generator that gives its result.
+    """Make a call queue the function's ops, and return a task that gives its result.
 
     Arguments and results are tensors, or tuples that hold them. A NumPy argument is uploaded. Any other
     argument is part of the graph, which is traced once for each set of those and of shapes.
@@ -38,55 +38,60 @@ def graph(function: Callable[..., Outcome]) -> Callable[..., Task[Outcome]]:
     @wraps(function)
     def launch(*arguments: Any) -> Task[Outcome]:
         given: list[Any] = []
-        graph = _traced_graph(function, _replace(arguments, lambda leaf: _slot(leaf, given)))
-        ctx = next(leaf.value.context for leaf in given if isinstance(leaf, Tensor))
-        return graph.launch([leaf if isinstance(leaf, Tensor) else upload(leaf, ctx) for leaf in given], ctx)
+        slots = _replace(arguments, lambda leaf: _slot(leaf, given))
+        array = next(leaf.value for leaf in given if isinstance(leaf, Tensor))
+        runtime = runtime_of(array)
+        ctx = runtime.context_of_array(array)
+        tensors = [leaf if isinstance(leaf, Tensor) else upload(leaf, ctx) for leaf in given]
+        return _traced_graph(function, slots, runtime).launch(tensors, ctx)
 
     return launch
 
 
 def host_int(number: Tensor) -> int:
-    """In a step's result, a (1,) whole number that Python needs. The caller gets it as an int."""
-    return _Read(number)  # type: ignore[return-value]
+    """In a graph's result, a (1,) whole number that Python needs. The caller gets it as an int."""
+    return _HostInt(number)  # type: ignore[return-value]
 
 
 def trim(tensor: Tensor, count: int) -> Tensor:
-    """A step's result, cut to the size class of its first ``count`` rows."""
+    """A graph's result, cut to the size class of its first ``count`` rows."""
     size = min(size_class(count), len(tensor))
-    return Tensor((size, *tensor.shape[1:]), tensor.dtype, value=view(tensor.value, 0, size))
+    return Tensor((size, *tensor.shape[1:]), tensor.dtype, value=first_rows(tensor, size))
 
 
-def wait_for(steps: Task[Outcome]) -> Outcome:
-    """Wait for the result."""
+def wait_for(task: Task[Outcome]) -> Outcome:
+    """Run a task to its end."""
     while True:
         try:
-            next(steps)
+            next(task)
         except StopIteration as end:
             return end.value
 
 
-def together(*generators: Task[Any]) -> Task[list[Any]]:
-    """The results of several, which take turns: one can work on the host while another's step runs."""
+def together(*tasks: Task[Any]) -> Task[list[Any]]:
+    """The results of tasks that take turns: one can work on the host while another's graph runs."""
     results: dict[int, Any] = {}
     while True:
-        for number, steps in enumerate(generators):
+        for number, task in enumerate(tasks):
             if number not in results:
                 try:
-                    next(steps)
+                    next(task)
                 except StopIteration as end:
                     results[number] = end.value
-        if len(results) == len(generators):
-            return [results[number] for number in range(len(generators))]
+        if len(results) == len(tasks):
+            return [results[number] for number in range(len(tasks))]
         yield
 
 
-class _Read:
+class _HostInt:
+    """Stands for a number among a graph's results."""
+
     def __init__(self, number: Tensor) -> None:
         self.number = number
 
 
 class _Slot(NamedTuple):
-    """Stands for an array among a step's arguments."""
+    """Stands for an array among a graph's arguments."""
 
     number: int
     shape: tuple[int, ...]
@@ -96,30 +101,28 @@ class _Slot(NamedTuple):
 class _TracedGraph:
     """A traced function. It holds no array on any device, so all metrics may share it."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Any) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Any, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._placeholders: list[Tensor] = []
         self._result = function(*_replace(arguments, self._placeholder))
         leaves = list(_leaves(self._result))
-        self._reads = [leaf for leaf in leaves if isinstance(leaf, _Read)]
-        self._outputs = list(
-            {id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.op}.values()
-        )
+        self._host_ints = [leaf for leaf in leaves if isinstance(leaf, _HostInt)]
+        computed = {id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.op}
+        self._outputs = list(computed.values())
+        # The numbers cross to the host in one array, behind a receipt that shows that the graph ran.
         self._serial = Tensor((1,), np.float64)
-        status = concatenate(
-            [-self._serial, *(host_int.number.astype(np.float64) for host_int in self._reads)]
-        )
-        nodes, outputs, variables = _nodes([*map(_unshaped, self._outputs), status])
-        self._run, names = compile_graph(nodes, outputs)
-        self._variables = [variables[name] for name in names]
+        status = concatenate([-self._serial, *(leaf.number.astype(np.float64) for leaf in self._host_ints)])
+        outputs = [*map(_unshaped, self._outputs), status]
+        self._run, self._variables = runtime.compile_graph(in_dependency_order(outputs), outputs)
         self._lock = threading.Lock()
 
     def launch(self, tensors: list[Tensor], ctx: Context) -> Task[Any]:
         serial = next(_serial_numbers)
         bound: dict[int, Any] = dict(zip(map(id, self._placeholders), tensors))
-        arrays = {id(v): shared(v.value, ctx) for v in self._variables if v.value is not None}
+        arrays = {id(known): shared(known.value, ctx) for known in self._variables if known.value is not None}
         arrays.update((key, tensor.value) for key, tensor in bound.items())
         zero = shared(np.zeros(1), ctx)
-        with self._lock, one_bulk():
+        with self._lock, self._runtime.one_bulk():
             arrays[id(self._serial)] = zero + serial
             outputs = self._run(*(arrays[id(variable)] for variable in self._variables))
         *results, status = outputs if self._outputs else [outputs]
@@ -128,15 +131,17 @@ class _TracedGraph:
             bound[id(traced)] = Tensor(traced.shape, traced.dtype, value=shaped)
         return self._finish(bound, status, serial)
 
-    def _finish(self, bound: dict[int, Any], status: NDArray, serial: int) -> Task[Any]:
+    def _finish(self, bound: dict[int, Any], status: Array, serial: int) -> Task[Any]:
         yield
         receipt, *numbers = to_host(status).tolist()
         # MXNet raises a failure once, to whoever waits first, and hands everyone else garbage.
         if receipt != -serial:
-            raise MXNetError("MXNet skipped the metric's ops, because an earlier op on their device failed")
-        bound.update(zip(map(id, self._reads), map(int, numbers)))
+            raise self._runtime.KernelError(
+                "MXNet skipped the metric's ops, because an earlier op on their device failed"
+            )
+        bound.update(zip(map(id, self._host_ints), map(int, numbers)))
         return _replace(
-            self._result, lambda leaf: bound[id(leaf)] if isinstance(leaf, (Tensor, _Read)) else leaf
+            self._result, lambda leaf: bound[id(leaf)] if isinstance(leaf, (Tensor, _HostInt)) else leaf
         )
 
     def _placeholder(self, leaf: Any) -> Any:
@@ -180,22 +185,15 @@ def _replace(tree: Any, change: Callable[[Any], Any]) -> Any:
     return tuple.__new__(type(tree), [_replace(branch, change) for branch in tree])
 
 
-def _nodes(outputs: list[Tensor]) -> tuple[list[dict[str, Any]], list[int], dict[str, Tensor]]:
-    """The ops behind the outputs in MXNet's JSON form, the outputs' places, and the variables by name."""
-    nodes: list[dict[str, Any]] = []
-    places: dict[int, int] = {}
-    variables = {}
+def in_dependency_order(outputs: list[Tensor]) -> list[Tensor]:
+    """The outputs and all tensors behind them, each once, and after its inputs."""
+    ordered: dict[int, Tensor] = {}
     waiting = outputs[::-1]
     while waiting:
         tensor = waiting.pop()
-        missing = [source for source in tensor.inputs if id(source) not in places]
+        missing = [source for source in tensor.inputs if id(source) not in ordered]
         if missing:
             waiting += [tensor, *missing]
-        elif id(tensor) not in places:
-            name, places[id(tensor)] = f"node{len(nodes)}", len(nodes)
-            inputs = [[places[id(source)], 0, 0] for source in tensor.inputs]
-            options = {key: str(value) for key, value in tensor.options.items()}
-            nodes.append({"op": tensor.op or "null", "name": name, "attrs": options, "inputs": inputs})
-            if tensor.op is None:
-                variables[name] = tensor
-    return nodes, [places[id(tensor)] for tensor in outputs], variables
+        else:
+            ordered.setdefault(id(tensor), tensor)
+    return list(ordered.values())

@@ -1,4 +1,7 @@
-"""The one import of MXNet, and the only code that touches its private interface or minds its release."""
+"""The runtime for MXNet's contexts. `runtime.Runtime` describes what it shares with NumPy's.
+
+It is the one import of MXNet, and the only code that touches its private interface or minds its release.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +9,24 @@ import ctypes
 import json
 import sys
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence, Tuple, TypeVar
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence, TypeVar
 
 import numpy as np
 
+from .numpy_runtime import Description
+from .sizes import power_of_two
+from .tensor import Tensor
 
-def _remedy(error: BaseException) -> str:
+
+def _how_to_install(error: BaseException) -> str:
     if sys.version_info >= (3, 13):
         return "MXNet needs NumPy 1, and so Python 3.12 or older: make an environment with python3.11 -m venv"
     numpy = '"numpy<2" setuptools' if sys.version_info >= (3, 12) else '"numpy<1.24"'
     if int(np.__version__.split(".")[0]) >= 2:
-        missing = isinstance(error, ModuleNotFoundError) and error.name == "mxnet"
-        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {'mxnet ' * missing}{numpy}"
+        is_missing = isinstance(error, ModuleNotFoundError) and error.name == "mxnet"
+        packages = f"mxnet {numpy}" if is_missing else numpy
+        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {packages}"
     if isinstance(error, OSError):
         return (
             "A CUDA build needs CUDA 11, cuDNN 8 and NCCL 2 on the library path. For the CPU build, "
@@ -33,7 +42,7 @@ try:
     import mxnet as mx
     from mxnet import nd
 except Exception as error:
-    raise ImportError(f"gpu_map could not import MXNet ({error}). {_remedy(error)}") from error
+    raise ImportError(f"gpu_map could not import MXNet ({error}). {_how_to_install(error)}") from error
 
 if TYPE_CHECKING:
     from mxnet import Context
@@ -47,10 +56,14 @@ metrics = mx.metric if hasattr(mx, "metric") else mx.gluon.metric
 
 __all__ = ["Context", "MXNetError", "NDArray", "metrics", "mx", "nd"]
 
-_LIBRARY, _check = mx.base._LIB, mx.base.check_call
+ARRAY_TYPE = NDArray
+KernelError = MXNetError
+
+_LIBRARY = mx.base._LIB
+_check = mx.base.check_call
 _IS_MXNET_1 = hasattr(_LIBRARY, "MXNDArrayGetShapeEx")
 
-CUMSUM = "_np_cumsum" if _IS_MXNET_1 else "_npi_cumsum"
+_RENAMED_OPS = {} if _IS_MXNET_1 else {"_np_cumsum": "_npi_cumsum"}
 # MXNet 1.6 has xor alone.
 HAS_BITWISE_AND = hasattr(nd._internal, "_npi_bitwise_and") or hasattr(mx.np, "bitwise_and")
 
@@ -59,8 +72,6 @@ _ONEDNN_TYPES = (np.float32, np.int32, np.int8, np.uint8)
 
 Outcome = TypeVar("Outcome")
 
-# An array's shape, its scalar type, and the type and number of its device, which NumPy arrays lack.
-Description = Tuple[Tuple[int, ...], Any, Any]
 _SCALAR_TYPES = nd.ndarray._DTYPE_MX_TO_NP
 
 
@@ -92,6 +103,66 @@ def context_of(device: tuple[int, int]) -> Context:
     return Context(Context.devtype2str[device[0]], device[1])
 
 
+def context_of_array(array: NDArray) -> Context:
+    return array.context
+
+
+def current_context() -> Context:
+    return mx.context.current_context()
+
+
+def matching_context(device: tuple[int, int]) -> Context:
+    """Where arrays on that device are matched. Pinned and shared memory are only for handing over."""
+    ctx = context_of(device)
+    return ctx if ctx.device_type in ("cpu", "gpu") else mx.cpu()
+
+
+def as_classic(array: Any) -> NDArray | None:
+    """A dense array of any of MXNet's classes as a plain NDArray, and None for anything else."""
+    if not isinstance(array, NDArray) or array.stype != "default":
+        return None
+    return array.as_nd_ndarray() if hasattr(array, "as_nd_ndarray") else NDArray.reshape(array, array.shape)
+
+
+def full(shape: tuple[int, ...], value: int, dtype: Any, ctx: Context) -> NDArray:
+    return nd.full(shape, value, ctx, dtype) if value else nd.zeros(shape, ctx, dtype)
+
+
+def from_host(values: np.ndarray, ctx: Context) -> NDArray:
+    array = nd.empty(values.shape, ctx, values.dtype)
+    _write(values, array)
+    return array
+
+
+def to_host(array: NDArray) -> np.ndarray:
+    return array.asnumpy()
+
+
+def to_context(array: Any, dtype: str, ctx: Context) -> NDArray:
+    """Batches vary in size, so a copy lies in a block of a usual size, which a GPU's pool can reuse."""
+    is_numpy = isinstance(array, np.ndarray)
+    if not is_numpy and array.context == ctx and array.dtype == np.dtype(dtype):
+        return array
+    target = view(nd.empty(power_of_two(array.size), ctx, dtype), 0, array.size)
+    if is_numpy:
+        _write(np.asarray(array, dtype), target)
+    elif array.context == ctx:
+        nd.cast(array.reshape((-1,)), dtype=dtype, out=target)
+    elif array.dtype == np.dtype(dtype):
+        copy_into(array.reshape((-1,)), target)
+    else:
+        array.reshape((-1,)).astype(dtype).copyto(target)
+    return target
+
+
+def wait_until_ready(array: NDArray) -> None:
+    array.wait_to_read()
+
+
+def concatenate_into(parts: Sequence[NDArray], target: NDArray) -> None:
+    nd.concat(*parts, dim=0, out=target)
+
+
 def view(array: NDArray, start: int, stop: int) -> NDArray:
     """``array[start:stop]`` for bounds known to be good, in half the time."""
     handle = mx.base.NDArrayHandle()
@@ -99,24 +170,41 @@ def view(array: NDArray, start: int, stop: int) -> NDArray:
     return NDArray(handle)
 
 
-def write(values: np.ndarray, target: NDArray) -> None:
-    """``target[:] = values`` for contiguous values of its size and dtype. It is done when this returns."""
+def _write(values: np.ndarray, target: NDArray) -> None:
+    """``target[:] = values`` for values of its size and dtype. It is done when this returns."""
+    values = np.ascontiguousarray(values)
     address, size = ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.size)
     _check(_LIBRARY.MXNDArraySyncCopyFromCPU(target.handle, address, size))
 
 
-def copy_into(source: NDArray, target: NDArray) -> None:
+def copy_into(source: Any, target: NDArray) -> None:
     """``source.copyto(target)`` for a caller's array, or a view of one, in the target's shape and dtype.
 
     On a CPU, a network's output can be in oneDNN's blocked layout. ``copyto`` fails on a view of that, and
     an operator reorders it.
     """
-    if source.context.device_type == "gpu" or source.dtype not in _ONEDNN_TYPES:
+    if isinstance(source, np.ndarray):
+        _write(source, target)
+    elif source.context.device_type == "gpu" or source.dtype not in _ONEDNN_TYPES:
         source.copyto(target)
     elif source.context == target.context:
         nd.BlockGrad(source, out=target)
     else:
         nd.BlockGrad(source).copyto(target)
+
+
+def copy_and_count(sources: Sequence[NDArray], targets: Sequence[NDArray], counter: NDArray) -> None:
+    _copier(len(sources))(*sources, counter, out=[*targets, counter])
+
+
+@lru_cache(maxsize=None)
+def _copier(count: int) -> Any:
+    """A graph that copies ``count`` arrays into flat ones and adds 1 to another, all in one dispatch."""
+    nodes = _Nodes()
+    *sources, counter = [nodes.add("null") for _ in range(count + 1)]
+    # Of all ops that copy, this one does least besides.
+    copies = [nodes.add("BlockGrad", source) for source in sources]
+    return nodes.compiled([*copies, nodes.add("_plus_scalar", counter, scalar=1)])[0]
 
 
 def isolated(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
@@ -154,19 +242,58 @@ def _release() -> int:
     return number.value
 
 
-def compile_graph(nodes: list[dict[str, Any]], outputs: list[int]) -> tuple[Any, list[str]]:
-    """A callable for a graph in MXNet's JSON form, and the names of its arguments in order.
+def compile_graph(
+    tensors: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> tuple[Callable[..., Any], list[Tensor]]:
+    nodes = _Nodes()
+    numbers: dict[int, int] = {}  # by the tensor's id
+    variables = {}  # by the node's number
+    for tensor in tensors:
+        inputs = [numbers[id(source)] for source in tensor.inputs]
+        numbers[id(tensor)] = nodes.add(tensor.op or "null", *inputs, **tensor.options)
+        if tensor.op is None:
+            variables[numbers[id(tensor)]] = tensor
+    run, arguments = nodes.compiled([numbers[id(tensor)] for tensor in outputs])
+    return run, [variables[number] for number in arguments]
 
-    JSON leaves the user's automatic symbol names alone, and AMP does not rewrite it.
-    """
-    content = {
-        "nodes": nodes,
-        "arg_nodes": [number for number, node in enumerate(nodes) if node["op"] == "null"],
-        "heads": [[number, 0, 0] for number in outputs],
-        "attrs": {"mxnet_version": ["int", _release()]},
-    }
-    symbol = (mx.sym.load_json if _IS_MXNET_1 else mx.sym.fromjson)(json.dumps(content))
-    # A graph within the inline limit is never fused, which on a GPU would move the last bit of an IoU.
-    # As one bulk, it runs whole or not at all, and a GPU synchronises once.
-    flags = [("inline_limit", len(nodes)), ("forward_bulk_size", 2 * len(nodes))]
-    return nd.CachedOp(symbol, flags), symbol.list_inputs()
+
+class _Nodes:
+    """A graph in MXNet's JSON form, which leaves the user's automatic symbol names alone and escapes AMP."""
+
+    def __init__(self) -> None:
+        self._nodes: list[dict[str, Any]] = []
+
+    def add(self, op: str, *inputs: int, **options: Any) -> int:
+        """Returns the new node's number. The op "null" is an argument of the graph."""
+        if op in ("_npi_bitwise_and", "_npi_bitwise_or") and not HAS_BITWISE_AND:
+            # a + b is 2 * (a & b) + (a ^ b), and also 2 * (a | b) - (a ^ b).
+            total = self.add("broadcast_add", *inputs)
+            differing = self.add("_npi_bitwise_xor", *inputs)
+            doubled = self.add("broadcast_sub" if op.endswith("and") else "broadcast_add", total, differing)
+            return self.add("_div_scalar", doubled, scalar=2)
+        number = len(self._nodes)
+        self._nodes.append(
+            {
+                "op": _RENAMED_OPS.get(op, op),
+                "name": f"node{number}",
+                "attrs": {key: str(value) for key, value in options.items()},
+                "inputs": [[source, 0, 0] for source in inputs],
+            }
+        )
+        return number
+
+    def compiled(self, outputs: list[int]) -> tuple[Any, list[int]]:
+        """A callable, and the nodes that are its arguments, in order."""
+        nodes = self._nodes
+        arguments = {node["name"]: number for number, node in enumerate(nodes) if node["op"] == "null"}
+        content = {
+            "nodes": nodes,
+            "arg_nodes": list(arguments.values()),
+            "heads": [[number, 0, 0] for number in outputs],
+            "attrs": {"mxnet_version": ["int", _release()]},
+        }
+        symbol = (mx.sym.load_json if _IS_MXNET_1 else mx.sym.fromjson)(json.dumps(content))
+        # A graph within the inline limit is never fused, which on a GPU would move the last bit of an IoU.
+        # As one bulk, it runs whole or not at all, and a GPU synchronises once.
+        flags = [("inline_limit", len(nodes)), ("forward_bulk_size", 2 * len(nodes))]
+        return nd.CachedOp(symbol, flags), [arguments[name] for name in symbol.list_inputs()]

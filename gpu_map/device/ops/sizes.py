@@ -20,13 +20,13 @@ def size_class(count: int) -> int:
     """
     if count <= _LEAST_FINE_SIZE:
         return max(power_of_two(count), LEAST_SIZE)
-    graph = power_of_two(count) // 4
-    return -(-count // graph) * graph
+    stride = power_of_two(count) // 4
+    return -(-count // stride) * stride
 
 
 def size_class_within(count: int) -> int:
     """The largest length that does not exceed ``count``; or ``count``, if it is below them all."""
     if count < LEAST_SIZE:
         return max(count, 1)
-    graph = power_of_two(count + 1) // (2 if count <= _LEAST_FINE_SIZE else 4)
-    return count // graph * graph
+    stride = power_of_two(count + 1) // (2 if count <= _LEAST_FINE_SIZE else 4)
+    return count // stride * stride

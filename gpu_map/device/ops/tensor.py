@@ -7,8 +7,6 @@ from typing import Any, Sequence, Union
 
 import numpy as np
 
-from .mxnet_runtime import CUMSUM, HAS_BITWISE_AND
-
 Operand = Union["Tensor", int, float]
 
 # For each operator, MXNet's op for two arrays, and for an array and a whole number.
@@ -107,7 +105,7 @@ class Tensor:
 
     def cumsum(self, axis: int, dtype: Any) -> Tensor:
         """A GPU gives each lane one thread, so a long scan belongs to `segments.cumsum`."""
-        return Tensor(self.shape, dtype, CUMSUM, [self], {"axis": axis, "dtype": np.dtype(dtype).name})
+        return Tensor(self.shape, dtype, "_np_cumsum", [self], {"axis": axis, "dtype": np.dtype(dtype).name})
 
     def max(self, axis: int = 0) -> Tensor:
         return self._reduce("max", axis)
@@ -180,14 +178,10 @@ class Tensor:
         return self._pair("_npi_bitwise_xor", other)
 
     def __and__(self, other: Tensor) -> Tensor:
-        if HAS_BITWISE_AND:
-            return self._pair("_npi_bitwise_and", other)
-        return (self + other - (self ^ other)) // 2
+        return self._pair("_npi_bitwise_and", other)
 
     def __or__(self, other: Tensor) -> Tensor:
-        if HAS_BITWISE_AND:
-            return self._pair("_npi_bitwise_or", other)
-        return (self + other + (self ^ other)) // 2
+        return self._pair("_npi_bitwise_or", other)
 
     def without(self, other: Tensor) -> Tensor:
         """The bits that ``other`` lacks."""
@@ -253,6 +247,11 @@ def where(flags: Tensor, chosen: Tensor, otherwise: Tensor | int) -> Tensor:
     """Row by row for (n,) flags, else element by element. Unlike a product, it leaves no NaN behind."""
     other = full(chosen.shape, otherwise, chosen.dtype) if isinstance(otherwise, int) else otherwise
     return Tensor(chosen.shape, chosen.dtype, "where", [flags, chosen, other.astype(chosen.dtype)])
+
+
+def where_rows(flags: Tensor, chosen: Tensor, otherwise: Tensor | int) -> Tensor:
+    """`where` with one of the (n,) flags for each row."""
+    return where(flags, chosen, otherwise)
 
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor:

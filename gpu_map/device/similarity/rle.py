@@ -13,10 +13,11 @@ import numpy as np
 
 from ..budget import Budget
 from ..ops.graph import Task, graph, host_int, trim, wait_for
-from ..ops.mxnet_runtime import Context, NDArray, copy_into, nd, view, write
+from ..ops.runtime import Array, Context, runtime_for
 from ..ops.segments import Segments, cumsum, flatnonzero, searchsorted, spread, total_between
 from ..ops.sizes import LEAST_SIZE, power_of_two, size_class
 from ..ops.tensor import Tensor, arange, column_stack, concatenate, full, where
+from ..ops.transfer import first_rows
 
 # Nearly all blocks of so many pixels are all set or all clear, and are not looked at twice.
 _BLOCK = 32
@@ -32,12 +33,12 @@ def outlined(masks: Any, budget: Budget, ctx: Context) -> tuple[Any, Any]:
     outlines, runs, all_finite = wait_for(_outlined(masks, shape, budget, ctx, of_nan=False))
     if not all_finite:
         outlines = wait_for(_spoilt(outlines, wait_for(_outlined(masks, shape, budget, ctx, of_nan=True))[0]))
-    return view(outlines.value, 0, int(shape[0])).reshape((*outer, 7)), runs
+    return first_rows(outlines, int(shape[0])).reshape((*outer, 7)), runs
 
 
 def _outlined(
     masks: Any, shape: np.ndarray, budget: Budget, ctx: Context, of_nan: bool
-) -> Task[tuple[Tensor, NDArray, bool]]:
+) -> Task[tuple[Tensor, Array, bool]]:
     flat, parts, all_finite = masks.reshape((-1,)), [], True
     for start in range(0, masks.size, budget.pixels):
         piece = _piece(flat, start, min(start + budget.pixels, masks.size), budget.pixels, ctx)
@@ -45,43 +46,41 @@ def _outlined(
         all_finite = all_finite and bool(is_finite)
         if count:
             runs, count = yield from _runs(blocks, before, trim(busy, power_of_two(count)), np.array([start]))
-            parts.append(view((yield from _copy(trim(runs, count))).value, 0, count))
+            parts.append(first_rows((yield from _copy(trim(runs, count))), count))
     whole = _joined(parts, ctx)
     firsts, lengths, count, longest = yield from _runs_by_mask(whole, shape, size_class(int(shape[0])))
     outlines, runs = yield from _outlines(
         whole, firsts, lengths, shape, size_class(count), power_of_two(longest)
     )
-    return outlines, view(runs.value, 0, count), all_finite
+    return outlines, first_rows(runs, count), all_finite
 
 
 def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
     """Blocks of pixels on the context, followed by zeros up to one of a few sizes."""
-    size, is_numpy = (
-        min(max(power_of_two(stop - start), _BLOCK * LEAST_SIZE), most),
-        isinstance(flat, np.ndarray),
-    )
-    if not is_numpy and size == stop - start and flat.context == ctx:
-        piece = view(flat, start, stop)
-    elif is_numpy:
-        some = (
-            flat[start:stop].astype(np.float32)
-            if flat.dtype.kind == "f"
-            else (flat[start:stop] > 0).view(np.uint8)
-        )
-        piece = nd.zeros(size, ctx, some.dtype)
-        write(some, view(piece, 0, stop - start))
+    runtime = runtime_for(ctx)
+    size = min(max(power_of_two(stop - start), _BLOCK * LEAST_SIZE), most)
+    if isinstance(flat, np.ndarray):
+        pixels = flat[start:stop]
+        pixels = pixels.astype(np.float32) if flat.dtype.kind == "f" else (pixels > 0).view(np.uint8)
+        is_in_place = False
     else:
-        piece = nd.zeros(size, ctx, flat.dtype)
-        copy_into(view(flat, start, stop), view(piece, 0, stop - start))
+        pixels = runtime.view(flat, start, stop)
+        is_in_place = size == stop - start and runtime.context_of_array(flat) == ctx
+    if is_in_place:
+        piece = pixels
+    else:
+        piece = runtime.full((size,), 0, pixels.dtype, ctx)
+        runtime.copy_into(pixels, runtime.view(piece, 0, stop - start))
     return Tensor((size // _BLOCK, _BLOCK), piece.dtype, value=piece.reshape((-1, _BLOCK)))
 
 
-def _joined(parts: list[NDArray], ctx: Context) -> Tensor:
+def _joined(parts: list[Array], ctx: Context) -> Tensor:
     """End to end, and followed by runs beyond every mask."""
     count = sum(map(len, parts))
-    whole = nd.full((size_class(count + 1), 2), _BEYOND, ctx, "int64")
+    runtime = runtime_for(ctx)
+    whole = runtime.full((size_class(count + 1), 2), _BEYOND, "int64", ctx)
     if parts:
-        nd.concat(*parts, dim=0, out=view(whole, 0, count))
+        runtime.concatenate_into(parts, runtime.view(whole, 0, count))
     return Tensor(whole.shape, np.int64, value=whole)
 
 

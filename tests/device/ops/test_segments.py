@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_map.device.matching.ranking import best_first, in_order
-from gpu_map.device.ops import segments, tensor
+from gpu_map.device.ops import mxnet_runtime, segments, tensor
 from gpu_map.device.ops.graph import graph, host_int, together
 from gpu_map.device.ops.sizes import size_class, size_class_within
 from gpu_map.device.ops.transfer import fetch, upload
@@ -72,7 +72,7 @@ def test_fractions_keep_their_last_bit(run):
 
 @pytest.mark.parametrize("native", [True, False])
 def test_bit_operators(native, run, monkeypatch):
-    monkeypatch.setattr(tensor, "HAS_BITWISE_AND", native and tensor.HAS_BITWISE_AND)
+    monkeypatch.setattr(mxnet_runtime, "HAS_BITWISE_AND", native and mxnet_runtime.HAS_BITWISE_AND)
     a, b = np.random.default_rng(0).integers(0, 2**56, (2, 50))
     np.testing.assert_array_equal(
         run(lambda a, b: (a & b, a | b, a.without(b)), a, b), [a & b, a | b, a & ~b]
