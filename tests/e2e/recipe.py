@@ -227,7 +227,7 @@ def checkpoints_map(heading, path):
 def main(heading, done, kill_at):
     mx.random.seed(0)
     np.random.seed(0)
-    section = MANUAL.read_text(encoding="utf-8").split(f"## {heading}\n")[1]
+    section = MANUAL.read_text(encoding="utf-8").split(f"### {heading}\n")[1]
     scope = {"gpu_map": gpu_map, "mx": mx, "done": done}
     SETUPS[heading](scope, done, kill_at)
     exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], scope)

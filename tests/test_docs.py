@@ -1,0 +1,180 @@
+"""The docs' Python runs as it stands, their links lead somewhere, and the reference is complete.
+
+A page's blocks run in order, in one namespace that holds what the page takes for granted. A block is left
+out if the line above it is ``<!-- not run: why -->``.
+"""
+
+import glob
+import json
+import re
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gpu_map
+import gpu_map.gluoncv
+from gpu_map.device.ops.mxnet_runtime import mx
+
+from .readers.samples import run_python
+from .reference import coco_json
+from .scenes import SmallDataset, columns, on
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+NAMES = ["bottle", "chair", "car"]
+NUM_IMAGES = 2
+
+
+def python_blocks(page):
+    """Each block that is to run, padded so that a traceback gives the page's own line numbers."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, block.start("code")) + block["code"]
+        for block in re.finditer(r"(?P<mark><!-- not run: .+ -->\n)?```python\n(?P<code>[^\0]*?)```", text)
+        if not block["mark"]
+    ]
+
+
+def labels_and_preds(names):
+    """Each image has an object of each class, with a TP on it and an FP beside it."""
+    labels = np.array([[i, 100 * i, 10, 100 * i + 60, 70, 0] for i in range(len(names))], np.float32)
+    true_positives = np.insert(labels[:, :5], 1, 0.9, axis=1)
+    false_positives = true_positives + np.float32([0, -0.6, 0, 200, 0, 200])
+    preds = np.vstack([true_positives, false_positives])
+    return np.tile(labels, (NUM_IMAGES, 1, 1)), np.tile(preds, (NUM_IMAGES, 1, 1))
+
+
+def a_result(names=NAMES):
+    return gpu_map.evaluate(*map(list, labels_and_preds(names)), names=names, diagnostics=True)
+
+
+def a_loop(ctx):
+    labels, preds = (on(ctx, rows) for rows in labels_and_preds(NAMES))
+    images = on(ctx, np.zeros((NUM_IMAGES, 3, 4, 4), np.float32))
+    return {
+        "ctx": ctx,
+        "names": NAMES,
+        "labels": labels,
+        "preds": preds,
+        "loader": [(images, labels)],
+        "my_shard": [([0, 1], images, labels)],
+        "net": lambda images: preds,
+        "detect": lambda images: preds,
+        "epochs": 2,
+        "train_one_epoch": lambda epoch: None,
+    }
+
+
+def for_readme(ctx):
+    result = a_result()
+    gpu_map.History("run").add(result)
+    return {**a_loop(ctx), "result": result, "day_or_night": {0: "day", 1: "night"}}
+
+
+def for_metrics(ctx):
+    labels, preds = labels_and_preds(NAMES)
+    return {
+        **a_loop(ctx),
+        "label_masks": np.ones((*labels.shape[:2], 8, 8), np.uint8),
+        "pred_masks": np.ones((*preds.shape[:2], 8, 8), np.uint8),
+        "label_points": np.full((*labels.shape[:2], 21, 3), 30.0),
+        "pred_points": np.full((*preds.shape[:2], 21, 2), 30.0),
+        # One worker. tests/e2e/test_distributed.py has real ones.
+        "rank": 0,
+        "allgather": lambda part: [part],
+        "hvd": SimpleNamespace(rank=lambda: 0, allgather_object=lambda part: [part]),
+        "val_dataset": SmallDataset(labels),
+        "gluoncv_net": lambda images: [columns(preds)[index] for index in (1, 2, 0)],
+        "prefix": "results",
+        "glob": glob,
+    }
+
+
+def for_analysis(ctx):
+    result = a_result([*NAMES, "bus"])
+    return {"result": result, "old": result, "new": result, "is_night": lambda image_id: image_id == 1}
+
+
+def for_plots(ctx):
+    from PIL import Image
+
+    metric = gpu_map.MApMetric(class_names=NAMES, diagnostics=True)
+    labels, preds = labels_and_preds(NAMES)
+    preds[0, 0, 0] = -1  # a miss
+    metric.update(labels, preds, image_ids=[0, 1])
+    picture = Image.new("RGB", (416, 416))
+    Path("VOC2007/JPEGImages").mkdir(parents=True)
+    for image_id in range(NUM_IMAGES):
+        picture.save(f"VOC2007/JPEGImages/{image_id:06}.jpg")
+    result = metric.result()
+    return {"result": result, "old": result, "new": result, "load_picture": lambda image_id: picture}
+
+
+def for_files(ctx):
+    documents = coco_json(*labels_and_preds(NAMES), len(NAMES))
+    for name, document in zip(("instances_val2017.json", "results.json"), documents):
+        Path(name).write_text(json.dumps(document))
+    return {}
+
+
+GIVEN = {
+    "README.md": for_readme,
+    "metrics.md": for_metrics,
+    "training.md": a_loop,
+    "analysis.md": for_analysis,
+    "plots.md": for_plots,
+    "files.md": for_files,
+}
+# These change a registry, or GluonCV's modules, for the whole process.
+IN_OWN_PROCESS = {"CONTRIBUTING.md", "migrating.md"}
+WITH_PYTHON = [page for page in PAGES if python_blocks(page)]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in WITH_PYTHON if page.name not in IN_OWN_PROCESS], ids=lambda page: page.name
+)
+def test_python_runs(page, tmp_path, monkeypatch):
+    for extra in ("pandas", "plotly", "tensorboardX"):
+        pytest.importorskip(extra)
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    if page.name != "tutorial.md":  # It takes nothing for granted.
+        namespace["gpu_map"] = gpu_map
+    if page.name in GIVEN:
+        namespace.update(GIVEN[page.name](mx.cpu()))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", gpu_map.GpuMapWarning)
+        for block in python_blocks(page):
+            exec(compile(block, str(page), "exec"), namespace)
+    pyplot.close("all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in WITH_PYTHON if page.name in IN_OWN_PROCESS], ids=lambda page: page.name
+)
+def test_python_runs_in_a_process_of_its_own(page, tmp_path):
+    pytest.importorskip("gluoncv" if page.name == "migrating.md" else "plotly")
+    run = run_python("-c", "\n".join(python_blocks(page)), cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "Makefile"], ids=lambda page: page.name)
+def test_named_paths_exist(page):
+    paths = re.findall(r"(?<![\w/.])(?:tests|examples|gpu_map)/[\w/.]*\w", page.read_text(encoding="utf-8"))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
