@@ -62,7 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f'{error}. Run: pip install ".[bench]" (on Python 3.9 or newer)')
     options = Options(given.ctx, given.runs, given.scale, tuple(given.data), given.pycocotools, given.peaks)
 
-    print(hardware(options.ctx), *([f"Peers: {', '.join(sorted(peers))}."] if peers else []), end="\n\n")
+    machine = hardware(options.ctx)
+    print(f"{machine} Peers: {', '.join(sorted(peers))}.\n" if peers else f"{machine}\n")
     if options.scale < 1:
         print(f"**Sizes are scaled by {options.scale:g}. The targets are set for the full sizes.**\n")
     targets = []
@@ -73,13 +74,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(section, flush=True)
         print(f"({name} took {time.monotonic() - started:.0f} s)", file=sys.stderr)
     checks = [target for target in targets if target.about_values]
-    for title, some in (
-        ("Targets", [target for target in targets if not target.about_values]),
-        ("Values", checks),
-    ):
-        if some:
-            print(verdicts(title, some))
-    return int(not all(check.met for check in checks))
+    goals = [target for target in targets if not target.about_values]
+    if goals:
+        print(verdicts("Targets", goals))
+    if checks:
+        print(verdicts("Values", checks))
+    return 0 if all(check.met for check in checks) else 1
 
 
 def _parser() -> argparse.ArgumentParser:

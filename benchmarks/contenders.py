@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import io
 from dataclasses import dataclass, field
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, Union
 
 import numpy as np
 
@@ -42,10 +42,11 @@ class VOCContender:
     options: dict[str, Any] = field(default_factory=dict)
 
     def prepare(self, data: Data, ctx: Any) -> Setup:
-        metric, names = importlib.import_module(self.module).VOC07MApMetric, data.class_names
+        metric = importlib.import_module(self.module).VOC07MApMetric
+        names = data.class_names
         return fresh(lambda: metric(class_names=names, **self.options), data.column_calls(ctx))
 
-    def figures(self, metric: Any) -> np.ndarray:
+    def values(self, metric: Any) -> np.ndarray:
         """Each class's AP, and the mean."""
         return np.array(metric.get()[1])
 
@@ -57,21 +58,23 @@ class OurCOCO:
     with_stats: bool = False
 
     def prepare(self, data: Data, ctx: Any) -> Setup:
-        names, calls = data.class_names, data.row_calls(ctx)
+        names = data.class_names
+        calls = data.row_calls(ctx)
 
         def setup() -> Callable[[], Any]:
             metric = gpu_map.COCOMApMetric(names, **self.options)
 
             def run() -> Any:
                 feed(metric, calls)
-                return metric, metric.result().stats if self.with_stats else None
+                stats = metric.result().stats if self.with_stats else None
+                return metric, stats
 
             return run
 
         return setup
 
-    def figures(self, outcome: Any) -> np.ndarray:
-        """The whole precision and recall arrays, then the twelve figures."""
+    def values(self, outcome: Any) -> np.ndarray:
+        """The whole precision and recall arrays, then the twelve summary values."""
         result = outcome[0].result()
         parts = [*(array.ravel() for array in result.coco_arrays()), list(result.stats.values())]
         return np.nan_to_num(np.concatenate(parts), nan=-1)
@@ -82,34 +85,35 @@ class COCOPeer:
     """A library with pycocotools' interface, timed from an array of results to the end of ``accumulate``."""
 
     name: str
-    truth_class: str
+    gts_class: str
     evaluation_class: str
 
     def prepare(self, data: Data, ctx: Any) -> Setup:
-        truth, results = self.load_truth(data), self.result_rows(data.preds)
-        return lambda: lambda: self.evaluate(truth, results)
+        gts = self.load_gts(data)
+        results = self.result_rows(data.preds)
+        return lambda: lambda: self.evaluate(gts, results)
 
-    def figures(self, evaluation: Any) -> np.ndarray:
+    def values(self, evaluation: Any) -> np.ndarray:
         arrays = evaluation.eval["precision"], evaluation.eval["recall"], self.summary(evaluation)
         return np.concatenate([np.ravel(array) for array in arrays])
 
-    def load_truth(self, data: Data) -> Any:
+    def load_gts(self, data: Data) -> Any:
         with _quiet():
             if not self.name.endswith("pycocotools"):
-                return _imported(self.truth_class)(_coco_truth(data))
-            truth = _imported(self.truth_class)()
-            truth.dataset = _coco_truth(data)
-            truth.createIndex()
-            return truth
+                return _imported(self.gts_class)(_coco_gts(data))
+            gts = _imported(self.gts_class)()
+            gts.dataset = _coco_gts(data)
+            gts.createIndex()
+            return gts
 
     def result_rows(self, preds: np.ndarray, first_image: int = 0) -> np.ndarray:
         """(D, 7), as ``loadRes`` takes them."""
         images, rows = _valid_rows(preds)
         return np.c_[images + first_image, rows[:, 2:4], rows[:, 4:6] - rows[:, 2:4], rows[:, 1], rows[:, 0]]
 
-    def evaluate(self, truth: Any, results: np.ndarray) -> Any:
+    def evaluate(self, gts: Any, results: np.ndarray) -> Any:
         with _quiet():
-            evaluation = _imported(self.evaluation_class)(truth, truth.loadRes(results), "bbox")
+            evaluation = _imported(self.evaluation_class)(gts, gts.loadRes(results), "bbox")
             evaluation.evaluate()
             evaluation.accumulate()
         return evaluation
@@ -119,6 +123,8 @@ class COCOPeer:
             evaluation.summarize()
         return np.array(evaluation.stats)
 
+
+Contender = Union[VOCContender, OurCOCO, COCOPeer]
 
 OUR_VOC = VOCContender("gpu_map", "gpu_map.gluoncv")
 GLUONCV = VOCContender("GluonCV", "gluoncv.utils.metrics.voc_detection")
@@ -130,19 +136,19 @@ FASTER_COCO_EVAL = COCOPeer("faster-coco-eval", "faster_coco_eval.COCO", "faster
 PYCOCOTOOLS = COCOPeer("pycocotools", "pycocotools.coco.COCO", "pycocotools.cocoeval.COCOeval")
 
 
-def run_alone(contender: Any, data: Data, ctx: Any) -> tuple[float, Timing]:
-    """One run in a process of its own: its peak memory, and its time with its figures."""
+def run_alone(contender: Contender, data: Data, ctx: Any) -> tuple[float, Timing]:
+    """One run in a process of its own: its peak memory, and its time with its values."""
     return in_fresh_process(_warm_and_run, contender, data, ctx)
 
 
-def _warm_and_run(contender: Any, data: Data, ctx: Any) -> tuple[float, Timing]:
+def _warm_and_run(contender: Contender, data: Data, ctx: Any) -> tuple[float, Timing]:
     contender.prepare(data.first(2), ctx)()()
     run = contender.prepare(data, ctx)()
     peak, timing = process_peak(lambda: time_once(run))
-    return peak, timing._replace(outcome=contender.figures(timing.outcome))
+    return peak, timing._replace(outcome=contender.values(timing.outcome))
 
 
-def _coco_truth(data: Data) -> dict[str, Any]:
+def _coco_gts(data: Data) -> dict[str, Any]:
     images, rows = _valid_rows(data.labels)
     annotations = [
         {
@@ -151,9 +157,9 @@ def _coco_truth(data: Data) -> dict[str, Any]:
             "category_id": int(class_id),
             "bbox": [x1, y1, x2 - x1, y2 - y1],
             "area": (x2 - x1) * (y2 - y1),
-            "iscrowd": int(flag > 0),
+            "iscrowd": int(crowd > 0),
         }
-        for number, (image, (class_id, x1, y1, x2, y2, flag)) in enumerate(
+        for number, (image, (class_id, x1, y1, x2, y2, crowd)) in enumerate(
             zip(images.tolist(), rows.tolist()), 1
         )
     ]

@@ -61,18 +61,16 @@ class Data:
         return self._calls(ctx, self.labels, self.preds)
 
     def column_calls(self, ctx: Any) -> list[list[Any]]:
-        """The same for GluonCV's metrics."""
-        found, truth = self.columns()
-        return self._calls(ctx, *found, *truth)
+        """The arguments of each ``update`` of GluonCV's metrics, on the context."""
+        pred_columns, label_columns = self.columns()
+        return self._calls(ctx, *pred_columns, *label_columns)
 
     def columns(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The predictions and the labels, as the separate arrays that GluonCV takes."""
         preds, labels = self.preds, self.labels
-        return [preds[..., 2:], preds[..., :1], preds[..., 1:2]], [
-            labels[..., 1:5],
-            labels[..., :1],
-            labels[..., 5:],
-        ]
+        pred_columns = [preds[..., 2:], preds[..., :1], preds[..., 1:2]]  # boxes, ids, scores
+        label_columns = [labels[..., 1:5], labels[..., :1], labels[..., 5:]]  # boxes, ids, difficult
+        return pred_columns, label_columns
 
     def _calls(self, ctx: Any, *arrays: np.ndarray) -> list[list[Any]]:
         return [

@@ -21,11 +21,13 @@ from .findings import Section, at_most
 from .timing import time_in_turn, time_once
 from .traffic import count_traffic
 
-BOOTSTRAP_DRAWS, BOOTSTRAP_SECONDS = 1000, 10
+BOOTSTRAP_SAMPLES = 1000
+BOOTSTRAP_SECONDS = 10
 
 
 def demo(options: Options) -> Section:
-    ctx, images = options.ctx, shapes.validation_set(options.scaled(500))
+    ctx = options.ctx
+    images = shapes.validation_set(options.scaled(500))
     net = training.trained_network(ctx)
     batches = [(nd.array(pixels, ctx), nd.array(labels, ctx)) for _, pixels, labels in images.batches()]
 
@@ -33,10 +35,11 @@ def demo(options: Options) -> Section:
         """GluonCV's arguments. It adds 1 to each side, so boxes are scaled to pixels."""
         for pixels, labels in batches:
             preds = ssd.detect(net, pixels)
-            found = preds[:, :, 2:] * shapes.SIZE, preds[:, :, :1], preds[:, :, 1:2]
-            yield [*found, labels[:, :, 1:] * shapes.SIZE, labels[:, :, :1]]
+            dets = preds[:, :, 2:] * shapes.SIZE, preds[:, :, :1], preds[:, :, 1:2]
+            yield [*dets, labels[:, :, 1:] * shapes.SIZE, labels[:, :, :1]]
 
-    stored, setups = list(calls()), {"network": lambda: lambda: list(calls())}
+    stored = list(calls())
+    setups = {"network": lambda: lambda: list(calls())}
     for contender in (OUR_VOC, GLUONCV):
         metric = importlib.import_module(contender.module).VOC07MApMetric
         setups[contender.name] = fresh(metric, stored)
@@ -44,7 +47,8 @@ def demo(options: Options) -> Section:
     timings = time_in_turn(setups, options.runs)
 
     columns = ["Metric", "Network alone", "Metric alone", "Metric's share", "Whole loop", "mAP"]
-    section, network = Section(f"The demo's validation, {len(images)} images", columns), timings["network"]
+    section = Section(f"The demo's validation, {len(images)} images", columns)
+    network = timings["network"]
     for name in (OUR_VOC.name, GLUONCV.name):
         alone, loop = timings[name], timings[f"{name} loop"]
         share = alone.median / (alone.median + network.median)
@@ -56,7 +60,8 @@ def diagnostics(options: Options) -> Section:
     columns = ["Workload", "Without", "With", "Ratio", "Bytes a detection, with"]
     section = Section("The cost of `diagnostics=True`", columns)
     for name, plain in (("voc", OUR_VOC), ("coco", OUR_COCO)):
-        data, thorough = options.workload(name), replace(plain, options={"diagnostics": True})
+        data = options.workload(name)
+        thorough = replace(plain, options={"diagnostics": True})
         setups = {"without": plain.prepare(data, options.ctx), "with": thorough.prepare(data, options.ctx)}
         without, with_ = time_in_turn(setups, options.runs).values()
         run = setups["with"]()
@@ -69,10 +74,10 @@ def diagnostics(options: Options) -> Section:
 
 def history(options: Options) -> Section:
     """Opening a long run and drawing it. The steps share one file of records, to spare the disk."""
-    steps, result = (
-        options.scaled(300),
-        OUR_COCO.prepare(options.workload("coco"), options.ctx)()()[0].result(),
-    )
+    steps = options.scaled(300)
+    data = options.workload("coco")
+    metric = feed(gpu_map.COCOMApMetric(data.class_names), data.row_calls(options.ctx))
+    result = metric.result()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         adding = time_once(lambda: gpu_map.History(folder).add(result))
@@ -82,7 +87,8 @@ def history(options: Options) -> Section:
 
         def look() -> None:
             run = gpu_map.History(folder)
-            str(run), run.plot(range(5)).figure.savefig(io.BytesIO())
+            str(run)
+            run.plot(range(5)).figure.savefig(io.BytesIO())
 
         looking = time_in_turn({"look": lambda: look}, min(options.runs, 3))["look"]
         size = (folder / "step-000000.npz").stat().st_size / 2**20
@@ -96,19 +102,22 @@ def history(options: Options) -> Section:
 
 def bootstrap(options: Options) -> Section:
     section = Section(
-        f"{BOOTSTRAP_DRAWS:,} bootstrap draws", ["Data", "Detections", "`interval`", "`compare`"]
+        f"{BOOTSTRAP_SAMPLES:,} bootstrap samples", ["Data", "Detections", "`interval`", "`compare`"]
     )
     for data in (options.workload("voc"), *options.real_sets()):
         a, b = (OUR_VOC.prepare(each, options.ctx)()().result() for each in (data, data.rescored(0)))
         setups = {
-            "interval": lambda a=a: partial(a.interval, draws=BOOTSTRAP_DRAWS),
-            "compare": lambda a=a, b=b: partial(gpu_map.compare, a, b, draws=BOOTSTRAP_DRAWS),
+            "interval": lambda a=a: partial(a.interval, draws=BOOTSTRAP_SAMPLES),
+            "compare": lambda a=a, b=b: partial(gpu_map.compare, a, b, draws=BOOTSTRAP_SAMPLES),
         }
         timings = time_in_turn(setups, min(options.runs, 3), warm_up=False)
         section.rows.append([data.name, f"{data.detections:,}", *timings.values()])
         section.targets += [
             at_most(
-                f"{data.name}: `{name}`, {BOOTSTRAP_DRAWS:,} draws", BOOTSTRAP_SECONDS, timing.median, " s"
+                f"{data.name}: `{name}`, {BOOTSTRAP_SAMPLES:,} samples",
+                BOOTSTRAP_SECONDS,
+                timing.median,
+                " s",
             )
             for name, timing in timings.items()
         ]

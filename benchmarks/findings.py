@@ -19,7 +19,7 @@ class Target(NamedTuple):
     wanted: str
     measured: str
     met: bool
-    about_values: bool = False  # a wrong figure fails the run; a slow one is only reported
+    about_values: bool = False  # a wrong value fails the run; a slow run is only reported
 
 
 def at_least(what: str, least: float, value: float, unit: str) -> Target:

@@ -31,22 +31,23 @@ def beside_gluoncv(options: Options) -> Section:
     section = Section(
         f"Masks and keypoints, {images:,} images", ["Kind", "Library", "Time", "Time over ours"]
     )
-    truth, calls = kinds_data.people(images)
+    gts, calls = kinds_data.people(images)
     on_device = [[nd.array(array, options.ctx) for array in call] for call in calls]
     kinds = (
         ("masks", "coco_instance", "COCOInstanceMetric", ("bbox", "segm"), *kinds_data.instances(images)),
-        ("keypoints", "coco_keypoints", "COCOKeyPointsMetric", ("keypoints",), truth, on_device),
+        ("keypoints", "coco_keypoints", "COCOKeyPointsMetric", ("keypoints",), gts, on_device),
     )
-    for kind, module, name, iou_types, truth, calls in kinds:
-        ours = partial(getattr(gpu_map.gluoncv, name), ctx=options.ctx)
-        theirs = getattr(importlib.import_module(f"gluoncv.utils.metrics.{module}"), name)
+    for kind, module, name, iou_types, gts, calls in kinds:
+        our_class = partial(getattr(gpu_map.gluoncv, name), ctx=options.ctx)
+        gluoncv_class = getattr(importlib.import_module(f"gluoncv.utils.metrics.{module}"), name)
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             setups = {
-                library: fresh(partial(_made, metric, truth, Path(folder, library)), calls)
-                for library, metric in (("gpu_map", ours), ("GluonCV", theirs))
+                library: fresh(partial(_new_metric, metric, gts, Path(folder, library)), calls)
+                for library, metric in (("gpu_map", our_class), ("GluonCV", gluoncv_class))
             }
-            setups["gpu_map"]()()
-            setups["hotcoco"] = partial(_hotcoco, truth, Path(folder, "GluonCV.json"), iou_types)
+            for setup in setups.values():  # a warm-up, which also writes the file that hotcoco reads
+                setup()()
+            setups["hotcoco"] = partial(_hotcoco, gts, Path(folder, "GluonCV.json"), iou_types)
             timings = time_in_turn(setups, min(options.runs, 3), warm_up=False)
             written = [
                 json.loads(Path(folder, f"{library}.json").read_text()) for library in ("gpu_map", "GluonCV")
@@ -60,22 +61,24 @@ def beside_gluoncv(options: Options) -> Section:
         section.targets += [
             at_least(f"{kind}: speed over GluonCV", 3, ratios["GluonCV"], "×"),
             agreement(f"{kind}: values of hotcoco, from GluonCV's results", COCO_TOLERANCE, gap),
-            agreement(f"{kind}: GluonCV's results file", 0, written[0] != written[1]),
+            agreement(f"{kind}: GluonCV's results file", 0, 0 if written[0] == written[1] else np.inf),
         ]
     return section
 
 
 def at_full_size(options: Options) -> Section:
     section = Section("Large masks, and LVIS at full size", ["Input", "Time", "Memory", "Of what"])
-    rng, images = np.random.default_rng(0), options.scaled(10, least=1)
-    rows = kinds_data.boxes_and_guesses(rng, 15, 100, np.array([1333, 800]))
+    rng = np.random.default_rng(0)
+    images = options.scaled(10, least=1)
+    rows = kinds_data.labels_and_preds(rng, 15, 100, np.array([1333, 800]))
     for dtype in ("uint8", "float32"):
         masks = (kinds_data.ellipses(some[:, -4:], 800, 1333) for some in rows)
         call = [nd.array(some, options.ctx) for some in rows] + [
             nd.array(some, options.ctx, dtype) for some in masks
         ]
         setup = fresh(gpu_map.COCOMaskMetric, [call] * images)
-        peak, timing = context_peak(setup(), options.ctx)[0], time_once(setup())
+        peak, _ = context_peak(setup(), options.ctx)
+        timing = time_once(setup())
         what = f"{images} images with 100 {dtype} masks of 800 x 1333, as NDArrays"
         section.rows.append([what, timing, f"{peak:,.0f} MB", "working memory"])
         section.targets.append(at_most(f"{dtype} masks: working memory", DEFAULT_MEMORY_MB, peak, " MB"))
@@ -87,19 +90,19 @@ def at_full_size(options: Options) -> Section:
     return section
 
 
-def _made(metric: Any, truth: dict[str, Any], prefix: Path) -> Any:
-    return metric(kinds_data.dataset_of(truth), str(prefix), use_time=False)
+def _new_metric(metric: Any, gts: dict[str, Any], prefix: Path) -> Any:
+    return metric(kinds_data.dataset_of(gts), str(prefix), use_time=False)
 
 
-def _hotcoco(truth: dict[str, Any], results: Path, iou_types: tuple[str, ...]) -> Callable[[], Any]:
+def _hotcoco(gts: dict[str, Any], results: Path, iou_types: tuple[str, ...]) -> Callable[[], Any]:
     """From results that are encoded and written already."""
     hotcoco = importlib.import_module("hotcoco")
-    known = hotcoco.COCO(truth)
+    coco_gts = hotcoco.COCO(gts)
 
     def run() -> Any:
-        found = known.loadRes(str(results))
+        dets = coco_gts.loadRes(str(results))
         for iou_type in iou_types:
-            evaluation = hotcoco.COCOeval(known, found, iou_type)
+            evaluation = hotcoco.COCOeval(coco_gts, dets, iou_type)
             evaluation.evaluate()
             evaluation.accumulate()
         return evaluation

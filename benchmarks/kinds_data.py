@@ -9,25 +9,27 @@ from typing import Any, Iterator
 
 import numpy as np
 
-HEIGHT, WIDTH, CLASSES, POINTS = 480, 640, 80, 17
+HEIGHT, WIDTH = 480, 640
+CLASSES = 80
+POINTS = 17
 LVIS_CLASSES = 1203
 # Full-size masks take 12 MB an image, so the images repeat so many pictures, each time with new scores.
 _PICTURES = 25
 
 
-def dataset_of(truth: dict[str, Any]) -> Any:
+def dataset_of(gts: dict[str, Any]) -> Any:
     """What GluonCV's metrics read of a data set. pycocotools changes it, so each run needs its own."""
     from pycocotools.coco import COCO
 
     coco = COCO()
-    coco.dataset = {**truth, "annotations": [dict(note) for note in truth["annotations"]]}
+    coco.dataset = {**gts, "annotations": [dict(annotation) for annotation in gts["annotations"]]}
     with contextlib.redirect_stdout(io.StringIO()):
         coco.createIndex()
-    ids = [category["id"] for category in truth["categories"]]
+    ids = [category["id"] for category in gts["categories"]]
     return SimpleNamespace(coco=coco, contiguous_id_to_json=dict(enumerate(ids)))
 
 
-def boxes_and_guesses(
+def labels_and_preds(
     rng: Any, objects: int, detections: int, size: Any, classes: int = CLASSES
 ) -> tuple[np.ndarray, np.ndarray]:
     """One image's rows. Half of the detections lie near an object."""
@@ -55,34 +57,41 @@ def ellipses(corners: np.ndarray, height: int, width: int) -> np.ndarray:
 
 def instances(images: int) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
     """7 objects as polygons and 40 detections an image, and the calls of GluonCV's Mask R-CNN scripts."""
-    rng, turns = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     pictures = [
-        boxes_and_guesses(rng, 7, 40, np.array([WIDTH, HEIGHT])) for _ in range(min(images, _PICTURES))
+        labels_and_preds(rng, 7, 40, np.array([WIDTH, HEIGHT])) for _ in range(min(images, _PICTURES))
     ]
     masks = [ellipses(preds[:, 2:], HEIGHT, WIDTH) for _, preds in pictures]
-    notes, calls = [], []
+    annotations, calls = [], []
     for image in range(images):
         labels, preds = pictures[image % _PICTURES]
         for row in labels:
             centre, radii = (row[1:3] + row[3:]) / 2, (row[3:] - row[1:3]) / 2
-            polygon = centre + radii * np.column_stack([np.cos(turns), np.sin(turns)])
-            notes.append(_note(len(notes), image, row, segmentation=[polygon.ravel().round(2).tolist()]))
+            polygon = centre + radii * np.column_stack([np.cos(angles), np.sin(angles)])
+            annotations.append(
+                _annotation(len(annotations), image, row, segmentation=[polygon.ravel().round(2).tolist()])
+            )
         scores = preds[:, 1] * rng.uniform(0.7, 1, len(preds)) + 0.001
         arrays = (preds[:, 2:], preds[:, :1], scores[:, None])
         calls.append((*(array.astype(np.float32) for array in arrays), masks[image % _PICTURES]))
-    return _truth(images, CLASSES, notes), calls
+    return _coco_gts(images, CLASSES, annotations), calls
 
 
 def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
     """1 to 4 people an image, each with one pose, and the calls of GluonCV's pose scripts."""
-    rng, notes, poses, owners = np.random.default_rng(0), [], [], []
+    rng = np.random.default_rng(0)
+    annotations, poses, owners = [], [], []
     for image in range(images):
-        for row in boxes_and_guesses(rng, rng.integers(1, 5), 0, np.array([WIDTH, HEIGHT]), classes=1)[0]:
+        for row in labels_and_preds(rng, rng.integers(1, 5), 0, np.array([WIDTH, HEIGHT]), classes=1)[0]:
             sides = row[3:] - row[1:3]
-            points, flags = row[1:3] + rng.random((POINTS, 2)) * sides, 2 * (rng.random((POINTS, 1)) < 0.7)
-            triples = np.hstack([points.round() * (flags > 0), flags]).ravel().tolist()
-            notes.append(
-                _note(len(notes), image, row, keypoints=triples, num_keypoints=np.count_nonzero(flags))
+            points = row[1:3] + rng.random((POINTS, 2)) * sides
+            flags = np.where(rng.random((POINTS, 1)) < 0.7, 2, 0)  # 2 is visible, 0 unlabelled
+            triples = np.hstack([np.where(flags > 0, points.round(), 0), flags]).ravel().tolist()
+            annotations.append(
+                _annotation(
+                    len(annotations), image, row, keypoints=triples, num_keypoints=np.count_nonzero(flags)
+                )
             )
             poses.append(points + rng.normal(0, rng.uniform(0.01, 0.08), points.shape) * sides)
             owners.append(image)
@@ -91,16 +100,15 @@ def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.
         tuple(array[at : at + batch].astype(np.float32) for array in arrays)
         for at in range(0, len(poses), batch)
     ]
-    return _truth(images, 1, notes), calls
+    return _coco_gts(images, 1, annotations), calls
 
 
 def lvis_calls(images: int, batch: int = 32) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
     """12 objects and 300 detections an image. Every detection's class counts there, which costs the most."""
-    rng, size = np.random.default_rng(0), np.array([WIDTH, HEIGHT])
+    rng = np.random.default_rng(0)
+    size = np.array([WIDTH, HEIGHT])
     for start in range(0, images, batch):
-        rows = [
-            boxes_and_guesses(rng, 12, 300, size, LVIS_CLASSES) for _ in range(min(batch, images - start))
-        ]
+        rows = [labels_and_preds(rng, 12, 300, size, LVIS_CLASSES) for _ in range(min(batch, images - start))]
         lists = {
             "negative": [np.setdiff1d(preds[:, 0], labels[:, 0]) for labels, preds in rows],
             "not_exhaustive": [labels[:1, 0] for labels, _ in rows],
@@ -116,7 +124,7 @@ def varied_calls(
     rng = np.random.default_rng(epoch)
     for _ in range(images):
         size = rng.integers(100, 400, 2)
-        labels, preds = boxes_and_guesses(
+        labels, preds = labels_and_preds(
             rng, rng.integers(1, 12), rng.integers(2, 20 + 10 * epoch), size, classes=3
         )
         if metric == "LVISMetric":
@@ -129,16 +137,16 @@ def varied_calls(
             yield (labels, preds, *points), {}
 
 
-def _note(number: int, image: int, row: np.ndarray, **details: Any) -> dict[str, Any]:
+def _annotation(number: int, image: int, row: np.ndarray, **geometry: Any) -> dict[str, Any]:
     class_id, x1, y1, x2, y2 = row.tolist()
     box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": 0.78 * (x2 - x1) * (y2 - y1), "iscrowd": 0}
-    return {"id": number + 1, "image_id": image, "category_id": int(class_id) + 1, **box, **details}
+    return {"id": number + 1, "image_id": image, "category_id": int(class_id) + 1, **box, **geometry}
 
 
-def _truth(images: int, classes: int, notes: list[dict[str, Any]]) -> dict[str, Any]:
+def _coco_gts(images: int, classes: int, annotations: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "info": {},
         "images": [{"id": image, "width": WIDTH, "height": HEIGHT} for image in range(images)],
         "categories": [{"id": number + 1, "name": str(number)} for number in range(classes)],
-        "annotations": notes,
+        "annotations": annotations,
     }

@@ -73,8 +73,9 @@ def budget(options: Options) -> Section:
 
 
 def counts(options: Options) -> Section:
-    """Each image's one hit scores below all its clutter, so every hit ranks past 2**24."""
-    clutter, batch = 1000, 100
+    """Each image's one TP scores below all its FPs, so every TP ranks past 2**24."""
+    clutter = 1000  # FPs an image
+    batch = 100
     images = batch * options.scaled(168, least=1)
     labels = np.tile(np.float32([0, 0, 0, 50, 50]), (batch, 1, 1))
     preds = np.tile(np.float32([0, 0.25, 0, 0, 50, 50]), (batch, clutter + 1, 1))
@@ -82,21 +83,22 @@ def counts(options: Options) -> Section:
     preds[:, :clutter, 2:] += 100
     calls = [[nd.array(labels, options.ctx), nd.array(preds, options.ctx)]] * (images // batch)
 
-    hits = np.arange(1, images + 1)
-    precision = hits / (images * clutter + hits)
-    section = Section("Counts past 2^24", ["Rules", "Detections", "Time", "Rank of the first hit"])
+    tp_counts = np.arange(1, images + 1)
+    precision = tp_counts / (images * clutter + tp_counts)
+    section = Section("Counts past 2^24", ["Rules", "Detections", "Time", "Rank of the first TP"])
     metrics = {"VOC": gpu_map.MApMetric, "COCO": partial(gpu_map.COCOMApMetric, max_dets=clutter + 1)}
     for rules, metric in metrics.items():
         timing = time_once(fresh(metric, calls)())
         curve = timing.outcome.result().curve(0)
-        total, first_hit = len(curve.scores), int(np.argmax(curve.recall > 0)) + 1
+        total = len(curve.scores)
+        first_tp = int(np.argmax(curve.recall > 0)) + 1
         exact = (
-            (total, first_hit) == (images * (clutter + 1), images * clutter + 1)
+            (total, first_tp) == (images * (clutter + 1), images * clutter + 1)
             and np.allclose(curve.precision[-images:], precision, rtol=1e-12, atol=0)
-            and np.array_equal(curve.recall[-images:], hits / images)
+            and np.array_equal(curve.recall[-images:], tp_counts / images)
             and np.isclose(timing.outcome.get()[1], precision[-1], rtol=1e-12, atol=0)
         )
-        section.rows.append([rules, f"{total:,}", str(timing), f"{first_hit:,}"])
+        section.rows.append([rules, f"{total:,}", str(timing), f"{first_tp:,}"])
         what = f"{total:,} detections, {rules} rules: counts, curve and AP"
         section.targets.append(Target(what, "exact", "exact" if exact else "wrong", exact, about_values=True))
     return section
@@ -117,7 +119,8 @@ def frequent_get(options: Options) -> Section:
             with count_traffic() as traffic:
                 setup()()
             sizes.append(traffic.bytes_to_host)
-        ratio, what = sizes[1] / sizes[0], f"{name}, `get` every 20 batches"
+        ratio = sizes[1] / sizes[0]
+        what = f"{name}, `get` every 20 batches"
         section.rows.append([name, once, often, f"{ratio:.3f}"])
         section.targets += [
             # What is matched twice crosses twice. Each further chunk adds only a few counts.
@@ -129,8 +132,7 @@ def frequent_get(options: Options) -> Section:
 
 def habits(options: Options) -> Section:
     """Ways of calling under which the cost could grow out of proportion."""
-    data, ctx = options.workload("voc"), options.ctx
-    calls = data.row_calls(ctx)
+    calls = options.workload("voc").row_calls(options.ctx)
     mixed = [
         [labels.astype("float64") if n % 2 else labels, preds] for n, (labels, preds) in enumerate(calls)
     ]
@@ -203,7 +205,9 @@ def _feed_in_windows(metric: Any, calls: list[list[Any]]) -> Any:
 
 
 def _sizes_after(marks: tuple[int, int], make_metric: Any, data: Data, ctx: Any) -> list[float]:
-    metric, calls, sizes = make_metric(), data.row_calls(ctx), []
+    metric = make_metric()
+    calls = data.row_calls(ctx)
+    sizes = []
     for epoch in range(1, marks[-1] + 1):
         feed(metric, calls).reset()
         if epoch in marks:

@@ -35,9 +35,12 @@ def added_time(options: Options) -> Section:
     ]
     section = Section(f"Time added to a validation loop, at {1000 * SECONDS_A_BATCH:g} ms a batch", columns)
     for name, count in (("coco", 1), ("coco", 4), ("voc", 1)):
-        data, is_coco = options.workload(name), name == "coco"
-        kind, first = options.ctx.device_type, options.ctx.device_id
-        contexts = [Context(kind, first + n * (kind == "cpu")) for n in range(count)]
+        data = options.workload(name)
+        is_coco = name == "coco"
+        if options.ctx.device_type == "cpu":
+            contexts = [Context("cpu", options.ctx.device_id + n) for n in range(count)]
+        else:
+            contexts = [options.ctx] * count  # There may be only one GPU.
         outputs, labels = _sharded(data, contexts, is_coco)
         batches = partial(_batches, outputs, labels)
         ours, peer = (_our_coco, _coco_peer) if is_coco else (partial(_voc, OUR_VOC), partial(_voc, GLUONCV))
@@ -48,10 +51,12 @@ def added_time(options: Options) -> Section:
         }
         alone, *timings = time_in_turn(setups, options.runs).values()
         added = [statistics.median(np.subtract(timing.seconds, alone.seconds)) for timing in timings]
-        ratio, peer_name = added[1] / added[0], ULTRAFAST.name if is_coco else GLUONCV.name
+        ratio = added[1] / added[0]
+        peer_name = ULTRAFAST.name if is_coco else GLUONCV.name
         cells = [f"{1000 * seconds:,.0f} ms" for seconds in added]
         section.rows.append([name, count, alone, cells[0], peer_name, cells[1], f"{ratio:.2f}"])
-        what, gap = f"{name} in a loop, on {count}", largest_gap(*(timing.outcome for timing in timings))
+        what = f"{name} in a loop, on {count}"
+        gap = largest_gap(*(timing.outcome for timing in timings))
         tolerance = COCO_TOLERANCE if is_coco else GLUONCV_TOLERANCE
         section.targets.append(agreement(f"{what}: values of {peer_name}", tolerance, gap))
         if is_coco and count == 1:
@@ -60,7 +65,8 @@ def added_time(options: Options) -> Section:
 
 
 def calling_thread(options: Options) -> Section:
-    data, spent = options.workload("coco"), []
+    data = options.workload("coco")
+    spent = []
     ours = OUR_COCO_WITH_STATS.prepare(data, options.ctx)
 
     def measured(run: Callable[[], Any]) -> None:
@@ -85,23 +91,21 @@ def calling_thread(options: Options) -> Section:
 
 def _sharded(data: Data, contexts: Sequence[Any], is_coco: bool) -> tuple[list[list[Any]], list[list[Any]]]:
     """For each call, the network's outputs and the labels: a shard for each context, argument by argument."""
-    preds, labels = data.preds, data.labels
-    sides = ([preds], [labels]) if is_coco else data.columns()
-    outputs, truth = (
-        [
-            [
-                nd.array(shard, ctx, shard.dtype)
-                for array in arrays
-                for shard, ctx in zip(
-                    np.array_split(array[start : start + data.batch], len(contexts)), contexts
-                )
-                if len(shard)
-            ]
-            for start in range(0, len(data), data.batch)
-        ]
-        for arrays in sides
-    )
-    return outputs, truth
+
+    def calls_of(arrays: Sequence[np.ndarray]) -> list[list[Any]]:
+        calls = []
+        for start in range(0, len(data), data.batch):
+            call = []
+            for array in arrays:
+                shards = np.array_split(array[start : start + data.batch], len(contexts))
+                call += [
+                    nd.array(shard, ctx, shard.dtype) for shard, ctx in zip(shards, contexts) if len(shard)
+                ]
+            calls.append(call)
+        return calls
+
+    preds, labels = ([data.preds], [data.labels]) if is_coco else data.columns()
+    return calls_of(preds), calls_of(labels)
 
 
 def _batches(outputs: list[list[Any]], labels: list[list[Any]]) -> Iterator[tuple[list[Any], list[Any]]]:
@@ -125,17 +129,18 @@ def _our_coco(data: Data, batches: Callable[[], Iterator]) -> Callable[[], Calla
 
 def _coco_peer(data: Data, batches: Callable[[], Iterator]) -> Callable[[], Callable[[], Any]]:
     """It has the ground truth already, copies each batch to the host, and scores at the end."""
-    truth = ULTRAFAST.load_truth(data)
+    gts = ULTRAFAST.load_gts(data)
 
     def run() -> np.ndarray:
-        parts, seen, waiting = [], 0, []
+        parts, waiting = [], []
+        seen = 0
         # It copies a batch once the next is queued, so that the network never waits for it.
         for preds, _ in _with_an_empty_last(batches()):
             for shard in waiting:
                 parts.append(ULTRAFAST.result_rows(shard.asnumpy(), first_image=seen))
                 seen += len(shard)
             waiting = preds
-        return ULTRAFAST.summary(ULTRAFAST.evaluate(truth, np.concatenate(parts)))
+        return ULTRAFAST.summary(ULTRAFAST.evaluate(gts, np.concatenate(parts)))
 
     return lambda: run
 
@@ -149,7 +154,8 @@ def _voc(contender: Any, data: Data, batches: Callable[[], Iterator]) -> Callabl
     def run(metric: Any) -> np.ndarray:
         for preds, labels in batches():
             metric.update(*preds, *labels)
-        return contender.figures(metric)
+        return contender.values(metric)
 
-    make, names = importlib.import_module(contender.module).VOC07MApMetric, data.class_names
+    make = importlib.import_module(contender.module).VOC07MApMetric
+    names = data.class_names
     return lambda: partial(run, make(class_names=names))

@@ -7,6 +7,7 @@ only for the same rounded size, and gives nothing back until the card is nearly 
 from __future__ import annotations
 
 import json
+import math
 import os
 import tempfile
 from collections import Counter
@@ -25,7 +26,8 @@ from .findings import Section, at_most
 from .kinds_data import varied_calls
 from .memory import in_fresh_process
 
-_PAGE, _SLAB = 2**12, 2**21
+_PAGE = 2**12
+_LARGE_PAGE = 2**21
 VARIED = "varied"  # a workload whose counts and image sizes change with each image
 _MARK = 12_345  # bytes
 
@@ -81,17 +83,20 @@ def pool_after_epochs(run: Run, data: Data | int, epochs: int, memory_mb: float)
 
 
 def replay(epochs: Sequence[Sequence[int]]) -> tuple[list[float], float]:
-    """As `pool_after_epochs`, from each epoch's allocations (+) and releases (-) in bytes."""
+    """The MB held after each epoch and the most in use, from allocations (+) and releases (-) in bytes."""
     free: Counter[int] = Counter()
-    history, held, in_use, most = [], 0, 0, 0
+    history = []
+    held = in_use = most = 0
     for changes in epochs:
         for change in changes:
-            size = -(-abs(change) // _PAGE) * _PAGE
-            size = -(-size // _SLAB) * _SLAB if size > _SLAB else size
-            if change > 0 and not free[size]:
-                held += size
+            page = _LARGE_PAGE if abs(change) > _LARGE_PAGE else _PAGE
+            size = math.ceil(abs(change) / page) * page
+            if change < 0:
+                free[size] += 1
+            elif free[size]:
+                free[size] -= 1
             else:
-                free[size] -= np.sign(change)
+                held += size
             in_use += change
             most = max(most, in_use)
         history.append(held / 2**20)
@@ -117,7 +122,8 @@ def _changes_by_epoch(run: Run, data: Data | int, epochs: int, memory_mb: float)
     changes: list[list[int]] = [[]]
     levels: Counter[str] = Counter()
     for context, level in _memory_levels(work):
-        change, levels[context] = level - levels[context], level
+        change = level - levels[context]
+        levels[context] = level
         if context == "cpu/1":
             changes[-1].append(change)
         elif change == _MARK:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Iterator
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .contenders import (
     OUR_VOC,
     PYCOCOTOOLS,
     ULTRAFAST,
+    Contender,
     run_alone,
 )
 from .data import Data, Options
@@ -86,11 +87,12 @@ def traffic(options: Options) -> Section:
     return section
 
 
-def largest_gap(ours: np.ndarray, theirs: np.ndarray) -> float:
+def largest_gap(values: np.ndarray, peer_values: np.ndarray) -> float:
     """Infinite where the shapes differ, or only one side is NaN."""
-    if ours.shape != theirs.shape or (np.isnan(ours) != np.isnan(theirs)).any():
+    undefined = np.isnan(values)
+    if values.shape != peer_values.shape or (undefined != np.isnan(peer_values)).any():
         return np.inf
-    return float(np.abs(ours - theirs)[~np.isnan(ours)].max(initial=0))
+    return float(np.abs(values - peer_values)[~undefined].max(initial=0))
 
 
 def _sets(targets: dict[str, dict], options: Options) -> Iterator[tuple[Data, dict]]:
@@ -99,24 +101,35 @@ def _sets(targets: dict[str, dict], options: Options) -> Iterator[tuple[Data, di
 
 
 def _race(
-    section: Section, data: Data, contenders: list[Any], targets: dict, tolerance: float, options: Options
+    section: Section,
+    data: Data,
+    contenders: list[Contender],
+    targets: dict,
+    tolerance: float,
+    options: Options,
 ) -> None:
     """The first contender is the one that the others are held against."""
     setups = {each.name: each.prepare(data, options.ctx) for each in contenders if each is not PYCOCOTOOLS}
     timings = time_in_turn(setups, options.runs)
     ours = timings[contenders[0].name]
-    our_figures = contenders[0].figures(ours.outcome)
+    our_values = contenders[0].values(ours.outcome)
     for contender in contenders:
-        is_peer, peak = not contender.name.startswith("gpu_map"), ""
-        if contender is PYCOCOTOOLS or (options.peaks and contender is not OUR_COCO_WITH_STATS):
-            megabytes, alone = run_alone(contender, data, options.ctx)
+        peak = ""
+        if contender is PYCOCOTOOLS:  # too slow for more than one run
+            megabytes, timing = run_alone(contender, data, options.ctx)
+            values = timing.outcome
             peak = f"{megabytes:,.0f} MB"
-        timing = alone if contender is PYCOCOTOOLS else timings[contender.name]
-        figures = timing.outcome if contender is PYCOCOTOOLS else contender.figures(timing.outcome)
-        ratio, gap = timing.median / ours.median, largest_gap(our_figures, figures)
-        section.rows.append(
-            [data.name, contender.name, timing, f"{ratio:,.2f}", peak, f"{gap:.2g}" * is_peer]
-        )
+        else:
+            timing = timings[contender.name]
+            values = contender.values(timing.outcome)
+            if options.peaks and contender is not OUR_COCO_WITH_STATS:
+                megabytes, _ = run_alone(contender, data, options.ctx)
+                peak = f"{megabytes:,.0f} MB"
+        is_peer = not contender.name.startswith("gpu_map")
+        ratio = timing.median / ours.median
+        gap = largest_gap(our_values, values)
+        shown_gap = f"{gap:.2g}" if is_peer else ""
+        section.rows.append([data.name, contender.name, timing, f"{ratio:,.2f}", peak, shown_gap])
         what = f"{data.name}, {section.title}"
         if contender.name in targets:
             section.targets.append(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import random
 import statistics
 import time
 from typing import Any, Callable, Mapping, NamedTuple
@@ -37,12 +38,17 @@ def time_once(run: Callable[[], Any]) -> Timing:
 
 
 def time_in_turn(setups: Mapping[str, Setup], runs: int, warm_up: bool = True) -> dict[str, Timing]:
-    """Each takes one turn in every round, so that a slow spell of the machine hits all alike."""
+    """Each takes one turn in every round, so that a slow spell of the machine hits all alike.
+
+    The order changes from round to round, since a run inherits caches and free memory from the one before it.
+    """
+    if warm_up:
+        for setup in setups.values():
+            time_once(setup())
     timings = {name: Timing([], None) for name in setups}
-    for setup in setups.values() if warm_up else ():
-        time_once(setup())
+    shuffler = random.Random(0)
     for _ in range(runs):
-        for name, setup in setups.items():
-            seconds, outcome = time_once(setup())
+        for name in shuffler.sample(list(setups), len(setups)):
+            seconds, outcome = time_once(setups[name]())
             timings[name] = Timing(timings[name].seconds + seconds, outcome)
     return timings

@@ -25,13 +25,15 @@ class Traffic:
 @contextmanager
 def count_traffic() -> Iterator[Traffic]:
     """Count at MXNet's C interface, which every path from Python goes through."""
-    library, traffic = mx.base._LIB, Traffic()
+    library = mx.base._LIB
+    traffic = Traffic()
     boolean_mask = ctypes.c_void_p()
     library.NNGetOpHandle(b"_contrib_boolean_mask", ctypes.byref(boolean_mask))
 
     def on_op(handle: ctypes.c_void_p, *_: Any) -> None:
         traffic.ops += 1
-        traffic.waits += handle.value == boolean_mask.value
+        if handle.value == boolean_mask.value:
+            traffic.waits += 1
 
     def on_wait(*_: Any) -> None:
         traffic.waits += 1

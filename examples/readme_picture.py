@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from .shapes import validation_set
 from .training import OUTPUT, demo_result
 
-IMAGE_ID = 19  # two hits, and a diamond taken for a circle
+IMAGE_ID = 19  # two TPs, and a diamond taken for a circle
 
 
 def main() -> None:

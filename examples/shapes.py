@@ -11,7 +11,7 @@ SIZE = 64
 MAX_OBJECTS = 4
 
 # Which points (x, y) of the square from -1 to 1 each shape covers.
-_OUTLINES = {
+_COVERS = {
     "circle": lambda x, y: np.hypot(x, y) <= 1,
     "square": lambda x, y: np.maximum(abs(x), abs(y)) <= 1,
     "triangle": lambda x, y: 2 * abs(x) <= y + 1,
@@ -19,7 +19,7 @@ _OUTLINES = {
     "ring": lambda x, y: abs(np.hypot(x, y) - 0.75) <= 0.25,
     "cross": lambda x, y: np.minimum(abs(x), abs(y)) <= 0.3,
 }
-CLASS_NAMES = tuple(_OUTLINES)
+CLASS_NAMES = tuple(_COVERS)
 _SHARES = (0.26, 0.22, 0.2, 0.07, 0.12, 0.13)  # uneven, as in real data
 
 
@@ -73,7 +73,7 @@ def _draw_shape(image: np.ndarray, random: np.random.Generator) -> list[float]:
     width, height = (random.uniform(11, 28) * random.uniform(0.85, 1.15, 2)).astype(int)
     left, top = random.integers(0, SIZE - width + 1), random.integers(0, SIZE - height + 1)
     x, y = np.meshgrid(_pixel_centres(width), _pixel_centres(height))  # (height, width) each
-    covered = _OUTLINES[CLASS_NAMES[class_id]](x, y)
+    covered = _COVERS[CLASS_NAMES[class_id]](x, y)
     image[:, top : top + height, left : left + width][:, covered] = random.uniform(0.3, 1, (3, 1))
     return [class_id, left / SIZE, top / SIZE, (left + width) / SIZE, (top + height) / SIZE]
 

@@ -24,9 +24,8 @@ class SSD(mx.gluon.HybridBlock):
         super().__init__()
         with self.name_scope():
             self.stages, self.class_heads, self.box_heads = (nn.HybridSequential() for _ in range(3))
-            self.stages.add(
-                conv_stage((16, 2), (32, 2), (48, 2), (48, 1)), conv_stage((64, 2))
-            )  # 8 x 8, 4 x 4
+            self.stages.add(conv_stage((16, 2), (32, 2), (48, 2), (48, 1)))  # to 8 x 8
+            self.stages.add(conv_stage((64, 2)))  # to 4 x 4
             for sizes in _ANCHOR_SIZES:
                 self.class_heads.add(nn.Conv2D(len(sizes) * (1 + len(CLASS_NAMES)), 3, padding=1))
                 self.box_heads.add(nn.Conv2D(len(sizes) * 4, 3, padding=1))
@@ -75,6 +74,7 @@ def best_context(rank: int = 0) -> Any:
 
 
 def conv_stage(*layers: tuple[int, int]) -> Any:
+    """3 x 3 convolutions, each given as its channels and its stride."""
     stage = nn.HybridSequential()
     for channels, stride in layers:
         stage.add(nn.Conv2D(channels, 3, stride, 1, use_bias=False), nn.BatchNorm(), nn.Activation("relu"))

@@ -60,7 +60,8 @@ def train_until_no_gain(epochs: int = EPOCHS) -> gpu_map.History:
         return history
 
     ctx = best_context()
-    net, data = new_network(ctx), validation_set()
+    net = new_network(ctx)
+    data = validation_set()
     print(f"Training a small SSD on {ctx}, to find {', '.join(CLASS_NAMES)}", flush=True)
     if done:
         print(f"Going on after epoch {done}")

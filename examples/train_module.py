@@ -17,7 +17,7 @@ from .shapes import CLASS_NAMES, Shapes, training_set, validation_set
 from .ssd import SSD, best_context, detections, targets
 from .training import BATCH_SIZE, OUTPUT, PATIENCE, optimizer_for, positive_integer
 
-DETECTIONS = 2  # their place among the symbol's outputs
+DETECTIONS = 2  # their index among the symbol's outputs
 
 
 def training_symbol() -> Any:

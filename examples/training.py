@@ -26,10 +26,11 @@ OUTPUT = Path(__file__).resolve().parents[1] / "output"
 
 def train(net: SSD, ctx: Any, epochs: int = EPOCHS, done: int = 0) -> Iterator[tuple[int, float]]:
     """Train, going on after ``done`` epochs. Yield each epoch's number (from 1) and mean loss."""
-    data, random = training_set(), np.random.default_rng(0)
-    steps = len(data) // BATCH_SIZE
-    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs, steps, done))
-    orders = [random.permutation(len(data)).reshape(steps, -1) for _ in range(epochs)]
+    data = training_set()
+    random = np.random.default_rng(0)
+    num_batches = len(data) // BATCH_SIZE
+    trainer = mx.gluon.Trainer(net.collect_params(), optimizer_for(epochs, num_batches, done))
+    orders = [random.permutation(len(data)).reshape(num_batches, -1) for _ in range(epochs)]
     for epoch in range(done + 1, epochs + 1):
         total = 0.0
         for ids in progress(list(orders[epoch - 1]), f"epoch {epoch}"):
@@ -39,7 +40,7 @@ def train(net: SSD, ctx: Any, epochs: int = EPOCHS, done: int = 0) -> Iterator[t
             loss.backward()
             trainer.step(1)
             total += loss.asscalar()
-        yield epoch, total / steps
+        yield epoch, total / num_batches
 
 
 def optimizer_for(epochs: int, batches_an_epoch: int, done: int = 0) -> Any:
@@ -57,7 +58,7 @@ def validate(net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarra
 def validation_batches(
     net: SSD, data: Shapes, metric: Any, ctx: Any, image_ids: np.ndarray | None = None
 ) -> Iterator[None]:
-    """As `validate`, with a pause after each batch. The detections stay on the device."""
+    """Feed the metric those images, and yield after each batch. The detections stay on the device."""
     for ids, images, labels in data.batches(image_ids):
         preds = detect(net, mx.nd.array(images, ctx))
         metric.update([mx.nd.array(labels, ctx)], [preds], image_ids=ids)
@@ -68,7 +69,8 @@ def trained_network(ctx: Any, epoch: int | None = None) -> SSD:
     """The demo's detector after that epoch, by default its best. It is trained first if need be."""
     from .train_gluon import demo_history
 
-    history, net = demo_history(), new_network(ctx)
+    history = demo_history()
+    net = new_network(ctx)
     if epoch is not None and epoch not in history:
         raise ValueError(f"epoch must be from 1 to {history.steps[-1]}, got {epoch}")
     net.load_parameters(str(checkpoint(epoch or history.best().step, EPOCHS)), ctx)
@@ -77,7 +79,8 @@ def trained_network(ctx: Any, epoch: int | None = None) -> SSD:
 
 def demo_result(epoch: int | None = None) -> gpu_map.Result:
     """The result of the demo's detector after that epoch, by default its best, with diagnostics."""
-    ctx, metric = best_context(), gpu_map.MApMetric(class_names=CLASS_NAMES, diagnostics=True)
+    ctx = best_context()
+    metric = gpu_map.MApMetric(class_names=CLASS_NAMES, diagnostics=True)
     validate(trained_network(ctx, epoch), validation_set(), metric, ctx)
     return metric.result()
 
@@ -106,7 +109,7 @@ def checkpoint(epoch: int, epochs: int) -> Path:
 
 
 def last_checkpoint(epochs: int = EPOCHS) -> int:
-    """Its epoch, or 0."""
+    """The epoch of the last checkpoint, or 0 if there is none."""
     return max((epoch for epoch in range(epochs + 1) if checkpoint(epoch, epochs).exists()), default=0)
 
 

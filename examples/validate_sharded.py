@@ -7,6 +7,7 @@ horovodrun -np 2 python -m examples.validate_sharded --horovod
 from __future__ import annotations
 
 import argparse
+import math
 from typing import Any, Callable
 
 import numpy as np
@@ -32,14 +33,14 @@ def join_workers(horovod: bool) -> tuple[int, int, Callable[[Any], list[Any]]]:
 
 def shard(num_images: int, rank: int, size: int) -> np.ndarray:
     """A worker's image ids. As distributed samplers do, it repeats images to make the shards equal."""
-    each = -(-num_images // size)
+    each = math.ceil(num_images / size)
     return np.arange(rank, each * size, size) % num_images
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--horovod", action="store_true", help="use Horovod in place of mpi4py")
-    parser.add_argument("--check", action="store_true", help="fail unless one process gets the same figures")
+    parser.add_argument("--check", action="store_true", help="fail unless one process gets the same APs")
     args = parser.parse_args()
 
     rank, size, allgather = join_workers(args.horovod)
@@ -47,7 +48,8 @@ def main() -> None:
     if rank == 0:
         trained_network(ctx)  # trains it if need be, while the others wait
     allgather(None)
-    net, data = trained_network(ctx), validation_set()
+    net = trained_network(ctx)
+    data = validation_set()
 
     metric = gpu_map.MApMetric(class_names=CLASS_NAMES)
     validate(net, data, metric, ctx, shard(len(data), rank, size))

@@ -65,11 +65,14 @@ def test_bad_arguments_are_named(arguments, capsys):
     assert arguments[-1] in capsys.readouterr().err.splitlines()[-1]
 
 
-def test_contenders_take_turns_after_a_warm_up():
+def test_contenders_take_turns_in_changing_order_after_a_warm_up():
     turns = []
-    timings = time_in_turn({name: lambda name=name: lambda: turns.append(name) for name in "ab"}, runs=2)
-    assert "".join(turns) == "ababab"
-    assert [len(timing.seconds) for timing in timings.values()] == [2, 2]
+    timings = time_in_turn({name: lambda name=name: lambda: turns.append(name) for name in "abc"}, runs=5)
+    warm_up, *rounds = re.findall("...", "".join(turns))
+    assert warm_up == "abc" and all(sorted(order) == ["a", "b", "c"] for order in rounds)
+    for first, second in ("ab", "ac", "bc"):
+        assert {order.index(first) < order.index(second) for order in rounds} == {True, False}
+    assert [len(timing.seconds) for timing in timings.values()] == [5, 5, 5]
 
 
 def test_gap_counts_a_lone_nan_as_a_difference():
