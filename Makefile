@@ -1,4 +1,4 @@
-# Each target builds the environment that it needs in a .venv-* folder. docs/install.md has the details.
+# Each target builds the environment that it needs in a .venv-* folder. CONTRIBUTING.md has the details.
 #   PYTHON=python3.10   the interpreter (default: any 3.8 to 3.12 that is found)
 #   MXNET=cu117         the build of MXNet: cpu, cu112 or cu117 (default: what suits this machine)
 #   ARGS="..."          passed on to the demo, pytest, the benchmark or the fuzzer
@@ -20,12 +20,15 @@ PYTHONS := .venv-python3.8 .venv-python3.12
 MXNETS := .venv-mxnet1.6.0 .venv-mxnet2.0.0b1
 METRIC_TESTS := tests/device tests/metric/test_metric.py tests/metric/test_coco_metric.py tests/protocol \
 	tests/kinds/test_exactness.py tests/input_checks/test_in_update.py
+QUICK_TESTS := tests/protocol tests/metric/test_metric.py tests/metric/test_coco_metric.py
+# One thread for each worker, since OpenMP threads that outnumber the cores spin.
+PYTEST := OMP_NUM_THREADS=1 $(DEV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 # Only the modules that get imported are compiled, at their first use, so Python must be free to cache them.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
 
-.PHONY: help demo quick test firefox lint docs notebooks bench fuzz horovod matrix clean
+.PHONY: help demo quick test test-all firefox lint docs notebooks bench fuzz horovod matrix clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -33,12 +36,14 @@ help: ## List the targets
 demo: $(DEMO)/ready ## Train a small SSD, validate each epoch, and write its curves to output/
 	$(DEMO)/bin/python -m examples.train_gluon $(ARGS)
 
-quick: $(DEV)/ready ## Run the tests that take no more than a moment each
-	$(DEV)/bin/python -m pytest -q -n 2 -m "not slow" $(ARGS)
+quick: $(DEV)/ready ## Run the tests of the core, in under a minute
+	$(PYTEST) -q -m "not slow and not e2e" $(QUICK_TESTS) $(ARGS)
 
-# One worker more than two cores, since the tests of browsers, kernels and threads often wait.
-test: $(DEV)/ready ## Run all the tests
-	$(DEV)/bin/python -m pytest -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+test: $(DEV)/ready ## Run all the tests but those marked e2e
+	$(PYTEST) -m "not e2e" $(ARGS)
+
+test-all: $(DEV)/ready ## Run all the tests: also training, MPI, notebooks, browsers and packaging
+	$(PYTEST) $(ARGS)
 
 firefox: $(FIREFOX)/ready ## Run the page's tests in Firefox
 	PAGES_BROWSER=firefox $(FIREFOX)/bin/python -m pytest -q tests/pages $(ARGS)

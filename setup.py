@@ -64,7 +64,7 @@ setup(
         "notebook": [*EXPLORE, "jupyterlab"],
         "bench": [*PEERS, *PLOT],
         "test": [*EXPLORE, *TENSORBOARD, *YOLO, *PEERS, *TEST_TOOLS, *MPI],
-        "dev": ["ruff", "mypy"],
+        "dev": ["ruff", "mypy", "griffe>=1.5; python_version >= '3.9'"],
     },
     entry_points={"console_scripts": ["gpu-map = gpu_map.cli:main"]},
 )

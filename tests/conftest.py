@@ -8,7 +8,11 @@ import pytest
 
 from gpu_map.device.ops.mxnet_runtime import mx
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+# The beginnings of the ids of the tests that `make test` leaves to `make test-all`, besides the browser's.
+E2E = ("tests/e2e/",)
 
 
 def _contexts():
@@ -25,7 +29,10 @@ def ctx(request):
 def shared_data():
     if not SHARED_DATA.is_dir():
         reason = f"the real VOC2007 and COCO samples are not in {SHARED_DATA}"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        # A fork has no shared folder at all. Where there is one, CI must not pass without its data.
+        if os.environ.get("CI") and SHARED_DATA.parent.is_dir():
+            pytest.fail(reason)
+        pytest.skip(reason)
     return SHARED_DATA
 
 
@@ -41,13 +48,21 @@ def voc2007(shared_data):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With several workers, each file stays on one. The demo starts first, and quick files fill the end."""
+    for item in items:
+        if item.nodeid.startswith(E2E) or "browser" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.e2e)
     if items and items[0].config.pluginmanager.hasplugin("xdist"):
-        groups = {
-            item: "demo" if "after_demo" in vars(getattr(item, "module", None) or pytest) else item.path.name
-            for item in items
-        }
-        for item, group in groups.items():
-            item.add_marker(pytest.mark.xdist_group(group))
-        slow = Counter(group for item, group in groups.items() if item.get_closest_marker("slow"))
-        items.sort(key=lambda item: (groups[item] != "demo", -slow[groups[item]]))
+        _group_for_workers(items)
+
+
+def _group_for_workers(items):
+    """Each file stays on one worker. The demo starts first, and quick files fill the end."""
+    groups = {item: "demo" if _needs_the_demo(item) else str(item.path.relative_to(ROOT)) for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    slow = Counter(group for item, group in groups.items() if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (groups[item] != "demo", -slow[groups[item]]))
+
+
+def _needs_the_demo(item):
+    return hasattr(getattr(item, "module", None), "after_demo")

@@ -7,6 +7,7 @@ out if the line above it is ``<!-- not run: why -->``.
 import glob
 import json
 import re
+import sys
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -178,3 +179,27 @@ def test_links(page):
 def test_named_paths_exist(page):
     paths = re.findall(r"(?<![\w/.])(?:tests|examples|gpu_map)/[\w/.]*\w", page.read_text(encoding="utf-8"))
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_reference_has_every_public_name_and_member():
+    pytest.importorskip("griffe")
+    from examples import api_reference
+
+    entries = {entry.split("\n")[0]: entry for entry in api_reference.page().split("\n### ")[1:]}
+    for module in (gpu_map, gpu_map.gluoncv):
+        for name in module.__all__:
+            thing, entry = getattr(module, name), entries[f"{module.__name__}.{name}"]
+            if isinstance(thing, type):
+                foreign = [base for base in thing.__mro__ if not base.__module__.startswith("gpu_map")]
+                own = set(dir(thing)).difference(*map(dir, foreign))
+                public = [member for member in own if not member.startswith("_")]
+                assert [member for member in public if not re.search(rf"`{member}[`(]", entry)] == [], name
+
+
+@pytest.mark.e2e
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other versions inherit other docstrings")
+def test_the_stored_reference_is_up_to_date():
+    pytest.importorskip("griffe")
+    from examples import api_reference
+
+    assert api_reference.PAGE.read_text(encoding="utf-8") == api_reference.page(), "run make docs"

@@ -1,10 +1,12 @@
-"""The package as a user installs it: away from the checkout, from a wheel and from a git URL."""
+"""The package as a user installs it: away from the checkout, from a wheel or a git URL, and without MXNet."""
 
 import email
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import gpu_map
 
 ROOT = Path(__file__).resolve().parents[2]
 REQUIRED = {"numpy", "charset-normalizer", "tqdm"}
+USER = Path(__file__).with_name("bare_user.py")
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 
 # A false positive ranked above the one hit: precision 1/2 at recall 1.
@@ -124,6 +127,41 @@ def test_each_build_comes_with_a_numpy_that_it_runs_on(metadata, extra, build, p
     assert names == {build, *REQUIRED} | ({"setuptools"} if python == "3.12" else set())
     assert allows_numpy(wanted, fits)
     assert not allows_numpy(wanted, too_new)
+
+
+def install(venv, *packages):
+    pip = [venv / "bin" / "python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    run(*pip, "install", "--no-compile", "--prefer-binary", *packages, cwd=venv)
+
+
+@pytest.fixture(scope="module", params=["3.11", "3.13"])
+def venv(request, wheel, tmp_path_factory):
+    """A bare ``pip install``, which brings NumPy 2 and no MXNet."""
+    folder = tmp_path_factory.mktemp("bare")
+    made = subprocess.run([ROOT / ".ci" / "make-venv", folder, request.param], capture_output=True, text=True)
+    if "Found no Python" in made.stderr:
+        pytest.skip(f"needs Python {request.param}")
+    assert made.returncode == 0, made.stderr
+    install(folder, wheel)
+    return folder
+
+
+def test_bare_the_command_gives_the_published_voc2007_map(venv, shared_data, tmp_path):
+    with tarfile.open(shared_data / "voc2007" / "files.tar.gz") as archive:
+        archive.extractall(tmp_path)
+    options = ["--image-set", "test.txt", "--protocol", "voc07", "--json"]
+    printed = run(
+        venv / "bin" / "gpu-map", "evaluate", "Annotations", "results", *options, cwd=tmp_path, PYTHONPATH=""
+    )
+    assert json.loads(printed)["mAP"] == 0.7218680971856412
+
+
+def test_bare_all_of_result_works(venv, tmp_path):
+    """Bare, and on the newest Python also with the libraries of the plots and pages."""
+    run(venv / "bin" / "python", "-I", USER, cwd=tmp_path)
+    if (venv / "bin" / "python3.13").exists():
+        install(venv, "matplotlib", "plotly", "pandas", "jinja2")
+        run(venv / "bin" / "python", "-I", USER, "--extras", cwd=tmp_path)
 
 
 def test_make_refuses_a_python_that_mxnet_cannot_use(tmp_path):
