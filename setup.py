@@ -44,7 +44,7 @@ setup(
     keywords="mxnet gluoncv object-detection mean-average-precision coco pascal-voc",
     classifiers=[
         "Intended Audience :: Science/Research",
-        *(f"Programming Language :: Python :: 3.{minor}" for minor in range(8, 13)),
+        *(f"Programming Language :: Python :: 3.{minor}" for minor in range(8, 14)),
         "Topic :: Scientific/Engineering :: Image Recognition",
         "Typing :: Typed",
     ],
@@ -52,7 +52,7 @@ setup(
     package_data={"gpu_map": ["py.typed"], "gpu_map.pages": ["assets/*"]},
     python_requires=">=3.8",
     # Every build of MXNet installs the same files, so requiring one would overwrite the user's.
-    install_requires=["numpy>=1.20", "charset-normalizer>=3", "tqdm"],
+    install_requires=["numpy>=1.20", "msgspec>=0.18", "tqdm"],
     extras_require={
         "cpu": ["mxnet>=1.6,<2", *FOR_MXNET],
         "cu112": ["mxnet-cu112>=1.8,<2", *FOR_MXNET],

@@ -49,12 +49,14 @@ def real_number(value: Any, argument: str) -> float:
 
 
 def checked_iou(value: Any, argument: str) -> float:
+    """Return an IoU threshold as a float, or raise if it lies outside (0, 1]."""
     if not 0 < real_number(value, argument) <= 1:
         raise ValueError(f"{argument} must lie in (0, 1], got {value}")
     return float(value)
 
 
 def distinct(values: Any, argument: str) -> list[Any]:
+    """Return one value or several as a list, or raise if there are none or some repeat."""
     listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if not listed:
         raise ValueError(f"{argument} must not be empty")

@@ -1,4 +1,4 @@
-"""What the checks found in the values."""
+"""What the engine's checks find in the values of labels and predictions, for the input checks to judge."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Tally(NamedTuple):
     odd_flags: int = 0  # above 0, but not 1
 
     def plus(self, other: Tally) -> Tally:
-        return Tally(*(ours + theirs for ours, theirs in zip(self, other)))
+        return Tally(*(count + other_count for count, other_count in zip(self, other)))
 
     @property
     def units(self) -> str | None:
@@ -39,10 +39,12 @@ class Fault(NamedTuple):
 
 
 class Boxes(NamedTuple):
+    """Objects or detections on the host, as the input checks take them."""
+
     images: np.ndarray  # (n,)
     classes: np.ndarray  # (n,)
     corners: np.ndarray  # (n, 4) float64
-    scores: np.ndarray | None = None  # (n,) for detections, but for those in pickles of format 2
+    scores: np.ndarray | None = None  # (n,) for detections; those in pickles of format 2 have none
 
     def take(self, rows: np.ndarray) -> Boxes:
         scores = None if self.scores is None else self.scores[rows]
@@ -57,6 +59,8 @@ class OtherImages(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """All that the checks have found in some images. The findings of two sets of images add up."""
+
     preds: Tally = Tally()
     labels: Tally = Tally()
     fault: Fault | None = None  # the one in the earliest image
@@ -64,8 +68,9 @@ class Findings(NamedTuple):
 
     def plus(self, other: Findings) -> Findings:
         fault = min(filter(None, (self.fault, other.fault)), default=None)
-        tallies = self.preds.plus(other.preds), self.labels.plus(other.labels)
-        return Findings(*tallies, fault, self.samples + other.samples)
+        return Findings(
+            self.preds.plus(other.preds), self.labels.plus(other.labels), fault, self.samples + other.samples
+        )
 
     @property
     def divergence(self) -> str | None:
@@ -76,5 +81,5 @@ class Findings(NamedTuple):
         return (
             f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
             f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
-            "A NaN score ranks last, and such a shape overlaps nothing."
+            "A NaN score ranks last, and such a detection overlaps nothing."
         )

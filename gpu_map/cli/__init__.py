@@ -1,4 +1,4 @@
-"""The ``gpu-map`` command. Only ``evaluate`` and ``explain`` need MXNet."""
+"""The ``gpu-map`` command. It needs MXNet only for ``--ctx``."""
 
 from __future__ import annotations
 

@@ -51,6 +51,7 @@ class CommandParser(argparse.ArgumentParser):
         return super().parse_known_args(words, namespace)
 
     def _spelled_out(self, name: str) -> str:
+        """The flag that a prefix meant in the first release that took it; else the prefix itself."""
         for release in _RELEASED_FLAGS:
             flags = [flag for flag in release.get(self._command, "").split() if flag.startswith(name)]
             if len(flags) == 1:

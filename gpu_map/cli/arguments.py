@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import re
 from typing import Any, Callable
 
 from .. import __version__
+from ..offline.options import rule_option_names
 from ..structures.boxes import BOX_FORMATS
 from ..structures.kind import KINDS
 from ..structures.rules import PROTOCOLS
@@ -15,6 +17,9 @@ from .abbreviations import CommandParser
 
 PROGRAM = "gpu-map"
 
+# Options of the rules that get no flag: --iou sets the first, and LVIS's JSON holds the second.
+_WITHOUT_FLAGS = ("iou_thresholds", "frequencies")
+
 
 def make_parser() -> argparse.ArgumentParser:
     parser = CommandParser(prog=PROGRAM, description="Mean average precision for object detection.")
@@ -22,22 +27,24 @@ def make_parser() -> argparse.ArgumentParser:
     parser.set_defaults(save=None, html=None)
     subcommands = parser.add_subparsers(title="commands", dest="command", required=True)
 
-    def command(name: str, run: Any, summary: str) -> argparse.ArgumentParser:
-        added = subcommands.add_parser(
+    def command(
+        name: str, run: Callable[[argparse.Namespace], None], summary: str
+    ) -> argparse.ArgumentParser:
+        subparser = subcommands.add_parser(
             name, command=name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
-        added.set_defaults(run=run)
-        return added
+        subparser.set_defaults(run=run)
+        return subparser
 
     scoring = command("evaluate", commands.run_evaluate, "score detections against ground truth")
     explaining = command("explain", commands.run_explain, "score them under each common convention")
-    for each in (scoring, explaining):
-        _add_inputs(each)
+    for subparser in (scoring, explaining):
+        _add_inputs(subparser)
     scoring.add_argument(
         "--diagnostics", action="store_true", help="keep what error analysis needs, for --save and --html"
     )
     explaining.add_argument(
-        "--theirs", metavar="FIGURE", help="a figure from elsewhere, to trace to its convention"
+        "--theirs", metavar="MAP", help="an mAP from elsewhere, to trace to its convention"
     )
 
     showing = command("show", commands.run_show, "print a saved result, or a run's history")
@@ -52,12 +59,12 @@ def make_parser() -> argparse.ArgumentParser:
     merging = command("merge", commands.run_merge, "join the saved results of shards")
     merging.add_argument("parts", metavar="FILE", nargs="+")
 
-    for each in (scoring, merging):
-        each.add_argument("-o", "--save", metavar="FILE", help="save the result, as .npz")
-    for each in (scoring, showing, comparing, merging):
-        each.add_argument("--html", metavar="FILE", help="write an interactive report")
-    for each in (scoring, explaining, showing, comparing, merging):
-        add = each.add_argument
+    for subparser in (scoring, merging):
+        subparser.add_argument("-o", "--save", metavar="FILE", help="save the result, as .npz")
+    for subparser in (scoring, showing, comparing, merging):
+        subparser.add_argument("--html", metavar="FILE", help="write an interactive report")
+    for subparser in (scoring, explaining, showing, comparing, merging):
+        add = subparser.add_argument
         add("--json", action="store_true", help="print JSON in place of the table")
         add("--images", metavar="FOLDER", help="pictures named by id, for their sizes and for thumbnails")
         add("--image-size", metavar="WxH", type=_size, help="the images' size; default: each picture's own")
@@ -73,9 +80,19 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         help="COCO JSON, CSV, or a folder of text files by class or by image",
     )
     add("--image-set", metavar="FILE", help="score only these images, one id on each line")
-    add("--ctx", help="where matching runs, such as gpu:0; default: cpu")
+    add("--ctx", help="match with MXNet on this context, such as gpu:0; default: with NumPy")
+    _add_rules(parser)
+    _add_reading(parser)
 
-    add = parser.add_argument_group("rules").add_argument
+
+def _add_rules(parser: argparse.ArgumentParser) -> None:
+    """A flag for each option of the rules. One that is not spelt out here takes its value as JSON."""
+    group = parser.add_argument_group("rules")
+    with_flags = set(_WITHOUT_FLAGS)
+
+    def add(flag: str, **settings: Any) -> None:
+        with_flags.add(group.add_argument(flag, **settings).dest)
+
     add(
         "--protocol",
         choices=list(PROTOCOLS),
@@ -83,6 +100,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--iou",
+        dest="iou_threshold",
         metavar="T[,T...]",
         type=_list_of(float),
         help="the IoU threshold; for coco, any number of them",
@@ -92,8 +110,18 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--convention", choices=["voc", "ssd"], help="the devkit's rules (default), or mxnet-ssd's")
     add("--pixel-offset", type=int, choices=[0, 1], help="what VOC's rules add to each side")
     add("--use-difficult", action="store_true", default=None, help="count difficult boxes like any other")
-    add("--max-dets", metavar="N[,N...]", type=_list_of(int), help="COCO's caps; default: 1,10,100")
+    add(
+        "--max-dets",
+        metavar="N[,N...]",
+        type=_list_of(int),
+        help="detections that count in each image and class; default for coco: 1,10,100",
+    )
+    for name in rule_option_names():
+        if name not in with_flags:
+            add(f"--{name.replace('_', '-')}", metavar="JSON", type=_json_or_text, help=f"evaluate's {name}")
 
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
     add("--box-format", metavar="[TRUTH,]FORMAT", type=_box_format, help=f"any of {', '.join(BOX_FORMATS)}")
     add("--score-column", choices=["first", "last"], help="in text files, before or after the box")
@@ -122,6 +150,13 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--scale", metavar="X[,Y]", type=_scale, help="multiply the detections' coordinates")
 
 
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     def values(text: str) -> list[Any]:
         listed = [convert(part) for part in text.split(",") if part.strip()]
@@ -133,12 +168,12 @@ def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return values
 
 
-def _box_format(text: str) -> Any:
+def _box_format(text: str) -> str | tuple[str | None, ...] | None:
     parts = [part.strip().lower() or None for part in text.split(",")]
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
-def _scale(text: str) -> Any:
+def _scale(text: str) -> float | tuple[float, ...]:
     try:
         factors = tuple(map(float, re.split("[x,]", text)))
     except ValueError:
@@ -146,7 +181,7 @@ def _scale(text: str) -> Any:
     return factors[0] if len(factors) == 1 else factors
 
 
-def _class_map(text: str) -> Any:
+def _class_map(text: str) -> int | dict[str, str | None]:
     if re.fullmatch(r"\s*[-+]?\d{1,9}\s*", text):
         return int(text)
     pairs = [[side.strip() for side in part.split("=")] for part in text.split(",")]
@@ -154,7 +189,7 @@ def _class_map(text: str) -> Any:
         raise argparse.ArgumentTypeError(
             f"expected a number to add, or such as 0=1,car=vehicle; got {text!r}"
         )
-    return {ours: theirs or None for ours, theirs in pairs}
+    return {det_class: gt_class or None for det_class, gt_class in pairs}
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -12,56 +12,54 @@ from typing import Any, Sequence
 from ..analysis.best_step import ranked_steps
 from ..history import History
 from ..offline.engine import working_context
-from ..offline.evaluate import read_pair, scored
+from ..offline.evaluate import evaluate_dataset, read_pair, split_options
 from ..offline.explain import explain
 from ..pages import explorer, report
-from ..readers.joining.options import ReadingOptions
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
 
-_RULE_FLAGS = ("convention", "pixel_offset", "use_difficult", "max_dets", "iou_type", "sigmas")
 _MEMORY_MB = 256
 
 
 def run_evaluate(args: argparse.Namespace) -> None:
     ctx = working_context(args.ctx)
-    _deliver(scored(*_read(args), ctx, args.diagnostics, _MEMORY_MB), args)
+    _print_and_write(evaluate_dataset(*_read_inputs(args), ctx, args.diagnostics, _MEMORY_MB), args)
 
 
 def run_explain(args: argparse.Namespace) -> None:
     ctx = working_context(args.ctx)
-    told = explain(*_read(args), args.theirs, ctx, _MEMORY_MB, [])
-    document = {"figures": told.figures, "matches": told.matches, "mixups": told.mixups}
-    print(_as_json(document) if args.json else told, flush=True)
+    explanation = explain(*_read_inputs(args), args.theirs, ctx, _MEMORY_MB, [])
+    document = {"figures": explanation.figures, "matches": explanation.matches, "mixups": explanation.mixups}
+    print(_as_json(document) if args.json else explanation, flush=True)
 
 
-def _read(args: argparse.Namespace) -> tuple[Dataset, Rules]:
-    options = {name: vars(args)[name] for name in _RULE_FLAGS}
-    options["iou_threshold"] = args.iou
-    reading = ReadingOptions(*(vars(args)[name] for name in ReadingOptions._fields))
-    return read_pair(args.truth, args.detections, args.protocol, options, reading)
+def _read_inputs(args: argparse.Namespace) -> tuple[Dataset, Rules]:
+    try:
+        return read_pair(args.truth, args.detections, args.protocol, *split_options(vars(args)))
+    except TypeError as error:  # The flag of a registered option takes a value of any type.
+        raise ValueError(str(error)) from error
 
 
 def run_show(args: argparse.Namespace) -> None:
     if not Path(args.result).is_dir():
-        _deliver(load(args.result), args)
+        _print_and_write(load(args.result), args)
         return
     history = History(args.result)
     if not history.steps:
         raise ValueError(f"{args.result}: is a folder without steps, such as step-000001.npz")
-    figures = history._figures()
-    ranked = set(ranked_steps(figures))
+    summaries = history._figures()
+    ranked = set(ranked_steps(summaries))
     steps = {
         str(step): {
-            "mAP": one.stats["mAP"],
-            "ap": _by_label(one.ap),
-            "stats": one.stats,
-            "num_images": one.num_images,
+            "mAP": summary.stats["mAP"],
+            "ap": _by_label(summary.ap),
+            "stats": summary.stats,
+            "num_images": summary.num_images,
             "ranked": step in ranked,
         }
-        for step, one in figures.items()
+        for step, summary in summaries.items()
     }
     try:
         print(_as_json(steps) if args.json else history, flush=True)
@@ -75,13 +73,13 @@ def run_merge(args: argparse.Namespace) -> None:
     try:
         merged = merge(parts)
     except ValueError as error:
-        raise ValueError(f"{_odd_pair(args.parts, parts)}: {error}") from None
-    _deliver(merged, args)
+        raise ValueError(f"{_conflicting_files(args.parts, parts)}: {error}") from None
+    _print_and_write(merged, args)
 
 
-def _odd_pair(paths: Sequence[str], parts: Sequence[Result]) -> str:
+def _conflicting_files(paths: Sequence[str], parts: Sequence[Result]) -> str:
     """The names of two files that do not merge."""
-    first = max(range(len(parts)), key=lambda place: parts[place].num_images > 0)
+    first = next((index for index, part in enumerate(parts) if part.num_images), 0)
     for path, part in zip(paths, parts):
         try:
             with warnings.catch_warnings():
@@ -98,13 +96,13 @@ def run_compare(args: argparse.Namespace) -> None:
         comparison = compare(a, b, args.level, args.seed)
     except ValueError as error:
         raise ValueError(f"{args.a} and {args.b}: {error}") from None
-    figures = {name: getattr(comparison, name) for name in ("delta", "low", "high", "level", "verdict")}
+    values = {name: getattr(comparison, name) for name in ("delta", "low", "high", "level", "verdict")}
     columns = comparison.by_class.columns[1:]
-    classes = _by_label({key: dict(zip(columns, values)) for key, *values in comparison.by_class})
+    classes = _by_label({key: dict(zip(columns, cells)) for key, *cells in comparison.by_class})
     document = {
         "a": a.mean_ap,
         "b": b.mean_ap,
-        **figures,
+        **values,
         "classes": classes,
         "rules": a.rules.to_json(),
     }
@@ -117,10 +115,10 @@ def run_compare(args: argparse.Namespace) -> None:
             explorer.write(args.html, page)
 
 
-def _deliver(result: Result, args: argparse.Namespace) -> None:
-    """A file that cannot be written does not cost the figures, nor a closed pipe the files."""
+def _print_and_write(result: Result, args: argparse.Namespace) -> None:
+    """Print a result and write its files. Neither is lost if the other fails."""
     try:
-        print(_as_json(_figures(result)) if args.json else result, flush=True)
+        print(_as_json(_result_document(result)) if args.json else result, flush=True)
     finally:
         if args.save:
             result.save(args.save)
@@ -128,7 +126,7 @@ def _deliver(result: Result, args: argparse.Namespace) -> None:
             result.to_html(args.html, images=args.images, size=args.image_size)
 
 
-def _figures(result: Result) -> dict[str, Any]:
+def _result_document(result: Result) -> dict[str, Any]:
     return {
         "mAP": result.mean_ap,
         "ap": _by_label(result.ap),

@@ -1,1 +1,1 @@
-"""Input that can be scored, but is probably not what was meant. Nothing here changes a figure."""
+"""Input that can be scored, but is probably not what was meant. Nothing here changes an AP."""

@@ -1,4 +1,4 @@
-"""All that looks mixed up in an evaluation, each with its cause, its evidence and its remedy."""
+"""All that looks wrong in an evaluation's input, each with its cause, its evidence and its fix."""
 
 from __future__ import annotations
 
@@ -9,90 +9,95 @@ import numpy as np
 from ..findings import Findings
 from ..structures.rules import Rules
 from . import labels
-from .readings import Fix, Reading, evidence_alone, unchanged
+from .hypotheses import Fix, Hypothesis, evidence_alone, unchanged
 from .sample import Sample
-from .search import Better, better_reading
+from .search import Improvement, better_hypothesis
 from .trials import typical_errors
 
 
 class Diagnosis(NamedTuple):
-    kind: str  # a metric warns of each kind once
-    reading: Reading
+    """One thing that looks wrong in the input, which makes one warning."""
+
+    kind: str  # A metric warns of each kind once, and its pickle holds these words.
+    hypothesis: Hypothesis
     evidence: str = ""
 
     def adds_to(self, warned: set[str]) -> bool:
-        """The evidence about the labels is part of the other two kinds."""
+        """Whether it is news after warnings of these kinds. Two kinds include the evidence on odd labels."""
         return self.kind != "odd labels" or not warned & {"labels", "hits"}
 
     def for_annotations(self) -> Diagnosis:
         """For labels that come from a data set's COCO annotations, which ``box_format`` does not reach."""
-        if self.reading.truth is unchanged or "box_format" not in self.reading.options:
+        if self.hypothesis.correct_gts is unchanged or "box_format" not in self.hypothesis.options:
             return self
-        others = [fix for fix in self.reading.fixes if "box_format" not in fix.options]
-        det_format = self.reading.options["box_format"][1]
+        others = [fix for fix in self.hypothesis.fixes if "box_format" not in fix.options]
+        det_format = self.hypothesis.options["box_format"][1]
         by_hand = f"write each annotation's bbox as x, y, width, height, and pass box_format={det_format!r}"
-        return self._replace(reading=self.reading._replace(fixes=(Fix({}, by_hand), *others)))
+        return self._replace(hypothesis=self.hypothesis._replace(fixes=(Fix({}, by_hand), *others)))
 
-    def in_words(self, figures: str = "", of_files: bool = False) -> str:
-        """``figures`` is a sentence on what the other reading scores."""
-        sentences = [self.reading.cause, figures or self.evidence]
-        if self.reading.fixes:
-            steps = [_fix_in_words(fix, of_files) for fix in self.reading.fixes]
+    def in_words(self, gain: str = "", of_files: bool = False) -> str:
+        """The warning. ``gain``, a sentence on the mAP once corrected, replaces the sample's evidence."""
+        sentences = [self.hypothesis.cause, gain or self.evidence]
+        if self.hypothesis.fixes:
+            steps = [_fix_in_words(fix, of_files) for fix in self.hypothesis.fixes]
             sentences.append(f"To fix it, {', and '.join(steps)}.")
         return " ".join(filter(None, sentences))
 
 
 def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Diagnosis]:
-    """One for each cause, however many signs it leaves."""
+    """A diagnosis for each cause, however many signs it leaves."""
     swapped = labels.exchanged(findings.labels)
     if swapped is not None:
         return [Diagnosis("reading", swapped)]
     with np.errstate(all="ignore"):  # A diverged network's boxes are welcome.
         misread = _misread(findings, rules, sample)
-        explained = misread is not None and misread.reading.truth is not unchanged
-        impossible = (
-            None
-            if explained
-            else labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
-        )
-    found = [] if misread is None else [misread]
-    if impossible is not None and misread is not None and not (impossible.fixes or misread.reading.fixes):
+        explained = misread is not None and misread.hypothesis.correct_gts is not unchanged
+        impossible = None
+        if not explained:
+            impossible = labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
+    diagnoses = [] if misread is None else [misread]
+    if impossible is not None and misread is not None and not (impossible.fixes or misread.hypothesis.fixes):
         # Both may have one cause, which is not known.
-        found = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.reading.cause}"))]
+        diagnoses = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.hypothesis.cause}"))]
     elif impossible is not None:
-        found.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
-    for kind, reading in labels.wrong_sizes(findings.labels, rules):
+        diagnoses.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
+    for kind, hypothesis in labels.wrong_sizes(findings.labels, rules):
         if kind != "units" or findings.preds.units != "in pixels":
-            found.append(Diagnosis(kind, reading))
-    return found
+            diagnoses.append(Diagnosis(kind, hypothesis))
+    return diagnoses
 
 
 def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Diagnosis | None:
-    better = None if sample is None else better_reading(sample, rules.kind.is_box)
-    det_units, gt_units = findings.preds.units, findings.labels.units
-    says_more = better is not None and better.is_certain and bool(better.reading.options.keys() - {"scale"})
+    improvement = None if sample is None else better_hypothesis(sample, rules.kind.is_box)
+    det_units = findings.preds.units
+    gt_units = findings.labels.units
+    says_more = (
+        improvement is not None
+        and improvement.is_certain
+        and bool(improvement.hypothesis.options.keys() - {"scale"})
+    )
     if det_units and gt_units and det_units != gt_units and not says_more:
         can_scale = det_units == "normalised" and sample is not None and sample.sizes is not None
         cause = f"The predicted boxes look {det_units} but the labels look {gt_units}, so little can match."
         fix = Fix({"detection_size": (1, 1)} if can_scale else {}, "scale one side by the image size")
-        return Diagnosis("reading", Reading(cause, (fix,), found=None))
-    if sample is None or better is None:
+        return Diagnosis("reading", Hypothesis(cause, (fix,), correct_dets=None))
+    if sample is None or improvement is None:
         return None
-    counts = (
-        f"Of a sample of {better.detections:,} confident detections, {better.hits_as_read:,} hit an object"
-    )
-    if better.is_certain:
-        return Diagnosis("reading", better.reading, f"{counts}; corrected, {better.hits:,} would.")
+    counts = f"Of a sample of {improvement.num_dets:,} confident detections, {improvement.tps_as_read:,} hit an object"
+    if improvement.is_certain:
+        return Diagnosis(
+            "reading", improvement.hypothesis, f"{counts}; corrected, {improvement.num_tps:,} would."
+        )
     # A kind of its own, so that a larger sample can still name the cause.
-    return Diagnosis("hits", evidence_alone(f"{counts}. {_what_is_known(sample, better)}"))
+    return Diagnosis("hits", evidence_alone(f"{counts}. {_what_is_known(sample, improvement)}"))
 
 
-def _what_is_known(sample: Sample, better: Better) -> str:
+def _what_is_known(sample: Sample, improvement: Improvement) -> str:
     sentences = [
-        f"With the input read in another way {better.hits:,} would, but no reading is clearly right."
+        f"With the input read in another way {improvement.num_tps:,} would, but no one way is clearly right."
     ]
-    if better.placed_as_read >= 2 * max(better.hits_as_read, 1):
-        sentences.append(f"{better.placed_as_read:,} lie on an object of some class.")
+    if improvement.on_objects_as_read >= 2 * max(improvement.tps_as_read, 1):
+        sentences.append(f"{improvement.on_objects_as_read:,} lie on an object of some class.")
     errors = typical_errors(sample, least_iou=0.1)
     if errors is not None and errors.are_systematic:
         x, y, log_width, log_height = errors.medians
@@ -112,7 +117,8 @@ def _fix_in_words(fix: Fix, of_files: bool) -> str:
 
 
 def _spelt(option: str, value: Any, with_flag: bool) -> str:
-    """
+    """An option as it is typed in Python, and on the command line.
+
     >>> _spelt("detection_size", (512, 416), with_flag=True)
     'detection_size=(512, 416) (--detection-size 512x416)'
     """

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..findings import Boxes
 from ..structures.boxes import BOX_FORMATS, CORNERS, from_corners, to_corners
-from .readings import Change, Fix, Reading, unchanged
-from .sample import HIT_IOU, Sample, overlaps, pairs, with_score_last
+from .hypotheses import Correction, Fix, Hypothesis, unchanged
+from .sample import MATCH_IOU, Sample, box_ious, pairs, with_score_last
 
 ENOUGH_BOXES = 50
 _ENOUGH_PAIRS = 20
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     @property
     def name(self) -> str | None:
         """The value of ``box_format`` that reads it, if there is one."""
-        return next((name for name, layout in NAMED.items() if layout == self), None)
+        return next((name for name, layout in NAMED_LAYOUTS.items() if layout == self), None)
 
     @property
     def has_sizes(self) -> bool:
@@ -50,12 +50,12 @@ class Layout(NamedTuple):
         return ", ".join(_FIELDS[self.box_format][field] for field in np.argsort(self.columns))
 
 
-NAMED = {**{name: Layout(name) for name in _FIELDS}, "yxyx": Layout("xyxy", (1, 0, 3, 2))}
+NAMED_LAYOUTS = {**{name: Layout(name) for name in _FIELDS}, "yxyx": Layout("xyxy", (1, 0, 3, 2))}
 _EVERY_LAYOUT = [Layout(box_format, columns) for box_format in _FIELDS for columns in _ORDERS]
 
 
 def numbers_of(boxes: Boxes, read: str) -> np.ndarray:
-    """(n, 4) as they were given."""
+    """(n, 4) the numbers that were given, for boxes that were read in the format ``read``."""
     return np.column_stack(from_corners(list(boxes.corners.T), read))
 
 
@@ -64,75 +64,82 @@ def inverted(corners: np.ndarray) -> np.ndarray:
 
 
 def are_corners(numbers: np.ndarray) -> bool:
-    """x1 often comes close to x2 and never passes it. It would pass a width."""
+    """Whether (n, 4) numbers are corners: x1 often nears x2 and never passes it, as it would a width."""
     nearness = (numbers[:, :2] / numbers[:, 2:]).max(axis=1)
     return len(numbers) >= ENOUGH_BOXES and not (nearness > 1.001).any() and np.mean(nearness > 0.75) >= 0.15
 
 
-def named_layouts(sample: Sample) -> Iterator[Reading]:
-    """Those that ``box_format`` takes: for the detections, and for the ground truth."""
-    possible = [sample.formats] if sample.formats else [(name, name) for name in NAMED]
+def named_layouts(sample: Sample) -> Iterator[Hypothesis]:
+    """That either side has another of the formats that ``box_format`` takes."""
+    possible = [sample.formats] if sample.formats else [(name, name) for name in NAMED_LAYOUTS]
     for read in possible:
-        for meant, layout in NAMED.items():
+        for meant, layout in NAMED_LAYOUTS.items():
             if meant != read[1] and not _inflates(sample, read, None, layout):
-                yield relaid(sample, read, None, layout)
+                yield with_other_layouts(sample, read, None, layout)
             if meant != read[0] and not _inflates(sample, read, layout, None):
-                yield relaid(sample, read, layout, None)
+                yield with_other_layouts(sample, read, layout, None)
 
 
-def alike_on_both_sides(sample: Sample) -> Iterator[Reading]:
-    """Numbers that are misread alike on both sides still agree, so hits alone are no evidence for that."""
-    if not all(np.mean(inverted(boxes.corners)) > 0.05 for boxes in (sample.truth, sample.found)):
+def alike_on_both_sides(sample: Sample) -> Iterator[Hypothesis]:
+    """That both sides are misread alike. They still agree then, so TPs alone are no evidence."""
+    if not all(np.mean(inverted(boxes.corners)) > 0.05 for boxes in (sample.gts, sample.dets)):
         return
     read = sample.formats or CORNERS
-    numbers = numbers_of(sample.truth, read[0])
+    numbers = numbers_of(sample.gts, read[0])
     layouts = [Layout("xyxy", columns) for columns in _ORDERS if are_corners(numbers[:, columns])]
     if not layouts:
         sizes = _columns_of_sizes(sample)
-        layouts = [one for one in _EVERY_LAYOUT if one.has_sizes and set(one.columns[2:]) == sizes]
+        layouts = [
+            layout for layout in _EVERY_LAYOUT if layout.has_sizes and set(layout.columns[2:]) == sizes
+        ]
     for layout in layouts:
-        yield relaid(sample, read, layout, layout)
+        yield with_other_layouts(sample, read, layout, layout)
 
 
-def other_orders(sample: Sample, only_detections: bool = False) -> Iterator[Reading]:
-    """Those of all layouts that do well on a few detections. Named ones only with ``only_detections``."""
+def other_orders(sample: Sample, only_dets: bool = False) -> Iterator[Hypothesis]:
+    """That one side has its numbers in another order: each layout that does well on a few detections.
+
+    The named layouts are left to `named_layouts`, unless ``only_dets`` is set.
+    """
     read = sample.formats or CORNERS
-    stride = max(len(sample.found.images) // _SCREENED_DETS, 1)
-    dets = sample.found.take(np.arange(0, len(sample.found.images), stride))
-    gt_rows, det_rows = pairs(sample.truth, dets)
+    stride = max(len(sample.dets.images) // _SCREENED_DETS, 1)
+    dets = sample.dets.take(np.arange(0, len(sample.dets.images), stride))
+    gt_rows, det_rows = pairs(sample.gts, dets)
     if not len(det_rows):
         return
     starts = np.unique(det_rows, return_index=True)[1]
 
     def promising(gt_corners: np.ndarray, det_corners: np.ndarray) -> list[Layout]:
-        hits = np.logical_or.reduceat(overlaps(gt_corners, det_corners) >= HIT_IOU, starts, axis=1)
-        layouts = itertools.compress(_EVERY_LAYOUT, hits.mean(axis=1) >= _SCREENED_SHARE)
-        return [layout for layout in layouts if only_detections or layout.name is None]
+        is_on_gt = np.logical_or.reduceat(box_ious(gt_corners, det_corners) >= MATCH_IOU, starts, axis=1)
+        layouts = itertools.compress(_EVERY_LAYOUT, is_on_gt.mean(axis=1) >= _SCREENED_SHARE)
+        return [layout for layout in layouts if only_dets or layout.name is None]
 
-    paired_gts, paired_dets = sample.truth.take(gt_rows), dets.take(det_rows)
+    paired_gts, paired_dets = sample.gts.take(gt_rows), dets.take(det_rows)
     det_corners = _in_every_layout(paired_dets, read[1])
     for layout in promising(paired_gts.corners, det_corners):
-        if layout != NAMED[read[1]] and not _inflates(sample, read, None, layout):
-            yield relaid(sample, read, None, layout)
-    if only_detections:
+        if layout != NAMED_LAYOUTS[read[1]] and not _inflates(sample, read, None, layout):
+            yield with_other_layouts(sample, read, None, layout)
+    if only_dets:
         return
     gt_corners = _in_every_layout(paired_gts, read[0])
     for layout in promising(gt_corners, paired_dets.corners):
         if not _inflates(sample, read, layout, None):
-            yield relaid(sample, read, layout, None)
+            yield with_other_layouts(sample, read, layout, None)
 
 
-def score_in_last_column(sample: Sample) -> Reading:
+def score_in_last_column(sample: Sample) -> Hypothesis:
     read = (sample.formats or CORNERS)[1]
-    return Reading(
+    return Hypothesis(
         "The detections look to have their score last, after the box, but it was read from before the box.",
         (Fix({}, "move the score in front of the box (id, score, box)"),),
-        found=lambda dets: with_score_last(dets, read),
+        correct_dets=lambda dets: with_score_last(dets, read),
     )
 
 
-def relaid(sample: Sample, read: tuple[str, str], gts: Layout | None, dets: Layout | None) -> Reading:
-    """Each side in the layout that was meant, or with None as it was read."""
+def with_other_layouts(
+    sample: Sample, read: tuple[str, str], gts: Layout | None, dets: Layout | None
+) -> Hypothesis:
+    """That the sides, read in the formats ``read``, have these layouts. None leaves a side as it is."""
     sides = [("labels", gts, read[0]), ("detections", dets, read[1])]
     if gts == dets and read[0] == read[1]:
         sides = [("labels and the detections", gts, read[0])]
@@ -140,7 +147,7 @@ def relaid(sample: Sample, read: tuple[str, str], gts: Layout | None, dets: Layo
     fixes = []
     for side, meant, side_read in sides:
         if meant is not None:
-            causes.append(f"The {side} look like {meant}, but were read as {NAMED[side_read]}.")
+            causes.append(f"The {side} look like {meant}, but were read as {NAMED_LAYOUTS[side_read]}.")
             if meant.name is None:
                 order = ", ".join(_FIELDS[meant.box_format])
                 fixes.append(Fix({}, f"put the numbers of the {side} in the order {order}"))
@@ -151,10 +158,10 @@ def relaid(sample: Sample, read: tuple[str, str], gts: Layout | None, dets: Layo
     )
     if formats != given:
         fixes.append(Fix({"box_format": formats}))
-    return Reading(" ".join(causes), tuple(fixes), _change(read[0], gts), _change(read[1], dets))
+    return Hypothesis(" ".join(causes), tuple(fixes), _correction(read[0], gts), _correction(read[1], dets))
 
 
-def _change(read: str, meant: Layout | None) -> Change:
+def _correction(read: str, meant: Layout | None) -> Correction:
     if meant is None:
         return unchanged
     to_meant = meant.corners
@@ -168,11 +175,11 @@ def _in_every_layout(boxes: Boxes, read: str) -> np.ndarray:
 
 
 def _columns_of_sizes(sample: Sample) -> set[int] | None:
-    """A detector's errors grow with an object's sides, and not with its position. None if that is unclear."""
+    """The columns of width and height, or None. A detector's errors grow with those, not with position."""
     gts_read, dets_read = sample.formats or CORNERS
-    gt_rows, det_rows = pairs(sample.truth, sample.found)
-    gt_numbers = numbers_of(sample.truth, gts_read)[gt_rows]
-    errors = np.abs(gt_numbers - numbers_of(sample.found, dets_read)[det_rows]).sum(axis=1)
+    gt_rows, det_rows = pairs(sample.gts, sample.dets)
+    gt_numbers = numbers_of(sample.gts, gts_read)[gt_rows]
+    errors = np.abs(gt_numbers - numbers_of(sample.dets, dets_read)[det_rows]).sum(axis=1)
     by_error = np.argsort(errors, kind="stable")
     nearest = by_error[np.unique(det_rows[by_error], return_index=True)[1]]
     # The others are FPs, whose errors say nothing.
@@ -187,11 +194,11 @@ def _columns_of_sizes(sample: Sample) -> set[int] | None:
 
 
 def _inflates(sample: Sample, read: tuple[str, str], gts: Layout | None, dets: Layout | None) -> bool:
-    """Whether corners would be taken for sizes on both sides, which makes boxes grow, and so hit more."""
-    for boxes, meant, side_read in ((sample.truth, gts, read[0]), (sample.found, dets, read[1])):
+    """Whether corners would be taken for sizes on both sides, which makes boxes grow, and so match more."""
+    for boxes, meant, side_read in ((sample.gts, gts, read[0]), (sample.dets, dets, read[1])):
         if meant is None and sample.formats is None:
             side_read = "xywh"  # It may have been.
-        layout = meant or NAMED[side_read]
+        layout = meant or NAMED_LAYOUTS[side_read]
         if not layout.has_sizes or np.mean(inverted(numbers_of(boxes, side_read)[:, layout.columns])) > 0.02:
             return False
     return True

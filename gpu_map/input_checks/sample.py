@@ -1,4 +1,4 @@
-"""A few boxes on the host, on which other readings of the input can be tried."""
+"""A few boxes on the host, on which hypotheses about the input can be tried."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ import numpy as np
 from ..findings import Boxes, OtherImages
 from ..structures.boxes import CORNERS, from_corners, to_corners
 
-_DETECTIONS_AN_IMAGE = 16
-HIT_IOU = 0.5
+_MAX_DETS_PER_IMAGE = 16
+MATCH_IOU = 0.5
 
 
 class Sample(NamedTuple):
     """Objects, by image, and the best detections of their images."""
 
-    truth: Boxes
-    found: Boxes
+    gts: Boxes
+    dets: Boxes
     formats: tuple[str, str] | None  # how the ground truth and the detections were read, if that is known
     sizes: np.ndarray | None = None  # (I, 2) each image's width and height, or NaN
     other_images: OtherImages | None = None
@@ -31,7 +31,7 @@ def new_sample(
     sizes: np.ndarray | None = None,
     other_images: OtherImages | None = None,
 ) -> Sample:
-    """``gts`` are by image. Each reading of the score has its own best among ``dets``."""
+    """``gts`` are by image. The best ``dets`` are chosen twice: with the score first, and with it last."""
 
     def best(boxes: Boxes) -> Boxes:
         assert boxes.scores is not None
@@ -61,11 +61,11 @@ def best_rows(gt_images: np.ndarray, det_images: np.ndarray, scores: np.ndarray)
     images = det_images[rows]
     ranks = np.arange(len(rows)) - np.searchsorted(images, images)
     num_gts = np.bincount(gt_images, minlength=images.max(initial=0) + 1)
-    return rows[ranks < np.minimum(num_gts[images], _DETECTIONS_AN_IMAGE)]
+    return rows[ranks < np.minimum(num_gts[images], _MAX_DETS_PER_IMAGE)]
 
 
 def joined(parts: Sequence[Boxes]) -> Boxes:
-    """By image, with NaN for scores that are not known."""
+    """Several sets of boxes as one, sorted by image, with NaN for scores that are not known."""
     scored = [
         part._replace(scores=np.full(len(part.images), np.nan)) if part.scores is None else part
         for part in parts
@@ -74,35 +74,36 @@ def joined(parts: Sequence[Boxes]) -> Boxes:
     return boxes.take(np.argsort(boxes.images, kind="stable"))
 
 
-def pairs(truth: Boxes, found: Boxes) -> tuple[np.ndarray, np.ndarray]:
+def pairs(gts: Boxes, dets: Boxes) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each object and each detection that share an image."""
-    starts, stops = (np.searchsorted(truth.images, found.images + past) for past in (0, 1))
-    detections = np.repeat(np.arange(len(starts)), stops - starts)  # (P,)
-    return np.arange(len(detections)) + (stops - np.cumsum(stops - starts))[detections], detections
+    starts = np.searchsorted(gts.images, dets.images, "left")  # (D,)
+    stops = np.searchsorted(gts.images, dets.images, "right")
+    det_rows = np.repeat(np.arange(len(starts)), stops - starts)  # (P,)
+    return np.arange(len(det_rows)) + (stops - np.cumsum(stops - starts))[det_rows], det_rows
 
 
-def overlaps(ours: np.ndarray, theirs: np.ndarray, offset: int = 0) -> np.ndarray:
+def box_ious(a: np.ndarray, b: np.ndarray, offset: int = 0) -> np.ndarray:
     """(..., P) the IoU of corners (..., P, 4) at the same positions."""
 
     def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
         sides = np.maximum(high - low + offset, 0)
         return sides[..., 0] * sides[..., 1]
 
-    shared = area(np.maximum(ours[..., :2], theirs[..., :2]), np.minimum(ours[..., 2:], theirs[..., 2:]))
-    return shared / (area(ours[..., :2], ours[..., 2:]) + area(theirs[..., :2], theirs[..., 2:]) - shared)
+    intersection = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
+    return intersection / (area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - intersection)
 
 
-def on_objects(truth: Boxes, found: Boxes) -> tuple[np.ndarray, np.ndarray]:
+def on_objects(gts: Boxes, dets: Boxes) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that overlap enough to match, whatever their classes."""
-    objects, detections = pairs(truth, found)
-    close = overlaps(truth.corners[objects], found.corners[detections]) >= HIT_IOU
-    return objects[close], detections[close]
+    gt_rows, det_rows = pairs(gts, dets)
+    close = box_ious(gts.corners[gt_rows], dets.corners[det_rows]) >= MATCH_IOU
+    return gt_rows[close], det_rows[close]
 
 
 def best_ious(gts: Boxes, dets: Boxes) -> np.ndarray:
     """(D,) each detection's highest IoU with an object of any class."""
     gt_rows, det_rows = pairs(gts, dets)
-    ious = overlaps(gts.corners[gt_rows], dets.corners[det_rows])
+    ious = box_ious(gts.corners[gt_rows], dets.corners[det_rows])
     best = np.zeros(len(dets.images))
     paired, starts = np.unique(det_rows, return_index=True)
     best[paired] = np.maximum.reduceat(np.nan_to_num(ious), starts)
@@ -110,7 +111,7 @@ def best_ious(gts: Boxes, dets: Boxes) -> np.ndarray:
 
 
 def shuffle_images(sample: Sample) -> Sample:
-    """With the detections on other images, where whatever they hit is chance."""
-    images, places = np.unique(sample.found.images, return_inverse=True)
+    """With the detections on other images, where any match is chance."""
+    images, indices = np.unique(sample.dets.images, return_inverse=True)
     others = np.roll(images, len(images) // 2) if len(images) > 1 else images - 2**30
-    return sample._replace(found=sample.found._replace(images=others[places]))
+    return sample._replace(dets=sample.dets._replace(images=others[indices]))

@@ -1,7 +1,9 @@
-"""The reading under which far more of a sample's detections hit an object.
+"""The hypothesis under which far more of a sample's detections are TPs.
 
-An untrained network can gain from any reading by chance. So each must also beat itself on other images.
-A wrong reading can gain too, by being near the right one. So one is certain only if it clearly beats all
+Here a TP is any detection on an object of its class, and "on an object" means an IoU of 0.5 or more.
+
+An untrained network can gain from any hypothesis by chance. So each must also beat itself on other images.
+A wrong one can gain too, by being near the right one. So one is certain only if it clearly beats all
 others, and leaves the detections as a sound detector's are.
 """
 
@@ -13,153 +15,163 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
+from .hypotheses import AS_READ, Hypothesis, mapped_classes, other_images, shifted_classes, unchanged
 from .layouts import alike_on_both_sides, named_layouts, other_orders, score_in_last_column
-from .readings import AS_READ, Reading, mapped_classes, other_images, shifted_classes, unchanged
 from .sample import Sample, on_objects, shuffle_images
 from .scales import AT_MANY_SCALES, other_scales, resized_and_moved, scaled_image_by_image
-from .trials import Trial, count_hits, count_placed, hits_enough, is_sound
+from .trials import Trial, count_on_objects, count_tps, has_enough_tps, is_sound
 
-# With more hits than this, no reading could be far better.
+# With a larger share of TPs, no hypothesis could be far better.
 _GOOD_SHARE = 0.75
-# Factors that are fitted to each image gain up to so much over the right reading.
+# Factors that are fitted to each image gain up to so much over the right hypothesis.
 _GAIN_BY_FITTING = 1.12
 
 
-class Better(NamedTuple):
-    reading: Reading
+class Improvement(NamedTuple):
+    """A hypothesis that gains, with the counts that are its evidence."""
+
+    hypothesis: Hypothesis
     is_certain: bool
-    hits: int
-    hits_as_read: int
-    placed_as_read: int  # on an object of any class
-    detections: int
+    num_tps: int
+    tps_as_read: int
+    on_objects_as_read: int  # on an object of any class
+    num_dets: int
 
 
-def better_reading(sample: Sample, of_boxes: bool) -> Better | None:
-    """The boxes are corrected first, whatever their classes, so that one mix-up cannot hide another.
+def better_hypothesis(sample: Sample, of_boxes: bool) -> Improvement | None:
+    """The hypothesis that gains most, if any gains far more than chance would give.
 
+    The boxes are corrected first, whatever their classes, so that one mistake cannot hide another.
     The boxes round masks or points are only evidence about images and classes.
     """
-    total = len(sample.found.images)
-    hits_as_read = count_hits(sample)
-    if hits_as_read >= _GOOD_SHARE * total:
+    num_dets = len(sample.dets.images)
+    tps_as_read = count_tps(sample)
+    if tps_as_read >= _GOOD_SHARE * num_dets:
         return None
     as_read = Trial.of(AS_READ, sample)
     best, is_clear = _better_boxes(as_read, of_boxes)
-    reading, corrected = best.reading, best.sample
+    hypothesis = best.hypothesis
+    corrected = best.sample
     classes = _better_classes(corrected)
     if classes is not None:
-        reading = reading.then(classes)
+        hypothesis = hypothesis.then(classes)
         corrected = classes.applied(corrected)
-    hits = count_hits(corrected)
-    if not _far_more(hits, hits_as_read, total):
+    num_tps = count_tps(corrected)
+    if not _far_more(num_tps, tps_as_read, num_dets):
         return None
-    boxes_moved = corrected.truth.corners is not sample.truth.corners or (
-        corrected.found.corners is not sample.found.corners
+    boxes_moved = corrected.gts.corners is not sample.gts.corners or (
+        corrected.dets.corners is not sample.dets.corners
     )
     # Where no box has moved, a bias in the boxes is the detector's own.
-    is_enough = is_sound(corrected) if boxes_moved else hits_enough(corrected)
-    return Better(reading, is_clear and is_enough, hits, hits_as_read, as_read.placed, total)
+    is_enough = is_sound(corrected) if boxes_moved else has_enough_tps(corrected)
+    return Improvement(
+        hypothesis, is_clear and is_enough, num_tps, tps_as_read, as_read.num_on_objects, num_dets
+    )
 
 
 def _better_boxes(as_read: Trial, of_boxes: bool) -> tuple[Trial, bool]:
-    """The best reading, and whether it clearly beats every other."""
-    sample, total = as_read.sample, len(as_read.ious)
-    if as_read.placed >= _GOOD_SHARE * total:
+    """The best hypothesis about the boxes, and whether it clearly beats every other."""
+    sample = as_read.sample
+    num_dets = len(as_read.ious)
+    if as_read.num_on_objects >= _GOOD_SHARE * num_dets:
         return as_read, True
-    trials = [Trial.of(reading, sample) for reading in other_images(sample)]
-    of_detections = []
-    are_half_placed = as_read.placed >= total / 2
+    trials = [Trial.of(hypothesis, sample) for hypothesis in other_images(sample)]
+    det_trials = []
+    half_are_on_objects = as_read.num_on_objects >= num_dets / 2
     # Sound input is the usual case, and is spared the search.
-    if of_boxes and not (are_half_placed and is_sound(sample)):
-        named = [Trial.of(reading, sample) for reading in named_layouts(sample)]
-        of_detections = [as_read, *(trial for trial in named if trial.reading.truth is unchanged)]
-        on_both_sides = [Trial.of(reading, sample) for reading in alike_on_both_sides(sample)]
-        trials = [*named, *on_both_sides, *trials, *_scaled(of_detections)]
-        if not are_half_placed:
+    if of_boxes and not (half_are_on_objects and is_sound(sample)):
+        named = [Trial.of(hypothesis, sample) for hypothesis in named_layouts(sample)]
+        det_trials = [as_read, *(trial for trial in named if trial.hypothesis.correct_gts is unchanged)]
+        on_both_sides = [Trial.of(hypothesis, sample) for hypothesis in alike_on_both_sides(sample)]
+        trials = [*named, *on_both_sides, *trials, *_at_other_scales(det_trials)]
+        if not half_are_on_objects:
             trials += _rearranged(sample)
 
     def gains(trial: Trial) -> bool:
-        return _far_more(trial.placed, as_read.placed, total) and _far_more(
-            trial.placed, count_placed(shuffle_images(trial.sample)), total
+        return _far_more(trial.num_on_objects, as_read.num_on_objects, num_dets) and _far_more(
+            trial.num_on_objects, count_on_objects(shuffle_images(trial.sample)), num_dets
         )
 
     gainers = [trial for trial in trials if gains(trial)]
-    most = max(gainers, key=lambda trial: trial.placed, default=as_read)
-    fitted = _at_many_scales(of_detections, most.placed)
+    most = max(gainers, key=lambda trial: trial.num_on_objects, default=as_read)
+    fitted = _at_many_scales(det_trials, most.num_on_objects)
     if fitted is not None:
         return fitted, True
-    if of_detections and not gainers:
+    if det_trials and not gainers:
         moved = as_read.then(resized_and_moved(sample))
-        if gains(moved) and hits_enough(moved.sample):
+        if gains(moved) and has_enough_tps(moved.sample):
             return moved, False
-    rivals = [trial for trial in trials if trial.placed > most.placed / 2]
-    # The simpler readings come first, and stand for the later ones that give the same overlaps.
+    rivals = [trial for trial in trials if trial.num_on_objects > most.num_on_objects / 2]
+    # The simpler hypotheses come first, and stand for the later ones that give the same overlaps.
     for trial in gainers:
         if all(trial.agrees_with(rival) or trial.beats(rival) for rival in rivals):
             return trial, True
     return most, most is as_read
 
 
-def _scaled(trials: list[Trial]) -> Iterator[Trial]:
+def _at_other_scales(trials: list[Trial]) -> Iterator[Trial]:
     for trial in trials:
         for scale in other_scales(trial.sample):
             yield trial.then(scale)
 
 
 def _rearranged(sample: Sample) -> Iterator[Trial]:
-    for reading in other_orders(sample):
-        yield Trial.of(reading, sample)
+    for hypothesis in other_orders(sample):
+        yield Trial.of(hypothesis, sample)
     if sample.score_last is not None:
-        moved = sample._replace(found=sample.score_last)
+        moved = sample._replace(dets=sample.score_last)
         first = Trial.on(score_in_last_column(sample), moved)
         yield first
-        for reading in other_orders(moved, only_detections=True):
-            yield first.then(reading)
+        for hypothesis in other_orders(moved, only_dets=True):
+            yield first.then(hypothesis)
 
 
-def _at_many_scales(trials: list[Trial], most_placed: int) -> Trial | None:
-    """``trials`` begin with the input as read, and ``most_placed`` is the best of all plain readings."""
-    hits_as_read = count_hits(trials[0].sample) if trials else 0
+def _at_many_scales(trials: list[Trial], most_on_objects: int) -> Trial | None:
+    """``trials`` begin with the input as read, and ``most_on_objects`` is the best of all other hypotheses."""
+    tps_as_read = count_tps(trials[0].sample) if trials else 0
     best = None
     for trial in trials:
         fitted = scaled_image_by_image(trial.sample)
-        if fitted is None or count_placed(fitted) <= _GAIN_BY_FITTING * most_placed:
+        if fitted is None or count_on_objects(fitted) <= _GAIN_BY_FITTING * most_on_objects:
             continue
         # Fitting goes by class, so a network that knows only the classes gains from it too.
-        dets = trial.sample.found
+        dets = trial.sample.dets
         others_boxes = np.roll(dets.corners, len(dets.corners) // 2, axis=0)
-        strangers = trial.sample._replace(found=dets._replace(corners=others_boxes))
-        chance = count_hits(scaled_image_by_image(strangers) or strangers)
-        if _far_more(count_hits(fitted), max(hits_as_read, chance), len(trial.ious)):
-            best = Trial.on(trial.reading.then(AT_MANY_SCALES), fitted)
-            most_placed = best.placed
+        shuffled = trial.sample._replace(dets=dets._replace(corners=others_boxes))
+        chance = count_tps(scaled_image_by_image(shuffled) or shuffled)
+        if _far_more(count_tps(fitted), max(tps_as_read, chance), len(trial.ious)):
+            best = Trial.on(trial.hypothesis.then(AT_MANY_SCALES), fitted)
+            most_on_objects = best.num_on_objects
     return best
 
 
-def _better_classes(sample: Sample) -> Reading | None:
-    objects, detections = on_objects(sample.truth, sample.found)
-    votes = Counter(zip(sample.found.classes[detections].tolist(), sample.truth.classes[objects].tolist()))
+def _better_classes(sample: Sample) -> Hypothesis | None:
+    gt_rows, det_rows = on_objects(sample.gts, sample.dets)
+    votes = Counter(zip(sample.dets.classes[det_rows].tolist(), sample.gts.classes[gt_rows].tolist()))
     meant: dict[int, int] = {}
     for (read, right), count in votes.most_common():
         if count > 1 and read not in meant and right not in meant.values():
             meant[read] = right
-    several = len(np.unique(sample.truth.classes)) > 1
-    if len(meant) < 1 + several:  # A network that knows no classes yet may call everything one.
+    # A network that knows no classes yet may call everything one.
+    least_classes = 2 if len(np.unique(sample.gts.classes)) > 1 else 1
+    if len(meant) < least_classes:
         return None
-    shift = max(shifted_classes(1), shifted_classes(-1), key=lambda one: count_hits(one.applied(sample)))
+    shift = max(
+        shifted_classes(1), shifted_classes(-1), key=lambda hypothesis: count_tps(hypothesis.applied(sample))
+    )
     mapped = mapped_classes(meant)
-    shift_hits = count_hits(shift.applied(sample))
-    mapped_hits = count_hits(mapped.applied(sample))
+    shift_tps = count_tps(shift.applied(sample))
+    mapped_tps = count_tps(mapped.applied(sample))
     # A map finds a true shift too, but then does no better than it.
-    if mapped_hits <= 1.02 * shift_hits + 2:
-        best, hits = shift, shift_hits
+    if mapped_tps <= 1.02 * shift_tps + 2:
+        best, num_tps = shift, shift_tps
     else:
-        best, hits = mapped, mapped_hits - len(meant)  # Fitting gives it about one hit for each class.
-    others = max(1.5 * count_hits(sample), count_hits(shuffle_images(best.applied(sample))))
-    explains_most = hits > count_placed(sample) / 2
-    return best if explains_most and _far_more(hits, others, len(sample.found.images)) else None
+        best, num_tps = mapped, mapped_tps - len(meant)  # Fitting gives it about one TP for each class.
+    others = max(1.5 * count_tps(sample), count_tps(shuffle_images(best.applied(sample))))
+    explains_most = num_tps > count_on_objects(sample) / 2
+    return best if explains_most and _far_more(num_tps, others, len(sample.dets.images)) else None
 
 
-def _far_more(hits: float, others: float, total: int) -> bool:
-    """By a quarter, by a tenth of the sample, and by four standard deviations of a count."""
-    return hits - others >= max(others / 4, total / 10, 4 * math.sqrt(others + 2))
+def _far_more(count: float, others: float, num_dets: int) -> bool:
+    """Whether a count exceeds another by a quarter, a tenth of the sample, and four standard deviations."""
+    return count - others >= max(others / 4, num_dets / 10, 4 * math.sqrt(others + 2))

@@ -1,10 +1,10 @@
-"""Files scored by the same engine as the metrics."""
+"""`evaluate`: files, tables and arrays, scored by the same engine as the metrics."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any, Iterable, Mapping, Sequence, Union
+from typing import Any, Callable, Iterable, Mapping, Sequence, Union
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from ..scoring.scorecard import with_origin
 from ..structures.boxes import BoxFormat
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, kind_named, make_rules
-from .diagnose import in_words, mixups, quiet_scorer
+from .diagnose import quiet_scorer, scored_diagnoses
 from .engine import score_and_check, working_context
+from .options import refuse_unknown_keywords, rule_option_names
 
 Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
 Size = Union[float, Sequence[float]]
@@ -36,7 +37,7 @@ def evaluate(
     *,
     image_set: ImageSet | None = None,
     class_names: Sequence[str] | None = None,
-    iou_threshold: float | None = None,
+    iou_threshold: Sequence[float] | float | None = None,
     convention: str | None = None,
     pixel_offset: int | None = None,
     use_difficult: bool | None = None,
@@ -51,14 +52,16 @@ def evaluate(
     truth_names: Names | None = None,
     class_map: int | Mapping[int | str, int | str | None] | None = None,
     match_images: str | None = None,
-    images: Any = None,
+    images: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
     image_size: Size | None = None,
     detection_size: Size | None = None,
     scale: Size | None = None,
     iou_type: str = "bbox",
     sigmas: Sequence[float] | None = None,
+    classes: Sequence[str] | None = None,
+    **rule_options: Any,
 ) -> Result:
-    """Score detections from files, tables or arrays. Input that looks mixed up gets a warning.
+    """Score detections from files, tables or arrays. Input that looks misread gets a warning.
 
     Parameters
     ----------
@@ -67,21 +70,34 @@ def evaluate(
         its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
         a CSV file or a DataFrame; a list with an array for each image.
     protocol : "voc", "voc07", "coco" or "lvis"
-        By default "coco" for COCO's and YOLO's ground truth, and otherwise "voc" (all-point). Any protocol
-        takes any format: a crowd is a difficult box, and the reverse.
+        By default "coco" for COCO's and YOLO's ground truth, and otherwise "voc" (all-point). "lvis" needs
+        LVIS's JSON. The others take boxes in any format: a crowd is a difficult box, and the reverse.
     ctx : Context, or a string such as "gpu:0"
-        Where the matching runs; by default the current context.
+        Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
+        current context is a GPU.
     image_set : path or list of ids
         The images to score; by default all of the ground truth's.
-    class_names : list of str
+    classes : list of str
         For ground truth that has only names, the classes and their order; by default sorted.
-    iou_threshold, convention, pixel_offset, use_difficult
-        VOC's rules. The defaults are the devkit's (0.5, "voc", 1, False), except that nothing is
-        added to the sides of COCO's boxes or of normalised ones.
-    iou_thresholds, max_dets, area_ranges
-        COCO's rules, as for `COCOMApMetric`.
-    diagnostics, memory_mb
-        As for the metrics.
+        ``class_names`` is another spelling.
+    iou_threshold : float or list of float
+        The overlap that a match needs: by default 0.5 under VOC's rules, and 0.50, 0.55, ... 0.95 under
+        COCO's and LVIS's, which take a list. For those, ``iou_thresholds`` is another spelling.
+    convention : "voc" or "ssd"
+        Under VOC's rules, whether to follow the devkit (the default) or mxnet-ssd.
+    pixel_offset : 0 or 1
+        What VOC's rules add to a box's sides. By default the convention's, which for the devkit is 1; but
+        0 for COCO's files and for normalised boxes.
+    use_difficult : bool
+        Whether VOC's rules count difficult boxes like any other. By default they are ignored.
+    max_dets : int or list of int
+        How many detections count in each image and class under COCO's rules; by default 1, 10 and 100.
+    area_ranges : dict
+        Under COCO's rules, (low, high) areas by name; by default small, medium and large.
+    diagnostics : bool
+        Keep what error analysis, `Result.rescore` and `Result.explain` need.
+    memory_mb : float
+        The limit on the working memory of the matching.
     box_format : "xyxy", "xywh", "cxcywh" or "yxyx"
         For the sides whose files do not say, or else for the detections. A pair is for one side each.
     score_column : "first" or "last"
@@ -92,88 +108,120 @@ def evaluate(
         What to add to the detections' class ids; or the ground truth's class for some of theirs, or None.
     match_images : "id" or "file_name"
         What the detections name their images by, if both would fit.
-    images, image_size
-        A folder of pictures, or one (width, height), for images whose size neither side gives.
-    detection_size, scale
-        The (width, height) that the detections refer to, such as the network's; or factors for x and y.
+    images : folder, or function from image id to picture
+        The pictures, for images whose size neither side gives.
+    image_size : (width, height)
+        One size for all such images.
+    detection_size : (width, height)
+        The size that the detections refer to, such as the network's input.
+    scale : float or (x, y)
+        What to multiply the detections' coordinates by.
     iou_type : "bbox", "segm" or "keypoints"
         What to score in COCO's or LVIS's JSON. Masks need the extra ``masks``.
-    sigmas
+    sigmas : list of float
         One for each keypoint; by default COCO's 17.
+    **rule_options
+        The options of any other registered protocol or kind.
+
+    Returns
+    -------
+    Result
 
     Raises
     ------
     ValueError
-        For a bad file, with its name, the place and the cause.
+        For a bad file, with its name, the line or entry, and the cause; and for an option that the
+        protocol does not take.
+
+    Examples
+    --------
+    >>> truth = {
+    ...     "images": [{"id": 1}],
+    ...     "categories": [{"id": 1, "name": "cat"}],
+    ...     "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 100, 100]}],
+    ... }
+    >>> detections = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 100, 72], "score": 0.9}]
+    >>> evaluate(truth, detections).mean_ap  # An IoU of 0.72 passes five of COCO's ten thresholds.
+    0.5
+    >>> evaluate(truth, detections, "voc", iou_threshold=0.7).ap
+    {'cat': 1.0}
     """
-    options = {
-        "iou_threshold": iou_threshold,
-        "convention": convention,
-        "pixel_offset": pixel_offset,
-        "use_difficult": use_difficult,
-        "iou_thresholds": iou_thresholds,
-        "max_dets": max_dets,
-        "area_ranges": area_ranges,
-        "iou_type": iou_type,
-        "sigmas": sigmas,
-    }
-    reading = ReadingOptions(
-        *(image_set, class_names, box_format, score_column, names, truth_names, class_map, match_images),
-        *(images, image_size, detection_size, scale),
-    )
-    ctx, memory_mb = working_context(ctx), checked_memory_mb(memory_mb)
-    return scored(*read_pair(truth, detections, protocol, options, reading), ctx, diagnostics, memory_mb)
+    arguments = {**locals(), **rule_options}
+    refuse_unknown_keywords(rule_options, "evaluate")
+    if classes is not None:
+        if class_names is not None:
+            raise ValueError("give classes or class_names, not both")
+        arguments["class_names"] = classes
+    ctx = working_context(ctx)
+    memory_mb = checked_memory_mb(memory_mb)
+    dataset, rules = read_pair(truth, detections, protocol, *split_options(arguments))
+    return evaluate_dataset(dataset, rules, ctx, diagnostics, memory_mb)
+
+
+def split_options(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], ReadingOptions]:
+    """The options for the rules and those for reading, among a call's arguments or the command's flags."""
+    rule_options = {name: arguments[name] for name in rule_option_names() if name in arguments}
+    return rule_options, ReadingOptions(*(arguments[name] for name in ReadingOptions._fields))
 
 
 def read_pair(
     truth: Any, detections: Any, protocol: str | None, options: Mapping[str, Any], reading: ReadingOptions
 ) -> tuple[Dataset, Rules]:
-    """The boxes, and the rules to score them by."""
-    reader, detections_reader = reader_for(truth, "truth"), reader_for(detections, "detections")
+    """Read and join both sides, and make the rules, whose defaults depend on the ground truth's format."""
+    gt_reader = reader_for(truth, "truth")
+    det_reader = reader_for(detections, "detections")
     if protocol is None:
-        protocol = kind_named(options.get("iou_type")).default_protocol or reader.protocol
-    # A bad option fails before the files are read.
-    rules = make_rules("voc", {}) if protocol is None else make_rules(protocol, options, {})
+        protocol = kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
+    rules = _provisional_rules(protocol, options)  # A bad option fails before the files are read.
     reading = reading.checked()
     request = Request(True, reading.image_set, reading.class_names, rules)
-    sides = reader.read(truth, request), detections_reader.read(detections, replace(request, is_truth=False))
-    if rules.needs_class_lists and sides[0].class_lists is None:
-        raise ValueError(f"{sides[0].source}: lists no classes for its images, as LVIS's JSON does")
-    dataset, is_normalised, lacks_sizes = join(*sides, reading, rules.kind)
+    gts = gt_reader.read(truth, request)
+    dets = det_reader.read(detections, replace(request, is_truth=False))
+    if rules.needs_class_lists and gts.class_lists is None:
+        raise ValueError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
+    dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules.kind)
 
     protocol = protocol or ("coco" if is_normalised else "voc")
-    defaults = {
-        **reader.options,
-        "frequencies": sides[0].frequencies,
-        **({"pixel_offset": 0} if is_normalised else {}),
-    }
+    defaults = {**gt_reader.options, "frequencies": gts.frequencies}
+    if is_normalised:
+        defaults["pixel_offset"] = 0
     rules = make_rules(protocol, options, defaults)
     if lacks_sizes and has_pixel_ranges(rules) and options.get("area_ranges") is None:
         rules = make_rules(protocol, {**options, "area_ranges": {}}, defaults)
         warn(
-            "The figures for small, medium and large objects are undefined and left out, since some boxes "
+            "AP and AR for small, medium and large objects are undefined and left out, since some boxes "
             "are normalised and nothing gives their images' sizes. The others do not depend on that. To get "
             "all, give the pictures' folder (images, --images) or one size (image_size, --image-size).",
             InputWarning,
         )
     if reading.image_set is None and rules.kind.is_in_most_images:
-        _warn_of_bare_images(dataset)
+        _warn_of_images_without_dets(dataset)
     return dataset, rules
 
 
-def scored(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
+def _provisional_rules(protocol: str | None, options: Mapping[str, Any]) -> Rules:
+    """Rules that tell the readers what to read. Where the files choose the protocol, only the kind counts."""
+    if protocol is not None:
+        return make_rules(protocol, options)
+    kind = kind_named(options.get("iou_type"))
+    kind_options = {name: options[name] for name in kind.option_names() if options.get(name) is not None}
+    return replace(make_rules("voc", {}), kind=kind.of(**kind_options))
+
+
+def evaluate_dataset(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
+    """Score a data set. Each sign of misread input gets a warning, with the mAP once that is corrected."""
     card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
-    for diagnosis, figure in mixups(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
-        warn(in_words(diagnosis, figure, card.mean_ap), InputWarning)
+    for diagnosis in scored_diagnoses(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
+        warn(diagnosis.message, InputWarning)
     return Result(with_origin(card, dataset.origin))
 
 
-def _warn_of_bare_images(dataset: Dataset) -> None:
-    total = len(dataset.image_ids)
-    bare = total - np.count_nonzero(np.bincount(dataset.dets.images))
-    if bare > total / 4:
+def _warn_of_images_without_dets(dataset: Dataset) -> None:
+    num_images = len(dataset.image_ids)
+    num_without_dets = num_images - np.count_nonzero(np.bincount(dataset.dets.images))
+    if num_without_dets > num_images / 4:
         warn(
-            f"{bare:,} of {total:,} images have no detection, and their objects count as missed. If the "
+            f"{num_without_dets:,} of {num_images:,} images have no detection, and their objects count as missed. If the "
             "ground truth holds more than the set you ran (such as trainval beside test), "
             "give the image set (image_set, --image-set).",
             InputWarning,

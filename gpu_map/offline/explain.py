@@ -1,4 +1,4 @@
-"""Why two tools give different figures for the same detections."""
+"""Why two tools give different mAPs for the same detections."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ import itertools
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Iterator, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..public import public
 from ..scoring import slicing
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, make_rules
 from ..table import ShownAsTable, Table
-from .diagnose import in_words, mixups, quiet_scorer
+from .diagnose import Scorer, quiet_scorer, scored_diagnoses
 from .engine import score_and_check, working_context
-from .rescore import kept_boxes, reached_its_cap, require_boxes
+from .rescore import kept_boxes, reached_det_limit, require_boxes
 
-_FLOORS, _CAPS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.3, 0.5), (100, 10, 1)
-_SHOWN_FLOORS = (0.01, 0.05, 0.25, 0.5)
+_SCORE_THRESHOLDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.3, 0.5)
+_SHOWN_SCORE_THRESHOLDS = (0.01, 0.05, 0.25, 0.5)
+_MAX_DETS = (100, 10, 1)
+# With more changes to a convention, some combination would give any mAP by chance.
+_MOST_CHANGES = 2
 _MOST_NAMED = 5
 
 
@@ -30,7 +34,7 @@ class _Convention(NamedTuple):
     rules: Rules
     used_by: str
     differs: str
-    threshold: int | None = None  # the one among the rules' thresholds, if not all
+    iou_index: int | None = None  # the one among the rules' thresholds, if not all
 
 
 _COCO = make_rules("coco", {"area_ranges": {}})
@@ -68,37 +72,64 @@ _CONVENTIONS = (
 
 
 class _Variant(NamedTuple):
-    """What a tool may do besides."""
+    """What a tool may change within any convention."""
 
-    counts_flagged: bool = False
-    floor: float | None = None
-    cap: int | None = None
-
-    def __str__(self) -> str:
-        parts = (
-            self.counts_flagged and "difficult boxes and crowds counted",
-            self.floor and f"scores from {self.floor:g}",
-            self.cap and f"at most {self.cap} per image and class",
-        )
-        return ", ".join(part for part in parts if part)
+    counts_crowd_or_difficult: bool = False
+    score_threshold: float | None = None
+    max_dets: int | None = None
 
     @property
-    def changes(self) -> int:
-        return sum(map(bool, self))
+    def changes(self) -> list[str]:
+        changes = []
+        if self.counts_crowd_or_difficult:
+            changes.append("difficult boxes and crowds counted")
+        if self.score_threshold is not None:
+            changes.append(f"scores from {self.score_threshold:g}")
+        if self.max_dets is not None:
+            changes.append(f"at most {self.max_dets} per image and class")
+        return changes
+
+    def __str__(self) -> str:
+        return ", ".join(self.changes)
+
+    def applies_to(self, rules: Rules) -> bool:
+        """Whether each of its changes is one under these rules."""
+        if self.counts_crowd_or_difficult and not rules.ignores_crowd_or_difficult:
+            return False
+        return self.max_dets is None or rules.det_limit is None or self.max_dets < rules.det_limit
 
 
+class _Match(NamedTuple):
+    """A way to get the mAP that another tool reports."""
+
+    convention: str
+    change: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.convention}, with {self.change}" if self.change else self.convention
+
+
+@public
 @dataclass(frozen=True, repr=False)
 class Explanation(ShownAsTable):
-    """The same detections' mAP under each common convention.
+    """The same detections' mAP under each common convention, from `Result.explain`. It prints as a table.
 
     Attributes
     ----------
     figures : dict
         The mAP by convention, then by what is changed in the rules in use.
     matches : tuple of str
-        The simplest conventions that give ``theirs``.
+        The simplest conventions that give ``theirs``, the mAP that another tool reports.
     mixups : tuple of str
-        What looks misread, with the figure under the other reading.
+        What looks misread in the input, with the mAP once that is corrected.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> labels, preds = [[[0, 0, 0, 100, 100]]], [[[0, 0.9, 0, 0, 100, 72]]]
+    >>> explanation = gpu_map.evaluate(labels, preds, diagnostics=True).explain(theirs=0.5)
+    >>> explanation.figures["VOC all-point"], explanation.matches
+    (1.0, ('COCO AP',))
     """
 
     figures: dict[str, float]
@@ -111,130 +142,151 @@ class Explanation(ShownAsTable):
 
 
 def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> Explanation:
+    """`explain` for the boxes that a result has kept."""
     require_boxes(card.rules, "explain()")
-    capped = f"This result kept only {card.rules.det_limit} detections for each image and class."
-    notes = [capped] if reached_its_cap(card) else []
+    notes = []
+    if reached_det_limit(card):
+        notes.append(f"This result kept only {card.rules.det_limit} detections for each image and class.")
     return explain(kept_boxes(card, card.rules, "explain()"), card.rules, theirs, ctx, memory_mb, notes)
 
 
 def explain(
     dataset: Dataset, rules: Rules, theirs: Any, ctx: Any, memory_mb: float, notes: list[str]
 ) -> Explanation:
+    """Score a data set under each convention, and find those that give ``theirs``, another tool's mAP."""
     require_boxes(rules, "explain")
-    target = None if theirs is None else _Target.of(theirs)
+    reported = None if theirs is None else _ReportedMap.of(theirs)
     ctx = working_context(ctx)
     card, findings = score_and_check(dataset, rules, ctx, False, memory_mb)
-    figures = _Figures(dataset, quiet_scorer(ctx, memory_mb))
+    scorer = quiet_scorer(ctx, memory_mb)
+    scores = _VariantScores(dataset, scorer)
     in_pixels = findings.labels.units != "normalised"
-    conventions = [one for one in _CONVENTIONS if in_pixels or not one.rules.pixel_offset]
-    own = _Convention("the rules in use", rules, "", "")
-    variants = figures.variants
+    conventions = [
+        convention for convention in _CONVENTIONS if in_pixels or not convention.rules.pixel_offset
+    ]
+    in_use = _Convention("the rules in use", rules, "", "")
 
-    rows = [(one.name, figures.of(one, _Variant()), one.used_by, one.differs) for one in conventions]
-    rows.append((own.name, card.mean_ap, "", ""))
-    for variant in variants:
-        if variant.changes == 1 and variant.floor in (None, *_SHOWN_FLOORS) and figures.applies(own, variant):
-            figure = figures.of(own, variant)
-            rows.append((f"... with {variant}", figure, "", f"{figure - card.mean_ap:+.4f}"))
-    found = list(mixups(dataset, card, findings, figures.scorer))
-    said = tuple(in_words(*mixup, card.mean_ap) for mixup in found)
-    notes = [f"The rules in use: {rules}.", *notes, *said]
-    notes += ["The boxes are normalised, so conventions that add a pixel are left out."] * (not in_pixels)
+    rows = [
+        (convention.name, scores.mean_ap(convention, _Variant()), convention.used_by, convention.differs)
+        for convention in conventions
+    ]
+    rows.append((in_use.name, card.mean_ap, "", ""))
+    for variant in scores.variants:
+        is_shown = len(variant.changes) == 1 and variant.score_threshold in (None, *_SHOWN_SCORE_THRESHOLDS)
+        if is_shown and variant.applies_to(rules):
+            mean_ap = scores.mean_ap(in_use, variant)
+            rows.append((f"... with {variant}", mean_ap, "", f"{mean_ap - card.mean_ap:+.4f}"))
+    maps = {name: mean_ap for name, mean_ap, *_ in rows}
 
-    matches: list[str] = []
-    if target is not None:
-        conventions += [own] * all(str(one.rules) != str(rules) for one in conventions)
-        matches = [f"{own.name}, with the input corrected" for _, figure in found if target.fits(figure)]
-        matches = _simplest(target, conventions, figures) or matches
-        notes.append(target.verdict(matches, {name: figure for name, figure, *_ in rows}))
+    diagnoses = list(scored_diagnoses(dataset, card, findings, scorer))
+    messages = tuple(diagnosis.message for diagnosis in diagnoses)
+    notes = [f"The rules in use: {rules}.", *notes, *messages]
+    if not in_pixels:
+        notes.append("The boxes are normalised, so conventions that add a pixel are left out.")
+
+    matches: list[_Match] = []
+    if reported is not None:
+        if all(str(convention.rules) != str(rules) for convention in conventions):
+            conventions.append(in_use)
+        matches = _simplest_matches(reported, conventions, scores) or [
+            _Match(in_use.name, "the input corrected")
+            for diagnosis in diagnoses
+            if reported.fits(diagnosis.corrected_map)
+        ]
+        notes.append(reported.verdict(matches, maps))
     table = Table(["convention", "mAP", "used by", "what differs"], rows, notes=notes)
-    return Explanation({name: figure for name, figure, *_ in rows}, tuple(matches), said, table)
+    return Explanation(maps, tuple(map(str, matches)), messages, table)
 
 
-class _Figures:
-    """Matches once for each set of rules. Floors and caps only slice."""
+class _VariantScores:
+    """A data set's mAP by convention and variant. A score threshold or ``max_dets`` needs no new matching."""
 
-    def __init__(self, dataset: Dataset, scorer: Any) -> None:
-        self.scorer, self._dataset = scorer, dataset
-        self._card = lru_cache(maxsize=None)(self._matched)
-        self._part = lru_cache(maxsize=1)(self._sliced)
-        rows = dataset.dets
-        lowest = np.nanmin(rows.scores, initial=np.inf)
-        most = np.unique(rows.images * 2**16 + rows.classes, return_counts=True)[1].max(initial=0)
+    def __init__(self, dataset: Dataset, scorer: Scorer) -> None:
+        self._dataset = dataset
+        self._scorer = scorer
+        self._matched = lru_cache(maxsize=None)(self._match)
+        self._sliced = lru_cache(maxsize=1)(self._slice)
+        dets = dataset.dets
+        lowest_score = np.nanmin(dets.scores, initial=np.inf)
+        most_dets = np.unique(dets.images * 2**16 + dets.classes, return_counts=True)[1].max(initial=0)
         # Only what would change something.
         choices = (
-            (False, True)[: 1 + bool((dataset.gts.crowd_or_difficult > 0).any())],
-            (None, *(floor for floor in _FLOORS if floor > lowest)),
-            (None, *(cap for cap in _CAPS if cap < most)),
+            (False, True) if (dataset.gts.crowd_or_difficult > 0).any() else (False,),
+            (None, *(threshold for threshold in _SCORE_THRESHOLDS if threshold > lowest_score)),
+            (None, *(max_dets for max_dets in _MAX_DETS if max_dets < most_dets)),
         )
         self.variants = [_Variant(*choice) for choice in itertools.product(*choices)]
 
-    def applies(self, convention: _Convention, variant: _Variant) -> bool:
-        rules = convention.rules
-        is_below_cap = not (variant.cap and rules.det_limit) or variant.cap < rules.det_limit
-        return is_below_cap and (rules.ignores_crowd_or_difficult or not variant.counts_flagged)
+    def mean_ap(self, convention: _Convention, variant: _Variant) -> float:
+        card = self._sliced(convention.rules, variant)
+        if convention.iou_index is None:
+            return card.mean_ap
+        return mean_of_defined(card.ap_in(0)[:, convention.iou_index])
 
-    def of(self, convention: _Convention, variant: _Variant) -> float:
-        card = self._part(convention.rules, variant)
-        at = convention.threshold
-        return card.mean_ap if at is None else mean_of_defined(card.ap_in(0)[:, at])
+    def _slice(self, rules: Rules, variant: _Variant) -> Scorecard:
+        card = self._matched(rules, variant.counts_crowd_or_difficult)
+        if variant.score_threshold is None and variant.max_dets is None:
+            return card
+        return slicing.select(card, None, None, variant.score_threshold, variant.max_dets)
 
-    def _sliced(self, rules: Rules, variant: _Variant) -> Scorecard:
-        card = self._card(rules, variant.counts_flagged)
-        return (
-            slicing.select(card, None, None, variant.floor, variant.cap)
-            if variant.floor or variant.cap
-            else card
-        )
-
-    def _matched(self, rules: Rules, counts_flagged: bool) -> Scorecard:
+    def _match(self, rules: Rules, counts_crowd_or_difficult: bool) -> Scorecard:
         gts = self._dataset.gts
-        if counts_flagged:
+        if counts_crowd_or_difficult:
             gts = replace(gts, crowd_or_difficult=np.zeros(len(gts)))
-        return self.scorer(self._dataset._replace(gts=gts), rules)
+        return self._scorer(self._dataset._replace(gts=gts), rules)
 
 
-def _simplest(target: _Target, conventions: list[_Convention], figures: _Figures) -> list[str]:
-    def fitting(changes: int) -> Iterator[str]:
-        for variant in (variant for variant in figures.variants if variant.changes == changes):
-            for one in conventions:
-                if figures.applies(one, variant) and target.fits(figures.of(one, variant)):
-                    yield f"{one.name}, with {variant}" if changes else one.name
+def _simplest_matches(
+    reported: _ReportedMap, conventions: list[_Convention], scores: _VariantScores
+) -> list[_Match]:
+    """The conventions that give the reported mAP with the fewest changes."""
+    for num_changes in range(_MOST_CHANGES + 1):
+        matches = [
+            _Match(convention.name, str(variant))
+            for variant in scores.variants
+            if len(variant.changes) == num_changes
+            for convention in conventions
+            if variant.applies_to(convention.rules) and reported.fits(scores.mean_ap(convention, variant))
+        ]
+        if matches:
+            return matches
+    return []
 
-    # With more changes, some combination would fit any figure by chance.
-    return next(filter(None, (list(fitting(changes)) for changes in range(3))), [])
 
-
-class _Target(NamedTuple):
-    """A figure from elsewhere, which stands for all that round to it."""
+class _ReportedMap(NamedTuple):
+    """An mAP from elsewhere, which stands for all values that round to it."""
 
     text: str
     value: float
     tolerance: float
 
     @classmethod
-    def of(cls, theirs: Any) -> _Target:
+    def of(cls, theirs: Any) -> _ReportedMap:
         text = str(theirs).strip()
         parts = re.fullmatch(r"(\d{0,3})(?:[.,](\d+))?\s*(%?)", text)
         value = float(f"0{parts[1]}.{parts[2] or 0}") if parts and (parts[1] or parts[2]) else np.inf
         if parts is None or value > 100:
-            raise ValueError(f"theirs must be a figure such as 0.744 or 74.4, got {theirs!r}")
+            raise ValueError(f"theirs must be an mAP such as 0.744 or 74.4, got {theirs!r}")
         unit = 100 if parts[3] or value > 1 else 1
         # Python prints 0.700 as 0.7, and nobody reports one digit.
         tolerance = min(0.5 * 10.0 ** -len(parts[2] or "") / unit, 0.005)
         return cls(text, value / unit, max(tolerance, 1e-9))
 
-    def fits(self, figure: float | None) -> bool:
-        return figure is not None and abs(figure - self.value) <= self.tolerance + 1e-12
+    def fits(self, mean_ap: float | None) -> bool:
+        return mean_ap is not None and abs(mean_ap - self.value) <= self.tolerance + 1e-12
 
-    def verdict(self, matches: list[str], figures: dict[str, float]) -> str:
+    def verdict(self, matches: list[_Match], maps: dict[str, float]) -> str:
         if matches:
-            more = f"; and {len(matches) - _MOST_NAMED} more" * (len(matches) > _MOST_NAMED)
-            doubt = " With changes, a fit may be chance: check them in that tool." * (", with " in matches[0])
-            return f"{self.text} is given by: {'; '.join(matches[:_MOST_NAMED])}{more}.{doubt}"
-        nearest = min(figures, key=lambda name: np.nan_to_num(abs(figures[name] - self.value), nan=np.inf))
+            named = [str(match) for match in matches[:_MOST_NAMED]]
+            if len(matches) > _MOST_NAMED:
+                named.append(f"and {len(matches) - _MOST_NAMED} more")
+            doubt = (
+                " With changes, a fit may be chance: check them in that tool." if matches[0].change else ""
+            )
+            return f"{self.text} is given by: {'; '.join(named)}.{doubt}"
+        nearest = min(maps, key=lambda name: np.nan_to_num(abs(maps[name] - self.value), nan=np.inf))
         return (
-            f"None of these conventions gives {self.text}, even with another floor, cap or count of "
-            f"difficult boxes. The nearest above is {nearest} ({figures[nearest]:.4f}). Check that the "
-            "images and the detections are the same."
+            f"None of these conventions gives {self.text}, even with another score threshold, max_dets or "
+            f"count of difficult boxes. The nearest above is {nearest} ({maps[nearest]:.4f}). Check that "
+            "the images and the detections are the same."
         )

@@ -1,4 +1,4 @@
-"""Boxes on the host, scored by the engine: those of files, and those that a result has kept."""
+"""The boxes that a result has kept, matched again under other rules."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import numpy as np
 from ..analysis.questions import diagnostic
 from ..arguments import checked_class_names
 from ..scoring.scorecard import Scorecard
-from ..structures.dataset import Dataset, DetectionTable, GroundTruthTable
+from ..structures.dataset import Dataset, DetectionTable, GroundTruthTable, SomeTable
 from ..structures.rules import Rules, make_rules
 from .engine import score, working_context
+from .options import refuse_unknown_keywords
 
 
 def rescore(
@@ -23,24 +24,29 @@ def rescore(
     memory_mb: float,
     options: dict[str, Any],
 ) -> Scorecard:
-    """Match a result's kept boxes again. Options that are None stay as they were."""
+    """Match a result's kept boxes again. ``options`` are any protocol's or kind's; None changes nothing."""
+    refuse_unknown_keywords(options, "rescore")
     require_boxes(card.rules, "rescore()")
-    records, rules = card.records, _changed_rules(card.rules, protocol, options)
+    records = card.records
+    rules = _changed_rules(card.rules, protocol, options)
     require_boxes(rules, "rescore()")
     _require_enough_detections(card, rules)
     dataset = kept_boxes(card, rules, "rescore()")
     cut = card.cut
     if merge_classes not in (None, False):
         dataset = _with_classes_merged(dataset, card, merge_classes)
-        cut = cut._replace(class_ids=cut.class_ids and tuple(range(len(dataset.class_names or ()))))
-    again = score(dataset, rules, working_context(ctx), True, memory_mb)
-    kept = replace(again.records, has_ids=records.has_ids, num_repeated=records.num_repeated)
-    return replace(again, records=kept, cut=cut)
+        if cut.class_ids:
+            cut = cut._replace(class_ids=tuple(range(len(dataset.class_names or ()))))
+    rescored = score(dataset, rules, working_context(ctx), True, memory_mb)
+    kept = replace(rescored.records, has_ids=records.has_ids, num_repeated=records.num_repeated)
+    return replace(rescored, records=kept, cut=cut)
 
 
 def _changed_rules(old: Rules, protocol: str | None, options: dict[str, Any]) -> Rules:
-    options = {"iou_type": old.iou_type, **old.kind.options(), **options}
-    return make_rules(old.protocol if protocol is None else protocol, options, old.defaults_for_rescoring())
+    given = {name: value for name, value in options.items() if value is not None}
+    if given.setdefault("iou_type", old.iou_type) == old.iou_type:
+        given = {**old.kind.options(), **given}
+    return make_rules(old.protocol if protocol is None else protocol, given, old.defaults_for_rescoring())
 
 
 def require_boxes(rules: Rules, question: str) -> None:
@@ -51,7 +57,7 @@ def require_boxes(rules: Rules, question: str) -> None:
         )
 
 
-def reached_its_cap(card: Scorecard) -> bool:
+def reached_det_limit(card: Scorecard) -> bool:
     """Whether the rules may have dropped detections."""
     ranks = card.records.detections.ranks
     if ranks is None or card.cut.max_dets is not None:
@@ -61,7 +67,7 @@ def reached_its_cap(card: Scorecard) -> bool:
 
 def _require_enough_detections(card: Scorecard, rules: Rules) -> None:
     old = card.rules
-    if reached_its_cap(card) and (rules.det_limit is None or rules.det_limit > old.max_dets[-1]):
+    if reached_det_limit(card) and (rules.det_limit is None or rules.det_limit > old.max_dets[-1]):
         needed = "every detection" if rules.det_limit is None else f"up to {rules.det_limit} detections"
         raise ValueError(
             f"these rules need {needed}, but this result kept only {old.det_limit} for each image and class, "
@@ -71,34 +77,42 @@ def _require_enough_detections(card: Scorecard, rules: Rules) -> None:
 
 def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
     """A result's boxes, to be scored under ``rules``."""
-    found, truth, old = card.records.detections, card.records.objects, card.rules
-    boxes, object_boxes = diagnostic(found.boxes, question), diagnostic(truth.boxes, question)
-    flagged, areas, object_areas = truth.flagged, found.areas, truth.areas
-    if flagged is None or areas is None or object_areas is None:
+    dets = card.records.detections
+    gts = card.records.objects
+    old = card.rules
+    det_boxes = diagnostic(dets.boxes, question)  # (D, 4)
+    gt_boxes = diagnostic(gts.boxes, question)  # (G, 4)
+    is_crowd_or_difficult = gts.flagged
+    det_areas = dets.areas
+    gt_areas = gts.areas  # (G, 2) as stored, and w * h
+    if is_crowd_or_difficult is None or det_areas is None or gt_areas is None:
         if old.area_ranges or rules.area_ranges or not old.ignores_crowd_or_difficult:
             raise ValueError(
                 "this result comes from format 1, which kept neither crowd flags nor stored areas. It can be "
                 "rescored only from and to VOC's rules, and if it ignored difficult boxes. Evaluate again."
             )
-        flagged, areas, object_areas = (
-            ~truth.counted[:, 0],
-            np.zeros(len(boxes)),
-            np.zeros((len(object_boxes), 2)),
-        )
+        is_crowd_or_difficult = ~gts.counted[:, 0]
+        det_areas = np.zeros(len(det_boxes))
+        gt_areas = np.zeros((len(gt_boxes), 2))
     return Dataset(
         card.class_names,
         card.records.image_ids,
         GroundTruthTable(
-            images=truth.images,
-            classes=truth.classes.astype(np.int64),
-            boxes=object_boxes,
-            box_areas=object_areas[:, 1],
+            images=gts.images,
+            classes=gts.classes.astype(np.int64),
+            boxes=gt_boxes,
+            box_areas=gt_areas[:, 1],
             geometry=None,
-            crowd_or_difficult=flagged,
-            stored_areas=object_areas[:, 0],
+            crowd_or_difficult=is_crowd_or_difficult,
+            stored_areas=gt_areas[:, 0],
         ),
         DetectionTable(
-            found.images, found.classes.astype(np.int64), boxes, areas, None, found.scores.astype(np.float64)
+            images=dets.images,
+            classes=dets.classes.astype(np.int64),
+            boxes=det_boxes,
+            box_areas=det_areas,
+            geometry=None,
+            scores=dets.scores.astype(np.float64),
         ),
     )
 
@@ -108,17 +122,17 @@ def _with_classes_merged(dataset: Dataset, card: Scorecard, groups: Any) -> Data
     groups = {"object": None} if groups is True else groups
     if not isinstance(groups, Mapping):
         raise TypeError(f"merge_classes must be True, or map new names to lists of classes, got {groups!r}")
-    new_ids: dict[int, int] = {}  # by place
+    new_ids: dict[int, int] = {}  # by class index
     for new_id, members in enumerate(groups.values()):
-        for place in card.class_indices_of(members):
-            if new_ids.setdefault(place, new_id) != new_id:
-                raise ValueError(f"merge_classes has class {card.keys[place]!r} in more than one group")
-    others = [place for place in range(len(card.keys)) if place not in new_ids]
+        for index in card.class_indices_of(members):
+            if new_ids.setdefault(index, new_id) != new_id:
+                raise ValueError(f"merge_classes has class {card.keys[index]!r} in more than one group")
+    others = [index for index in range(len(card.keys)) if index not in new_ids]
     new_ids.update(zip(others, range(len(groups), len(groups) + len(others))))
-    names = checked_class_names([*groups, *(str(card.keys[place]) for place in others)])
-    by_place = np.array([new_ids[place] for place in range(len(card.keys))], int)
-    gts, dets = (
-        replace(table, classes=by_place[np.searchsorted(card.class_ids, table.classes)])
-        for table in (dataset.gts, dataset.dets)
-    )
-    return dataset._replace(class_names=names, gts=gts, dets=dets)  # type: ignore[arg-type]
+    names = checked_class_names([*groups, *(str(card.keys[index]) for index in others)])
+    new_id_of_index = np.array([new_ids[index] for index in range(len(card.keys))], int)
+
+    def merged(table: SomeTable) -> SomeTable:
+        return replace(table, classes=new_id_of_index[np.searchsorted(card.class_ids, table.classes)])
+
+    return dataset._replace(class_names=names, gts=merged(dataset.gts), dets=merged(dataset.dets))

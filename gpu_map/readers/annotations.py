@@ -1,4 +1,4 @@
-"""The ground truth or the detections, as their files have them. Any side can be joined with any other."""
+"""The ground truth or the detections, as their files have them, and what a reader of a format provides."""
 
 from __future__ import annotations
 
@@ -18,26 +18,33 @@ from .ids import ImageList
 ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
 
 
-class Labels(NamedTuple):
-    """What names each row's image or class."""
+class IdColumn(NamedTuple):
+    """The id or name of each row's image or class, with each distinct one held once.
+
+    >>> IdColumn.of(["dog", "cat", "dog"])
+    IdColumn(distinct=['dog', 'cat'], indices=array([0, 1, 0]))
+    """
 
     distinct: list[Any]  # in the order of their first rows
-    places: np.ndarray  # (n,) among them
+    indices: np.ndarray  # (n,) into them
 
     @classmethod
-    def of(cls, values: Sequence[Any]) -> Labels:
-        odd = {kind for kind in set(map(type, values)) if kind is bool or not issubclass(kind, (str, Real))}
-        if odd:  # A list has no hash, and True would pass for 1.
-            values = [_Unusable(value) if type(value) in odd else value for value in values]
-        numbers: dict[Any, int] = {}
-        places = np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
-        return cls(list(numbers), places)
+    def of(cls, values: Sequence[Any]) -> IdColumn:
+        types = set(map(type, values))
+        bad_types = {type_ for type_ in types if type_ is bool or not issubclass(type_, (str, Real))}
+        if bad_types:  # A list has no hash, and True would pass for 1.
+            values = [_Unusable(value) if type(value) in bad_types else value for value in values]
+        index_of = {value: index for index, value in enumerate(dict.fromkeys(values))}
+        return cls(list(index_of), np.fromiter(map(index_of.__getitem__, values), np.int64, len(values)))
 
-    def first_row(self, place: int) -> int:
-        return int(np.argmax(self.places == place))
+    def first_row(self, index: int) -> int:
+        """The first row that has ``distinct[index]``."""
+        return int(np.argmax(self.indices == index))
 
 
 class _Unusable:
+    """Stands for a value that cannot be an id. It matches nothing, and errors show the value."""
+
     def __init__(self, value: Any) -> None:
         self._value = value
 
@@ -52,7 +59,7 @@ class Image(NamedTuple):
 
 def image_of(file_name: Any, width: Any, height: Any) -> Image:
     """Labelling tools leave the size out, or write 0 or words. It is then unknown."""
-    name = file_name.strip() or None if isinstance(file_name, str) else None
+    name = file_name.strip() if isinstance(file_name, str) and file_name.strip() else None
     try:
         size = float(width), float(height)
     except (TypeError, ValueError, OverflowError):
@@ -62,44 +69,46 @@ def image_of(file_name: Any, width: Any, height: Any) -> Image:
 
 @dataclass(frozen=True)
 class Annotations:
-    source: str
-    place: Callable[[int, str], str]  # of a row's "image", "class", "box" or "mask", for errors
-    images: Labels
-    classes: Labels
+    """One side of an evaluation, the ground truth or the detections, with a row for each box."""
+
+    source: str  # the file or the argument, for errors
+    locate: Callable[[int, str], str]  # where a row's "image", "class", "box" or "mask" is written
+    images: IdColumn
+    classes: IdColumn
     boxes: np.ndarray  # (n, 4) as written; or (n, 5), with the score first or last
     box_format: str | None  # None if the files do not say
     scores: np.ndarray | None = None
-    flags: np.ndarray | None = None  # above 0 for a difficult box or a crowd
+    crowd_or_difficult: np.ndarray | None = None  # above 0 for either
     areas: np.ndarray | None = None  # as stored, or NaN
     geometry: Any = None  # each row's segmentation, or the (n, K, 3) keypoints
-    has_boxes: bool = True  # if not, they follow from the details
-    own_sizes: np.ndarray | None = None  # where they are not w * h
+    has_boxes: bool = True  # if not, they follow from the geometry
+    own_sizes: np.ndarray | None = None  # the detections' areas, where they are not w * h
     class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
-    frequencies: str | None = None
+    frequencies: str | None = None  # LVIS's: "r", "c" or "f" for each class
 
     known_images: Mapping[Any, Image] | None = None  # by id, also those without rows
     known_classes: Mapping[Any, str] | None = None  # names by id, in their order
     lists_all_images: bool = False  # if not, an image without objects may be left out
     ids_are_file_names: bool = False
-    goes_by_position: bool = False  # its ids only count its images
+    ids_are_positions: bool = False  # its images have no ids, and are numbered from 0
     classes_are_names: bool = False  # even those that are numbers
     has_file_for_each_class: bool = False
     in_pixels: bool = False  # by its format; other sides are normalised if they look it
     usual_format: str | None = None  # where none is said or given
-    pictures: Path | None = None  # where they would lie
+    pictures: Path | None = None  # the folder in which to look for the images' files
 
     def fail(self, row: int, field: str, cause: str) -> NoReturn:
-        raise ValueError(f"{self.place(row, field)}: {cause}")
+        raise ValueError(f"{self.locate(row, field)}: {cause}")
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader is told."""
+    """Which side a reader is to read, and what is known beforehand."""
 
     is_truth: bool
     image_set: ImageList | None = None
     class_names: tuple[str, ...] | None = None
-    # As far as they are known. They say what is needed besides boxes.
+    # Provisional, since the files may choose the protocol. They say what is needed besides boxes.
     rules: Rules = field(default_factory=lambda: make_rules("voc", {}))
 
     @property
@@ -108,9 +117,13 @@ class Request:
 
 
 class Reader(NamedTuple):
-    """A format of ground truth or of detections."""
+    """A format of ground truth or of detections. `register_reader` adds one."""
 
-    recognises: Callable[[Any], bool]  # whether an existing path, or data, is in this format
+    name: str  # for the list of what can be read, such as "CVAT's XML"
+    # Whether an existing path, or data, is in this format. `text.first_bytes` looks without emptying a pipe.
+    recognises: Callable[[Any], bool]
     read: Callable[[Any, Request], Annotations]
-    protocol: str | None  # the default for such ground truth; None for "coco" if normalised, else "voc"
+    protocol: str | None = None  # the default for such ground truth; None is "coco" if normalised, else "voc"
     options: Mapping[str, Any] = {}  # defaults for the options of any protocol that has them
+    # Whether it recognises only a container, such as JSON or CSV. It then yields to a format within that.
+    is_generic: bool = False

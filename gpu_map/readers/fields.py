@@ -18,7 +18,7 @@ _FLAGS = {"": 0, "false": 0, "no": 0, "unspecified": 0, "true": 1, "yes": 1, "di
 
 
 def split(line: str) -> list[str]:
-    """At spaces, tabs and semicolons; and at commas, unless those are in decimals.
+    """A line's fields. Spaces, tabs and semicolons separate them, and so do commas outside decimals.
 
     >>> split('"hot dog" 0,5 1 2 3 4'), split("dog, 0.5,1,2,3,4")
     (['hot dog', '0,5', '1', '2', '3', '4'], ['dog', '0.5', '1', '2', '3', '4'])
@@ -44,28 +44,28 @@ def is_heading(fields: Sequence[str]) -> bool:
     return sum(map(is_number, fields)) < 2
 
 
-def numbers(rows: Sequence[Sequence[Any]], width: int, place: Callable[[int], str]) -> np.ndarray:
-    """(n, width) float64. Decimals may have commas, if none has a point."""
+def numbers(rows: Sequence[Sequence[Any]], width: int, locate: Callable[[int], str]) -> np.ndarray:
+    """(n, width) float64. Decimals may have commas, if none has a point. ``locate`` names a row in errors."""
     try:
         return np.array(rows, np.float64).reshape(-1, width)
     except (TypeError, ValueError, OverflowError):
         cells = [str(cell) for row in rows for cell in row]
-    commas = [at for at, cell in enumerate(cells) if _DECIMAL_COMMA.fullmatch(cell)]
-    for at, cell in enumerate(cells):
+    commas = [index for index, cell in enumerate(cells) if _DECIMAL_COMMA.fullmatch(cell)]
+    for index, cell in enumerate(cells):
         if not is_number(cell) or ("," in cell and not _DECIMAL_COMMA.fullmatch(cell)):
-            raise ValueError(f"{place(at // width)}: expected a number, got {shown(cell)}")
+            raise ValueError(f"{locate(index // width)}: expected a number, got {shown(cell)}")
     if commas and (
-        any("." in cell for cell in cells) or all(_THOUSANDS.fullmatch(cells[at]) for at in commas)
+        any("." in cell for cell in cells) or all(_THOUSANDS.fullmatch(cells[index]) for index in commas)
     ):
         raise ValueError(
-            f"{place(commas[0] // width)}: the comma in {shown(cells[commas[0]])} may mark decimals or "
+            f"{locate(commas[0] // width)}: the comma in {shown(cells[commas[0]])} may mark decimals or "
             "thousands. Write numbers without a mark for thousands, and with a point in decimals."
         )
     return np.array([float(cell.replace(",", ".")) for cell in cells]).reshape(-1, width)
 
 
 def flag(value: Any) -> Any:
-    """0 or 1 for the words that tools write in their place. Anything else is left as it is."""
-    return (
-        0 if value is None else _FLAGS.get(value.strip().lower(), value) if isinstance(value, str) else value
-    )
+    """0 or 1 for the words that tools write for crowd or difficult. Anything else is left as it is."""
+    if value is None:
+        return 0
+    return _FLAGS.get(value.strip().lower(), value) if isinstance(value, str) else value

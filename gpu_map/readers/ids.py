@@ -9,7 +9,7 @@ import unicodedata
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, Iterable, NamedTuple, Sequence, Union
+from typing import Any, Iterable, NamedTuple, Protocol, Sequence, Union
 
 import numpy as np
 
@@ -37,8 +37,9 @@ class Index:
     """
 
     def __init__(self, ids: Sequence[int | str], file_names: bool = False) -> None:
-        self._ids, self._file_names = ids, file_names
-        self._exact = _positions(ids)
+        self._ids = ids
+        self._file_names = file_names
+        self._exact = _unique_positions(ids)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -55,11 +56,11 @@ class Index:
 
     @cached_property
     def _by_spelling(self) -> dict[str, int | None]:
-        return _positions(map(plain, self._ids))
+        return _unique_positions(map(plain, self._ids))
 
 
-def _positions(keys: Iterable[Any]) -> dict[Any, int | None]:
-    """None for a key that repeats."""
+def _unique_positions(keys: Iterable[Any]) -> dict[Any, int | None]:
+    """Each key's position, or None for a key that repeats."""
     positions: dict[Any, int | None] = {}
     for position, key in enumerate(keys):
         positions[key] = None if key in positions else position
@@ -82,15 +83,16 @@ def is_picture(name: Any) -> bool:
 
 
 def id_fault(id_: Any) -> str | None:
+    """Why a value cannot be an id, or None if it can."""
     if isinstance(id_, str):
-        is_fit = len(id_) <= MAX_ID_LENGTH and "\0" not in id_
-        return None if is_fit else f"must have at most {MAX_ID_LENGTH:,} characters, and no NUL"
+        is_valid = len(id_) <= MAX_ID_LENGTH and "\0" not in id_
+        return None if is_valid else f"must have at most {MAX_ID_LENGTH:,} characters, and no NUL"
     is_whole = isinstance(id_, Real) and not isinstance(id_, bool) and id_ % 1 == 0
     return None if is_whole else f"must be an integer or a string, got {shown(id_)}"
 
 
 def own_ids(ids: Iterable[Any]) -> list[Any]:
-    """Integers if int64 holds them all, else strings."""
+    """Ids in one type: integers if int64 holds them all, else strings."""
     whole = [id_ if isinstance(id_, str) else int(id_) for id_ in ids]
     fit = all(isinstance(id_, int) and -(2**63) <= id_ < 2**63 for id_ in whole)
     return whole if fit else list(map(str, whole))
@@ -102,9 +104,10 @@ def as_number(label: Any) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
-def not_among(id_: Any, ids: Sequence[Any], kind: str) -> str:
+def not_among(id_: Any, ids: Sequence[Any], plural: str) -> str:
     """Why an id was not found. A range is given only if it does not hold the id."""
-    number, known = as_number(id_), sorted(ids)
+    number = as_number(id_)
+    known = sorted(ids)
     if not known:
         hint = "since it has none"
     elif number is None or isinstance(known[0], str):
@@ -114,14 +117,14 @@ def not_among(id_: Any, ids: Sequence[Any], kind: str) -> str:
         hint = f"whose ids skip from {known[above - 1]} to {known[above]}"
     else:
         hint = f"whose ids run from {known[0]} to {known[-1]}"
-    return f"{shown(id_)} is not among the ground truth's {kind}, {hint}"
+    return f"{shown(id_)} is not among the ground truth's {plural}, {hint}"
 
 
 class ImageList(NamedTuple):
     """An image set, as it was given."""
 
     source: str
-    entries: list[tuple[str, Any]]  # each with its place
+    entries: list[tuple[str, Any]]  # where each is written, such as "line 3", and the id
 
     @classmethod
     def of(cls, image_set: ImageSet) -> ImageList:
@@ -132,17 +135,25 @@ class ImageList(NamedTuple):
         raise TypeError(f"image_set must be a path or a list of image ids, got {type(image_set).__name__}")
 
 
-def listed_images(image_set: ImageList, index: Any, may_lack: bool = False) -> list[int]:
-    """Their positions in an `Index` or its like. If it ``may_lack`` some, those get a warning."""
-    positions, unknown = [], []
-    for place, entry in image_set.entries:
+class FindsIds(Protocol):
+    """What `listed_images` needs of an `Index`."""
+
+    def __len__(self) -> int: ...
+    def find(self, id_: Any) -> int | None: ...
+
+
+def listed_images(image_set: ImageList, index: FindsIds, may_lack: bool = False) -> list[int]:
+    """The positions of a set's images. An unknown one is an error, or a warning if ``may_lack``."""
+    positions = []
+    unknown = []
+    for location, entry in image_set.entries:
         position = index.find(entry)
         if position is None and isinstance(entry, str):
             if entry.startswith("#"):
                 continue
             position = index.find(_CLASS_FLAG.sub("", entry))
         if position is None:
-            unknown.append(f"{image_set.source}: {place}: image {shown(entry)} is not in the ground truth")
+            unknown.append(f"{image_set.source}: {location}: image {shown(entry)} is not in the ground truth")
         else:
             positions.append(position)
     if unknown and not (may_lack and positions):
@@ -154,7 +165,7 @@ def listed_images(image_set: ImageList, index: Any, may_lack: bool = False) -> l
     return positions
 
 
-def chosen_images(image_set: ImageList | None, index: Any, may_lack: bool = False) -> np.ndarray:
+def chosen_images(image_set: ImageList | None, index: FindsIds, may_lack: bool = False) -> np.ndarray:
     """The (I,) mask of the images in a set. None chooses all."""
     chosen = np.full(len(index), image_set is None)
     if image_set is not None:

@@ -14,15 +14,14 @@ MAX_NAMES_BYTES = 2**20
 
 
 def read_names(given: Any, argument: str) -> tuple[str, ...]:
+    """The names of the class ids from 0 on, given a path, a list or a dict."""
     source = str(given) if is_path(given) else argument
     if is_path(given):
         path = Path(given)
-        is_yaml = path.suffix.lower() in (".yaml", ".yml")
-        given = (
-            _yaml_names(path)
-            if is_yaml
-            else [line.strip('"') for _, line in read_lines(path, MAX_NAMES_BYTES)]
-        )
+        if path.suffix.lower() in (".yaml", ".yml"):
+            given = _yaml_names(path)
+        else:
+            given = [line.strip('"') for _, line in read_lines(path, MAX_NAMES_BYTES)]
     if isinstance(given, Mapping):
         by_text = {str(id_): name for id_, name in given.items()}
         given = [by_text.get(str(id_)) for id_ in range(len(given))]
@@ -34,11 +33,11 @@ def read_names(given: Any, argument: str) -> tuple[str, ...]:
 def names_in_folder(folder: Path) -> tuple[str, ...] | None:
     """The names that a folder of labels brings with it."""
     others = [path for path in folder.iterdir() if path.name.lower() in ("classes.txt", "data.yaml")]
-    found = {read_names(path, ""): path for path in [*files_in(folder, ".names"), *sorted(others)]}
-    if len(found) > 1:
-        files = shown([path.name for path in found.values()])
+    file_by_names = {read_names(path, ""): path for path in [*files_in(folder, ".names"), *sorted(others)]}
+    if len(file_by_names) > 1:
+        files = shown([path.name for path in file_by_names.values()])
         raise ValueError(f"{folder}: {files} give different class names; keep one of them")
-    return next(iter(found), None)
+    return next(iter(file_by_names), None)
 
 
 def distinct_names(names: Mapping[Any, str], source: str) -> tuple[str, ...]:

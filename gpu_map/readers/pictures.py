@@ -1,4 +1,4 @@
-"""Pictures by image id."""
+"""The images' files: finding one by image id, and reading its size."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 ORIENTATION = 274  # the EXIF tag
 
 
-class _Folder:
+class PictureFolder:
     """A file's name is the id, or for an integer id ends in it: ``COCO_val2014_000000000042.jpg``."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -46,12 +46,12 @@ def picture_source(images: Any) -> Callable[[Any], Any]:
         raise TypeError(
             f"images must be a folder, or a function from image id to picture; got {type(images).__name__}"
         )
-    return _Folder(images)
+    return PictureFolder(images)
 
 
 def require_real_ids(source: Any, ids_are_positions: bool) -> None:
-    """The image that came 60th is seldom the one in 000060.jpg."""
-    if ids_are_positions and isinstance(source, _Folder):
+    """Refuse a folder for images without ids: the one that came 60th is seldom in 000060.jpg."""
+    if ids_are_positions and isinstance(source, PictureFolder):
         raise ValueError(
             f"{source.name}: a folder's pictures are found by image id, but these images have none, and are "
             "numbered from 0 in the order in which they came. Pass image_ids to the metric's update, or give "

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import json
-import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from ..arguments import shown
 
 # Parsed, a file takes up to eight times its size in memory, or twelve for lines. Both limits fit in 16 GB.
-MAX_JSON_BYTES, MAX_LINES_BYTES = 2 * 2**30, 2**30
+MAX_JSON_BYTES = 2 * 2**30
+MAX_LINES_BYTES = 2**30
 
-_ENCODINGS = ["utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04")  # gzip, zip
+_BLOCK_BYTES = 2**16
+_ARCHIVE_MARKS = (b"\x1f\x8b", b"PK\x03\x04")  # gzip, zip
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
 def is_path(given: Any) -> bool:
@@ -25,8 +36,27 @@ def is_folder(given: Any) -> bool:
     return is_path(given) and Path(given).is_dir()
 
 
+def subfolder_hint(folder: Path) -> str:
+    """A sentence, with a space before it, for a folder that holds only folders of files; else nothing."""
+    inside = sorted(path.name for path in folder.iterdir() if path.is_dir())
+    return f" Is it one of the folders in it, {shown(inside)}?" if inside else ""
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file, by which to recognise its format. A pipe gives none, as it is read only once."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(_BLOCK_BYTES)
+
+
+def starts_like_json(path: Path) -> bool:
+    """Whether a file's first visible ASCII character opens a list or an object, in any encoding."""
+    return re.match(rb"[^!-~]*[\[{]", first_bytes(path)) is not None
+
+
 def files_in(folder: Path, suffix: str) -> list[Path]:
-    """By name, and without hidden files, such as the ``._`` twins that macOS leaves."""
+    """The files with a suffix, sorted by name, and without hidden ones such as macOS's ``._`` files."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() == suffix]
     return sorted((path for path in paths if not path.name.startswith(".")), key=lambda path: path.stem)
 
@@ -39,35 +69,36 @@ def files_by_image(folder: Path, suffix: str) -> dict[str, Path]:
     return files
 
 
-def read_bytes(path: Path, limit: int) -> bytearray:
-    """All of a file or a pipe, unless there is more than ``limit``."""
-    data = bytearray()
+def read_bytes(path: Path, limit: int) -> bytes:
+    """All of a file or a pipe, unless it has more than ``limit`` bytes."""
+    blocks: list[bytes] = []
+    num_read = 0
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-        while max(size, len(data)) <= limit:
-            block = file.read(2**16)
+        while max(size, num_read) <= limit:
+            block = file.read(max(size - num_read, _BLOCK_BYTES))
             if not block:
-                return data
-            data += block
+                return b"".join(blocks)
+            blocks.append(block)
+            num_read += len(block)
     raise ValueError(f"{path}: too large: the limit is {limit // 2**20:,} MiB")
 
 
-def decode(data: bytearray, path: Path, declared: str | None = None) -> str:
-    """The text, in the encoding of its byte-order mark, else the declared one, else UTF-8 or Windows-1252."""
-    if data.startswith(_PACKED):
+def refuse_archive(data: bytes, path: Path) -> None:
+    if data.startswith(_ARCHIVE_MARKS):
         raise ValueError(f"{path}: is an archive or a workbook, not text; unpack it, or save it as CSV")
-    preferred = [*filter(None, [declared]), *_ENCODINGS[:3]]
-    readings = from_bytes(data, cp_isolation=preferred + _ENCODINGS, threshold=math.inf)
 
-    # The library's own first choice is the likeliest prose, and can take a name in UTF-8 for Windows-1252.
-    def doubt(reading: Any) -> list[bool]:
-        return [
-            "\0" in str(reading),
-            not reading.bom,
-            *(name not in reading.could_be_from_charset for name in preferred),
-        ]
 
-    return str(min(readings, key=doubt))
+def decode(data: bytes, path: Path, declared: str | None = None) -> str:
+    """The text, in the encoding of its byte-order mark, else the declared one, else UTF-8 or Windows-1252."""
+    refuse_archive(data, path)
+    encodings = [encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
+    if b"\0" in data.rstrip(b"\0"):  # UTF-16 without a mark: the high byte of an ASCII character is 0.
+        encodings.append("utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le")
+    for encoding in (*encodings, declared or "utf-8", "utf-8", "cp1252"):
+        with contextlib.suppress(UnicodeError):
+            return data.decode(encoding)
+    return data.decode("latin-1")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -83,7 +114,12 @@ def read_lines(path: Path, limit: int = MAX_LINES_BYTES) -> list[tuple[int, str]
 
 
 def read_json(path: Path) -> Any:
-    text = decode(read_bytes(path, MAX_JSON_BYTES), path)
+    return parse_json(read_bytes(path, MAX_JSON_BYTES), path)
+
+
+def parse_json(data: bytes, path: Path) -> Any:
+    """A file's JSON, with NaN and Infinity as Python writes them. An error gives the line and the column."""
+    text = decode(data, path)
     if not text or text.isspace():
         raise ValueError(f"{path}: is empty, and JSON was expected")
     try:
@@ -91,8 +127,10 @@ def read_json(path: Path) -> Any:
     except RecursionError:
         raise ValueError(f"{path}: nested too deeply for Python's JSON parser") from None
     except json.JSONDecodeError as error:
-        place, rest = f"line {error.lineno}, column {error.colno}", text[error.pos : error.pos + 20]
-        found = f"found {rest!r}" if rest else "the file ends here"
-        raise ValueError(f"{path}: {place}: not valid JSON ({error.msg}; {found})") from None
+        rest = text[error.pos : error.pos + 20]
+        context = f"found {rest!r}" if rest else "the file ends here"
+        raise ValueError(
+            f"{path}: line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}; {context})"
+        ) from None
     except ValueError as error:  # an integer of thousands of digits
         raise ValueError(f"{path}: not valid JSON ({error})") from None

@@ -18,7 +18,7 @@ BoxFormat = Union[str, Sequence[Optional[str]]]
 def checked_formats(box_format: Any) -> tuple[Any, Any]:
     """The format of the ground truth and that of the detections, each None where it is not given."""
     pair = tuple(box_format) if isinstance(box_format, (list, tuple)) else (box_format, box_format)
-    if len(pair) != 2 or any(one not in (None, *BOX_FORMATS) for one in pair):
+    if len(pair) != 2 or any(name not in (None, *BOX_FORMATS) for name in pair):
         raise ValueError(
             f"box_format must be one of {', '.join(map(repr, BOX_FORMATS))}, or a pair of them for the "
             f"ground truth and the detections; got {box_format!r}"
@@ -44,6 +44,7 @@ def to_corners(columns: Sequence[Any], box_format: str) -> tuple[Any, ...]:
 
 
 def from_corners(corners: Sequence[Any], box_format: str) -> tuple[Any, ...]:
+    """The four columns of a format, from those of x1, y1, x2, y2."""
     x1, y1, x2, y2 = corners
     if box_format == "xywh":
         return x1, y1, x2 - x1, y2 - y1

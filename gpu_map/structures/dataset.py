@@ -11,7 +11,7 @@ import numpy as np
 from ..findings import OtherImages
 from ..records import ClassLists, Origin
 
-Table = TypeVar("Table", bound="BoxTable")
+SomeTable = TypeVar("Table", bound="BoxTable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +27,15 @@ class BoxTable:
     def __len__(self) -> int:
         return len(self.images)
 
-    def take(self: Table, rows: np.ndarray | slice) -> Table:
+    def take(self: SomeTable, rows: np.ndarray | slice) -> SomeTable:
         return replace(
             self, **{name: column[rows] for name, column in vars(self).items() if column is not None}
         )
 
-    def of_images(self: Table, kept: np.ndarray) -> Table:
+    def of_images(self: SomeTable, kept: np.ndarray) -> SomeTable:
         """The rows of the images in an (I,) mask, which are numbered anew."""
-        some = self.take(kept[self.images])
-        return replace(some, images=(np.cumsum(kept) - 1)[some.images])
+        taken = self.take(kept[self.images])
+        return replace(taken, images=(np.cumsum(kept) - 1)[taken.images])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class DetectionTable(BoxTable):
 
 
 class Dataset(NamedTuple):
-    """Ground truth and detections, in common terms."""
+    """Ground truth and detections on the same images and classes, as corners in the same unit."""
 
     class_names: tuple[str, ...] | None
     image_ids: np.ndarray  # (I,) int64 or str, distinct and ascending
@@ -78,8 +78,9 @@ class Dataset(NamedTuple):
         """The images in an (I,) mask."""
         other = self.other_images
         if other is not None:
-            numbers = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
-            other = other._replace(positions=numbers[other.positions[kept]])
+            # (I + 1,) so that the position -1 stays -1.
+            new_positions = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+            other = other._replace(positions=new_positions[other.positions[kept]])
         return self._replace(
             image_ids=self.image_ids[kept],
             gts=self.gts.of_images(kept),

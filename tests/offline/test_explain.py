@@ -40,7 +40,7 @@ def test_a_figure_from_elsewhere_is_traced(result):
 
 @pytest.mark.parametrize("theirs", ["", "high", -0.5, 101, float("nan")])
 def test_what_is_no_figure_is_refused(result, theirs):
-    with pytest.raises(ValueError, match="theirs must be a figure"):
+    with pytest.raises(ValueError, match="theirs must be an mAP"):
         result.explain(theirs)
 
 

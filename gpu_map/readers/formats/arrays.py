@@ -6,20 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ..annotations import ARGUMENT_ORDER, Annotations, Image, Labels, Reader, Request
+from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 
-_LABEL_ROW, _DETECTION_ROW = "id, x1, y1, x2, y2", "id, score, x1, y1, x2, y2"
+_LABEL_ROW = "id, x1, y1, x2, y2"
+_DETECTION_ROW = "id, score, x1, y1, x2, y2"
+_OPTIONAL_COLUMNS = [0, np.nan]  # of labels: crowd or difficult, and the area
 
 
 def read(given: Any, request: Request) -> Annotations:
     """An image's id is its position."""
     source = request.argument
     arrays = _on_host(given) if hasattr(given, "shape") else given
-    tables = [_table(array, f"{source}[{image}]", request.is_truth) for image, array in enumerate(arrays)]
+    tables = [
+        _image_rows(array, f"{source}[{image}]", request.is_truth) for image, array in enumerate(arrays)
+    ]
     images = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows = np.concatenate([np.empty((0, 7)), *tables])
-    # Not `>= 0`: a NaN id is a fault to report.
-    images, rows = images[~(rows[:, 0] < 0)], rows[~(rows[:, 0] < 0)]
+    is_padding = rows[:, 0] < 0  # A NaN id is no padding, but an error.
+    images = images[~is_padding]
+    rows = rows[~is_padding]
     fractional = rows[:, 0] != np.floor(rows[:, 0])
     if fractional.any():
         raise ValueError(
@@ -29,33 +34,34 @@ def read(given: Any, request: Request) -> Annotations:
     return Annotations(
         source,
         lambda row, field: f"{source}[{images[row]}]",
-        Labels.of(images.tolist()),
-        Labels.of(rows[:, 0].clip(max=2**53).astype(np.int64).tolist()),
+        IdColumn.of(images.tolist()),
+        IdColumn.of(rows[:, 0].clip(max=2**53).astype(np.int64).tolist()),
         rows[:, 1:5] if request.is_truth else rows[:, 2:6],
         None,
         scores=None if request.is_truth else rows[:, 1],
-        flags=rows[:, 5] if request.is_truth else None,
+        crowd_or_difficult=rows[:, 5] if request.is_truth else None,
         areas=rows[:, 6] if request.is_truth else None,
         known_images=dict.fromkeys(range(len(tables)), Image()),
         lists_all_images=True,
-        goes_by_position=True,
+        ids_are_positions=True,
         usual_format="xyxy",
     )
 
 
-def _table(array: Any, place: str, is_truth: bool) -> np.ndarray:
-    """(n, 7), with flag 0 and area NaN where labels have none."""
+def _image_rows(array: Any, location: str, is_truth: bool) -> np.ndarray:
+    """One image's rows as (n, 7), with defaults in the columns that it leaves out."""
     expected = _LABEL_ROW if is_truth else _DETECTION_ROW
     try:
         rows = np.asarray(_on_host(array), np.float64)
     except (TypeError, ValueError):
-        raise ValueError(f"{place}: must be an array of numbers, with rows of {expected}") from None
+        raise ValueError(f"{location}: must be an array of numbers, with rows of {expected}") from None
     if not rows.size:
         return np.empty((0, 7))
     if rows.ndim != 2 or rows.shape[1] < len(expected.split()):
         hint = f" {ARGUMENT_ORDER}" if rows.shape[1:] == (5,) else ""
-        raise ValueError(f"{place}: must have rows of {expected}, got shape {rows.shape}.{hint}")
-    return np.column_stack([rows[:, :7], np.tile([0, np.nan][rows.shape[1] - 5 :], (len(rows), 1))])
+        raise ValueError(f"{location}: must have rows of {expected}, got shape {rows.shape}.{hint}")
+    defaults = _OPTIONAL_COLUMNS[rows.shape[1] - 5 :]
+    return np.column_stack([rows[:, :7], np.tile(defaults, (len(rows), 1))])
 
 
 def _on_host(array: Any) -> Any:
@@ -66,10 +72,11 @@ def _on_host(array: Any) -> Any:
     return to_host(array)
 
 
-def _recognises(given: Any) -> bool:
+def _is_arrays(given: Any) -> bool:
     if isinstance(given, (list, tuple)):
         return bool(given) and (isinstance(given[0], (list, tuple)) or hasattr(given[0], "shape"))
-    return bool(getattr(given, "shape", ()))
+    is_data_frame = hasattr(given, "columns")
+    return bool(getattr(given, "shape", ())) and not is_data_frame
 
 
-READER = Reader(_recognises, read, "voc")
+READER = Reader("a list with an array for each image", _is_arrays, read, "voc", is_generic=True)

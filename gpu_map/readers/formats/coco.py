@@ -12,13 +12,18 @@ from ...arguments import shown
 from ...exceptions import InputWarning, warn
 from ...progress import progress
 from ...records import ClassLists
+from ...structures.kind import Kind
 from ...structures.rules import Rules
 from ..annotations import ARGUMENT_ORDER, Annotations, Image, Reader, Request, image_of
 from ..fields import flag
 from ..ids import Index
 from ..names import distinct_names
-from ..text import is_folder, is_path, read_json
+from ..text import MAX_JSON_BYTES, is_path, parse_json, read_bytes, starts_like_json
 from .coco_entries import Entries
+
+# Smaller files are parsed in about the time that importing the typed parser takes.
+LARGE_FILE_BYTES = 4 * 2**20
+_JSON_SCALARS = (str, int, float, bool, type(None))
 
 
 def read(given: Any, request: Request) -> Annotations:
@@ -26,34 +31,62 @@ def read(given: Any, request: Request) -> Annotations:
         raise ValueError(
             "class_names is for VOC files and others without ids; COCO files name their categories"
         )
-    source = str(given) if is_path(given) else request.argument
-    if is_path(given):
-        (given,) = map(read_json, progress([Path(given)], "Reading JSON"))
-    return (_truth if request.is_truth else _results)(given, source, request.rules)
+    if not is_path(given):
+        return _from_parsed(given, request.argument, request)
+    (annotations,) = (_from_file(path, request) for path in progress([given], "Reading JSON"))
+    return annotations
 
 
 def _is_json(given: Any) -> bool:
-    return not is_folder(given) if is_path(given) else isinstance(given, (dict, list, tuple))
+    """JSON may go by any name, and is the one format that a pipe can bring."""
+    if not is_path(given):
+        if isinstance(given, (list, tuple)):  # A list of lists is an array for each image.
+            return not given or isinstance(given[0], dict) or type(given[0]) in _JSON_SCALARS
+        return isinstance(given, dict)
+    path = Path(given)
+    if not path.is_file():
+        return not path.is_dir()
+    return path.suffix.lower() == ".json" or starts_like_json(path)
 
 
 # The devkit adds 1 because its corners are whole pixels. COCO's widths are true widths already.
-READER = Reader(_is_json, read, "coco", {"pixel_offset": 0})
+READER = Reader(
+    "COCO JSON, as a file or parsed", _is_json, read, "coco", {"pixel_offset": 0}, is_generic=True
+)
 
 
-def _truth(truth: Any, source: str, rules: Rules) -> Annotations:
+def _from_file(path: str | Path, request: Request) -> Annotations:
+    data = read_bytes(Path(path), MAX_JSON_BYTES)
+    needs_only_boxes = type(request.rules.kind).read_coco is Kind.read_coco
+    if len(data) >= LARGE_FILE_BYTES and needs_only_boxes and not request.is_truth:
+        from .coco_boxes import read_plain_results
+
+        dets = read_plain_results(data, str(path))
+        if dets is not None:
+            return dets
+    return _from_parsed(parse_json(data, Path(path)), str(path), request)
+
+
+def _from_parsed(content: Any, source: str, request: Request) -> Annotations:
+    if request.is_truth:
+        return _ground_truth(content, source, request.rules)
+    return _results(content, source, request.rules)
+
+
+def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
     """From a dict with ``images``, ``categories`` and ``annotations``, such as pycocotools' ``dataset``."""
-    if isinstance(truth, list):
+    if isinstance(content, list):
         raise ValueError(f"{source}: is a list, as results are. {ARGUMENT_ORDER}")
     for key in ("images", "categories", "annotations"):
-        if not isinstance(truth, dict) or key not in truth:
+        if not isinstance(content, dict) or key not in content:
             raise ValueError(f"{source}: is not COCO ground truth: it has no {key!r}")
     images, categories, annotations = (
-        Entries(truth[key], source, key) for key in ("images", "categories", "annotations")
+        Entries(content[key], source, key) for key in ("images", "categories", "annotations")
     )
     if not rules.needs_class_lists and any("neg_category_ids" in image for image in images.entries[:1]):
         warn(
-            f"{source} looks like LVIS, whose federated rules are not applied, so the figures are too low. "
-            "To mend it, pass protocol='lvis' (--protocol lvis).",
+            f"{source} looks like LVIS, whose federated rules are not applied, so its APs are too low. "
+            "To fix it, pass protocol='lvis' (--protocol lvis).",
             InputWarning,
         )
     stored = [entry.get("area") for entry in annotations.entries]
@@ -64,15 +97,15 @@ def _truth(truth: Any, source: str, rules: Rules) -> Annotations:
     key = rules.coco_ignore_key
     flags = annotations.numbers(key, [flag(entry.get(key)) for entry in annotations.entries])
     annotations.require(flags >= 0, key, "must be 0 or 1")
-    classes = _classes(categories)
-    return annotations.side(
+    classes = _known_classes(categories)
+    return annotations.as_annotations(
         rules,
-        flags=flags,
+        crowd_or_difficult=flags,
         areas=areas,
-        known_images=_images(images),
+        known_images=_known_images(images),
         known_classes=classes,
         lists_all_images=True,
-        **(_federation(images, categories, list(classes)) if rules.needs_class_lists else {}),
+        **(_lvis_fields(images, categories, list(classes)) if rules.needs_class_lists else {}),
     )
 
 
@@ -84,15 +117,15 @@ def _results(results: Any, source: str, rules: Rules) -> Annotations:
         if entries.entries and not any("score" in entry for entry in entries.entries):
             raise ValueError(f"{source}: looks like ground truth, since it has no scores. {ARGUMENT_ORDER}")
         if results.get("images"):
-            known["known_images"] = _images(Entries(results["images"], source, "images"))
+            known["known_images"] = _known_images(Entries(results["images"], source, "images"))
         if results.get("categories"):
-            known["known_classes"] = _classes(Entries(results["categories"], source, "categories"))
+            known["known_classes"] = _known_classes(Entries(results["categories"], source, "categories"))
     else:
         entries = Entries(results, source, "")
-    return entries.side(rules, scores=entries.numbers("score", entries.column("score")), **known)
+    return entries.as_annotations(rules, scores=entries.numbers("score", entries.column("score")), **known)
 
 
-def _images(entries: Entries) -> dict[Any, Image]:
+def _known_images(entries: Entries) -> dict[Any, Image]:
     images: dict[Any, Image] = {}
     shared = []
     for id_, entry in zip(entries.own_ids(), entries.entries):
@@ -103,16 +136,16 @@ def _images(entries: Entries) -> dict[Any, Image]:
         if first.file_name != image.file_name:
             shared.append(f"{shown(first.file_name)} and {shown(image.file_name)} share the id {shown(id_)}")
     if shared:
-        others = f", and {len(shared) - 1:,} more files have a repeated one" * (len(shared) > 1)
+        others = f", and {len(shared) - 1:,} more files have a repeated one" if len(shared) > 1 else ""
         warn(
             f"{entries.source}: the images {shared[0]}{others}. Their boxes are scored as those of one "
-            "image. To mend it, give each file an id of its own.",
+            "image. To fix it, give each file an id of its own.",
             InputWarning,
         )
     return images
 
 
-def _classes(categories: Entries) -> dict[Any, str]:
+def _known_classes(categories: Entries) -> dict[Any, str]:
     """A name of its own for each category, by ascending id, as on pycocotools' class axis."""
     names: dict[int | str, str] = {}
     for row, (id_, entry) in enumerate(zip(categories.own_ids(), categories.entries)):
@@ -124,17 +157,20 @@ def _classes(categories: Entries) -> dict[Any, str]:
     return dict(zip(ids, distinct_names({id_: names[id_] for id_ in ids}, categories.source)))
 
 
-def _federation(images: Entries, categories: Entries, category_ids: list[Any]) -> dict[str, Any]:
+def _lvis_fields(images: Entries, categories: Entries, category_ids: list[Any]) -> dict[str, Any]:
     """What LVIS adds to COCO's format."""
-    classes, lists = Index(category_ids), []
+    classes = Index(category_ids)
+    lists = []
     for key in ("neg_category_ids", "not_exhaustive_category_ids"):
         listed = images.column(key, ", which LVIS's rules need")
-        found = [list(map(classes.find, ids)) if isinstance(ids, list) else [None] for ids in listed]
-        images.require(np.array([None not in ids for ids in found], bool), key, "must list known categories")
-        lists.append([np.array(ids, np.int64) for ids in found])
+        class_indices = [list(map(classes.find, ids)) if isinstance(ids, list) else [None] for ids in listed]
+        images.require(
+            np.array([None not in ids for ids in class_indices], bool), key, "must list known categories"
+        )
+        lists.append([np.array(ids, np.int64) for ids in class_indices])
     letters = categories.column("frequency", ", which LVIS's rules need")
     categories.require(
-        np.array([one in ("r", "c", "f") for one in letters], bool), "frequency", "must be r, c or f"
+        np.array([letter in ("r", "c", "f") for letter in letters], bool), "frequency", "must be r, c or f"
     )
     by_id = dict(zip(categories.own_ids(), letters))
     return {

@@ -1,17 +1,22 @@
-"""COCO's lists of objects. A place in an error is a path into the JSON, such as ``annotations[3].bbox``."""
+"""COCO's lists of objects. An error gives a path into the JSON, such as ``annotations[3].bbox``."""
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 import numpy as np
 
 from ...arguments import shown
 from ...structures.rules import Rules
-from ..annotations import Annotations, Labels
+from ..annotations import Annotations, IdColumn
 from ..ids import id_fault, own_ids
 
 _KEYS = {"image": "image_id", "class": "category_id", "box": "bbox", "mask": "segmentation"}
+
+
+def json_locator(source: str, list_name: str) -> Callable[[int, str], str]:
+    """`Annotations.locate` for a list in JSON. It holds no entries, so that those can be freed."""
+    return lambda row, field: f"{source}: {list_name}[{row}].{_KEYS.get(field, field)}"
 
 
 class Entries:
@@ -20,45 +25,49 @@ class Entries:
     def __init__(self, entries: Any, source: str, name: str) -> None:
         if not isinstance(entries, (list, tuple)):
             raise ValueError(f"{source}: {name or 'results'} must be a list, got {shown(entries)}")
-        self.entries, self.source, self._name = entries, source, name
+        self.entries = entries
+        self.source = source
+        self._name = name
         for row, entry in enumerate(entries):
             if not isinstance(entry, dict):
                 self.fail(row, "", f"must be an object, got {shown(entry)}")
 
-    def side(self, rules: Rules, **more: Any) -> Annotations:
-        images, classes = Labels.of(self.column("image_id")), Labels.of(self.column("category_id"))
+    def as_annotations(self, rules: Rules, **more: Any) -> Annotations:
+        """The entries as objects, or as detections if ``more``, the other fields, has scores."""
+        images = IdColumn.of(self.column("image_id"))
+        classes = IdColumn.of(self.column("category_id"))
         is_ground_truth = "scores" not in more
-        details = rules.kind.read_coco(self, is_ground_truth)
-        needs_boxes = details is None or (is_ground_truth and rules.kind.gts_need_boxes)
+        geometry = rules.kind.read_coco(self, is_ground_truth)
+        needs_boxes = geometry is None or (is_ground_truth and rules.kind.gts_need_boxes)
         has_boxes = needs_boxes or all(_has_box(entry) for entry in self.entries)
         boxes = np.zeros((len(self.entries), 4))
         if has_boxes:
-            hint = ". For masks or keypoints, give iou_type (--iou-type)" * (details is None)
+            hint = ". For masks or keypoints, give iou_type (--iou-type)" if geometry is None else ""
             boxes = self.numbers(
                 "bbox", self.column("bbox", hint), (4,), "four numbers, [x, y, width, height]"
             )
-        source, name = self.source, self._name  # not self, so that the entries can be freed
-        place = lambda row, field: f"{source}: {name}[{row}].{_KEYS[field]}"  # noqa: E731
         return Annotations(
-            source,
-            place,
+            self.source,
+            json_locator(self.source, self._name),
             images,
             classes,
             boxes,
             "xywh",
             in_pixels=True,
-            geometry=details,
+            geometry=geometry,
             has_boxes=has_boxes,
             **more,
         )
 
     def fail(self, row: int, key: str, cause: str) -> NoReturn:
-        raise ValueError(f"{self.source}: {self._name}[{row}]{key and '.'}{key}: {cause}") from None
+        member = f".{key}" if key else ""
+        raise ValueError(f"{self.source}: {self._name}[{row}]{member}: {cause}") from None
 
-    def require(self, holds: np.ndarray, key: str, promise: str) -> None:
+    def require(self, holds: np.ndarray, key: str, requirement: str) -> None:
+        """Fail at the first entry where the (n,) mask is false."""
         if not holds.all():
             row = int(holds.argmin())
-            self.fail(row, key, f"{promise}, got {shown(self.entries[row].get(key))}")
+            self.fail(row, key, f"{requirement}, got {shown(self.entries[row].get(key))}")
 
     def column(self, key: str, hint: str = "") -> list[Any]:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arguments import shown
 from ...progress import progress
-from ..annotations import ARGUMENT_ORDER, Annotations, Image, Labels, Reader, Request
+from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 from ..fields import is_heading, is_number, numbers, split
 from ..ids import Index, chosen_images
 from ..text import files_by_image, files_in, is_folder, read_lines
@@ -38,19 +38,19 @@ def read_annotations(given: Any, request: Request) -> Annotations:
     ]
     for id_, is_chosen in progress(needed, "Reading annotations"):
         try:
-            images[id_], found = read_annotation(files[id_])
-            objects += [(id_, one) for one in found]
+            images[id_], annotated = read_annotation(files[id_])
+            objects += [(id_, gt) for gt in annotated]
         except (OSError, ValueError):
             if is_chosen:
                 raise
     return Annotations(
         str(given),
         lambda row, field: f"{files[objects[row][0]]}: line {objects[row][1].line}",
-        Labels.of([id_ for id_, _ in objects]),
-        Labels.of([one.name for _, one in objects]),
-        np.array([one.corners for _, one in objects]).reshape(-1, 4),
+        IdColumn.of([id_ for id_, _ in objects]),
+        IdColumn.of([gt.name for _, gt in objects]),
+        np.array([gt.corners for _, gt in objects]).reshape(-1, 4),
         "xyxy",
-        flags=np.array([one.difficult for _, one in objects], float),
+        crowd_or_difficult=np.array([gt.difficult for _, gt in objects], float),
         known_images=images,
         lists_all_images=True,
         ids_are_file_names=True,
@@ -70,13 +70,14 @@ def read_results(given: Any, request: Request) -> Annotations:
         ):
             raise ValueError(f"{path}: is for the same class as {earlier.name}; keep one of them")
     images, lines, values = zip(*(_read_class(path) for _, path in progress(files, "Reading detections")))
-    owners, line_numbers = np.repeat(np.arange(len(files)), list(map(len, lines))), np.concatenate(lines)
+    file_indices = np.repeat(np.arange(len(files)), list(map(len, lines)))  # (D,)
+    line_numbers = np.concatenate(lines)  # (D,)
     rows = np.concatenate(values)  # (D, 5)
     return Annotations(
         str(given),
-        lambda row, field: f"{files[owners[row]][1]}: line {line_numbers[row]}",
-        Labels.of([image for some in images for image in some]),
-        Labels.of([files[owner][0] for owner in owners.tolist()]),
+        lambda row, field: f"{files[file_indices[row]][1]}: line {line_numbers[row]}",
+        IdColumn.of([image for of_class in images for image in of_class]),
+        IdColumn.of([files[file_index][0] for file_index in file_indices.tolist()]),
         rows[:, 1:],
         "xyxy",
         scores=rows[:, 0],
@@ -100,7 +101,8 @@ def _results_files(folder: Path) -> list[tuple[str, Path]]:
 def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Each row's image, its line, and its score and corners."""
     images: list[str] = []
-    lines, rows = [], []
+    lines = []
+    rows = []
     for number, line in read_lines(path):
         fields = split(line)
         is_row = len(fields) >= 6 and is_number(fields[-5])
@@ -115,9 +117,13 @@ def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     return images, np.array(lines, int), numbers(rows, 5, lambda row: f"{path}: line {lines[row]}")
 
 
-ANNOTATIONS = Reader(
-    lambda given: is_folder(given) and bool(files_in(_annotations_folder(Path(given)), ".xml")),
-    read_annotations,
-    "voc",
-)
-RESULTS = Reader(lambda given: is_folder(given) and bool(_results_files(Path(given))), read_results, "voc")
+def _has_annotations(given: Any) -> bool:
+    return is_folder(given) and bool(files_in(_annotations_folder(Path(given)), ".xml"))
+
+
+def _has_only_results(given: Any) -> bool:
+    return is_folder(given) and bool(_results_files(Path(given))) and not _has_annotations(given)
+
+
+ANNOTATIONS = Reader("a folder of VOC's .xml annotations", _has_annotations, read_annotations, "voc")
+RESULTS = Reader("a folder of VOC's comp4_det_test_<class>.txt files", _has_only_results, read_results, "voc")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, NoReturn
 from xml.parsers import expat
-
-from charset_normalizer.utils import any_specified_encoding
 
 from ...arguments import MAX_COORDINATE, shown
 from ..annotations import Image, image_of
@@ -36,7 +35,7 @@ class _Element(NamedTuple):
         return "".join(self.pieces).strip()
 
 
-class _Fault(Exception):
+class _XMLError(Exception):
     """Its arguments are a line and a cause."""
 
 
@@ -44,19 +43,31 @@ def read_annotation(path: Path) -> tuple[Image, list[AnnotatedObject]]:
     """The image's size, and the objects in file order. The boxes of their parts are not objects."""
     data = read_bytes(path, MAX_XML_BYTES)
     # expat itself reads neither GBK nor Shift JIS, nor a file that is not in the encoding it declares.
-    text = decode(data, path, any_specified_encoding(bytes(data[:200]).partition(b"?>")[0]))
+    text = decode(data, path, _declared_encoding(data))
     try:
         root = _parse(text)
         if root.tag != "annotation":
-            raise _Fault(root.line, f"not a VOC annotation: the root is <{root.tag}>, not <annotation>")
+            raise _XMLError(root.line, f"not a VOC annotation: the root is <{root.tag}>, not <annotation>")
         size = {
             side.tag: side.text for child in root.children if child.tag == "size" for side in child.children
         }
         return image_of(None, size.get("width"), size.get("height")), [
             _object(element) for element in _objects_in(root)
         ]
-    except _Fault as fault:
-        raise ValueError(f"{path}: line {fault.args[0]}: {fault.args[1]}") from None
+    except _XMLError as error:
+        raise ValueError(f"{path}: line {error.args[0]}: {error.args[1]}") from None
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    """The encoding in the XML declaration, unless that very line, being ASCII, shows it to be wrong."""
+    declared = re.search(rb"""(?i)encoding\s*=\s*["']?([\w-]+)""", data[:200].partition(b"?>")[0])
+    if declared is None:
+        return None
+    encoding = declared[1].decode("ascii")
+    try:
+        return encoding if b"<?xml ".decode(encoding) == "<?xml " else None
+    except (LookupError, UnicodeError):
+        return None
 
 
 def _parse(text: str) -> _Element:
@@ -66,15 +77,15 @@ def _parse(text: str) -> _Element:
     parser = expat.ParserCreate("utf-8")
     open_elements = [_Element("", 0, [], [])]
 
-    def start(tag: str, attributes: Any) -> None:
+    def start(tag: str, attributes: dict[str, str]) -> None:
         element = _Element(tag.rpartition(":")[2].lower(), skipped + parser.CurrentLineNumber, [], [])
         if len(open_elements) > MAX_DEPTH:
-            raise _Fault(element.line, f"nested too deeply: the limit is {MAX_DEPTH} levels")
+            raise _XMLError(element.line, f"nested too deeply: the limit is {MAX_DEPTH} levels")
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
     def refuse_entity(name: str, *details: Any) -> NoReturn:
-        raise _Fault(
+        raise _XMLError(
             skipped + parser.CurrentLineNumber, f"XML entities are not expanded, found {shown(name)}"
         )
 
@@ -86,7 +97,7 @@ def _parse(text: str) -> _Element:
     try:
         parser.Parse(body.encode("utf-8", "surrogatepass"), True)
     except expat.ExpatError as error:
-        raise _Fault(skipped + error.lineno, f"not valid XML ({expat.ErrorString(error.code)})") from None
+        raise _XMLError(skipped + error.lineno, f"not valid XML ({expat.ErrorString(error.code)})") from None
     return open_elements[0].children[0]
 
 
@@ -96,7 +107,7 @@ def _objects_in(parent: _Element) -> Iterator[_Element]:
         if child.tag == "object":
             yield child
         elif child.tag == "bndbox":
-            raise _Fault(child.line, f"<bndbox> belongs in an <object>, found it in <{parent.tag}>")
+            raise _XMLError(child.line, f"<bndbox> belongs in an <object>, found it in <{parent.tag}>")
         elif child.children and child.tag != "part":
             yield from _objects_in(child)
 
@@ -104,20 +115,20 @@ def _objects_in(parent: _Element) -> Iterator[_Element]:
 def _object(element: _Element) -> AnnotatedObject:
     tags = [child.tag for child in element.children]
     if "object" in tags:
-        raise _Fault(element.line, "<object> holds another; move it out, or make it a <part>")
+        raise _XMLError(element.line, "<object> holds another; move it out, or make it a <part>")
     name, box = _child(element, "name"), _child(element, "bndbox")
     if not name.text:
-        raise _Fault(name.line, "<name> is empty")
+        raise _XMLError(name.line, "<name> is empty")
     corners = [_number(_child(box, tag)) for tag in ("xmin", "ymin", "xmax", "ymax")]
     difficult = "difficult" in tags and _flag(_child(element, "difficult"))
     return AnnotatedObject(name.text, corners, difficult, name.line)
 
 
 def _child(parent: _Element, tag: str) -> _Element:
-    found = [child for child in parent.children if child.tag == tag]
-    if len(found) != 1:
-        raise _Fault(parent.line, f"<{parent.tag}> must have one <{tag}>, found {len(found)}")
-    return found[0]
+    children = [child for child in parent.children if child.tag == tag]
+    if len(children) != 1:
+        raise _XMLError(parent.line, f"<{parent.tag}> must have one <{tag}>, found {len(children)}")
+    return children[0]
 
 
 def _flag(element: _Element) -> bool:
@@ -131,5 +142,5 @@ def _number(element: _Element, expected: str = "a finite number, such as 48 or 4
     except ValueError:
         value = math.nan
     if not abs(value) <= MAX_COORDINATE:
-        raise _Fault(element.line, f"<{element.tag}> must be {expected}, got {shown(element.text)}")
+        raise _XMLError(element.line, f"<{element.tag}> must be {expected}, got {shown(element.text)}")
     return value

@@ -20,61 +20,70 @@ from .units import in_common_units
 
 
 class Joined(NamedTuple):
+    """A data set, and what its files imply for the default rules."""
+
     dataset: Dataset
-    truth_is_normalised: bool  # in its files
+    gts_are_normalised: bool  # in its files
     lacks_sizes: bool  # whether some boxes could not be brought to pixels
 
 
-def join(truth: Annotations, found: Annotations, options: ReadingOptions, kind: Kind | None = None) -> Joined:
+def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kind | None = None) -> Joined:
+    """Match two sides' images and classes, and bring their boxes to one format and one unit."""
     kind = KINDS["bbox"].of() if kind is None else kind
     if not kind.is_box:
-        _require_details(truth, found, options, kind.name)
-    images = join_images(truth, found, options)
-    truth, found = kind.completed(truth, found, images)
-    truth, found = with_layouts(truth, found, options)
-    classes = join_classes(truth, found, options)
-    objects, detections, sizes, lacks_sizes = in_common_units(truth, found, images, options)  # (n, 5) each
-    if found.own_sizes is not None:
-        detections[:, 4] = found.own_sizes
-    flags = np.zeros(len(objects)) if truth.flags is None else truth.flags
-    stored = np.full(len(objects), np.nan) if truth.areas is None or is_normalised(truth) else truth.areas
-    areas = np.where(np.isnan(stored), objects[:, 4], stored)
-    assert truth.box_format and found.box_format and found.scores is not None
-    gts = GroundTruthTable(
-        images.of_objects, classes.of_objects, objects[:, :4], objects[:, 4], truth.geometry, flags, areas
+        _require_geometry(gts, dets, options, kind.name)
+    images = join_images(gts, dets, options)
+    gts, dets = kind.completed(gts, dets, images)
+    gts, dets = with_layouts(gts, dets, options)
+    classes = join_classes(gts, dets, options)
+    gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options)
+    assert gts.box_format and dets.box_format and dets.scores is not None
+    stored_areas = gt_boxes.areas
+    if gts.areas is not None and not is_normalised(gts):
+        stored_areas = np.where(np.isnan(gts.areas), gt_boxes.areas, gts.areas)
+    flags = gts.crowd_or_difficult
+    gt_table = GroundTruthTable(
+        images=images.of_objects,
+        classes=classes.of_objects,
+        boxes=gt_boxes.corners,
+        box_areas=gt_boxes.areas,
+        geometry=gts.geometry,
+        crowd_or_difficult=np.zeros(len(stored_areas)) if flags is None else flags,
+        stored_areas=stored_areas,
     )
-    dets = DetectionTable(
-        images.of_detections,
-        classes.of_detections,
-        detections[:, :4],
-        detections[:, 4],
-        found.geometry,
-        found.scores,
+    det_table = DetectionTable(
+        images=images.of_detections,
+        classes=classes.of_detections,
+        boxes=det_boxes.corners,
+        box_areas=det_boxes.areas if dets.own_sizes is None else dets.own_sizes,
+        geometry=dets.geometry,
+        scores=dets.scores,
     )
+    is_dropped = det_table.classes < 0
     dataset = Dataset(
         classes.names,
         id_array(images.ids),
-        gts,
-        dets.take(dets.classes >= 0),
-        (truth.box_format, found.box_format),
+        gt_table,
+        det_table.take(~is_dropped) if is_dropped.any() else det_table,
+        (gts.box_format, dets.box_format),
         sizes,
         images.other,
-        [truth.class_lists[id_] for id_ in images.ids] if truth.class_lists else (),
-        (truth.source, found.source),
-        Origin(ids_are_positions=truth.goes_by_position, from_files=not truth.goes_by_position),
+        [gts.class_lists[id_] for id_ in images.ids] if gts.class_lists else (),
+        (gts.source, dets.source),
+        Origin(ids_are_positions=gts.ids_are_positions, from_files=not gts.ids_are_positions),
     )
-    return Joined(_narrowed(dataset, images.chosen), is_normalised(truth), lacks_sizes)
+    return Joined(_with_chosen_images(dataset, images.chosen), is_normalised(gts), lacks_sizes)
 
 
-def _require_details(truth: Annotations, found: Annotations, options: ReadingOptions, iou_type: str) -> None:
-    for side in (truth, found):
+def _require_geometry(gts: Annotations, dets: Annotations, options: ReadingOptions, iou_type: str) -> None:
+    for side in (gts, dets):
         if side.geometry is None:
             raise ValueError(f"{side.source}: holds only boxes, and iou_type {iou_type!r} needs COCO's JSON")
     if options.scale or options.detection_size:
         raise ValueError(f"scale and detection_size are for boxes, and do nothing for iou_type {iou_type!r}")
 
 
-def _narrowed(dataset: Dataset, chosen: np.ndarray) -> Dataset:
+def _with_chosen_images(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     """The chosen images alone, with a warning if that leaves detections out."""
     if chosen.all():
         return dataset

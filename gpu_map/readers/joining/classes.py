@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Dict, Mapping, NamedTuple, Tuple
+from typing import Any, Dict, Mapping, NamedTuple, NoReturn, Tuple
 
 import numpy as np
 
@@ -16,144 +16,160 @@ from .options import ReadingOptions
 
 _NAME_THEM = "give the detector's class names (names, --names), or map its ids (class_map, --class-map)"
 
-_Added = Dict[str, Tuple[int, str]]  # an id and a name, by its plain spelling
+_Added = Dict[
+    str, Tuple[int, str]
+]  # classes that only the detections have: index and name, by plain spelling
 
 
-class Classes(NamedTuple):
+class JoinedClasses(NamedTuple):
     names: tuple[str, ...] | None
     of_objects: np.ndarray  # (G,)
     of_detections: np.ndarray  # (D,) -1 for those that `class_map` drops
 
 
-class _Catalogue:
+class _ClassLookup:
     """The ground truth's classes. Without names, a class is its id."""
 
     def __init__(self, names: tuple[str, ...] | None, ids: list[Any]) -> None:
-        self.names, self.ids = names, ids
-        self._by_name, self._by_id = Index(names or ()), Index(ids)
+        self.names = names
+        self.ids = ids
+        self._by_name = Index(names or ())
+        self._by_id = Index(ids)
 
     def find(self, label: Any, is_name: bool = False) -> int | None:
+        """The class index for an id or a name, or None. ``is_name`` says which to try first."""
         if self.names is None:
             number = as_number(label)
             return number if number is not None and number <= MAX_CLASS_ID else None
         first, second = (self._by_name, self._by_id) if is_name else (self._by_id, self._by_name)
-        position = first.find(label)
-        return second.find(label) if position is None else position
+        class_index = first.find(label)
+        return second.find(label) if class_index is None else class_index
 
 
-def join_classes(truth: Annotations, found: Annotations, options: ReadingOptions) -> Classes:
-    catalogue = _catalogue(truth, options)
-    of_objects = [catalogue.find(label, truth.classes_are_names) for label in truth.classes.distinct]
+def join_classes(gts: Annotations, dets: Annotations, options: ReadingOptions) -> JoinedClasses:
+    lookup = _class_lookup(gts, options)
+    of_objects = [lookup.find(label, gts.classes_are_names) for label in gts.classes.distinct]
     if None in of_objects:
-        label = truth.classes.distinct[of_objects.index(None)]
+        label = gts.classes.distinct[of_objects.index(None)]
         cause = f"{shown(label)} is not among the classes given"
-        if catalogue.names is None:
+        if lookup.names is None:
             cause = f"the class id {shown(label)} is above the limit of {MAX_CLASS_ID:,}"
-        elif truth.known_classes is not None:
-            cause = not_among(label, catalogue.ids, "categories")
-        truth.fail(truth.classes.first_row(of_objects.index(None)), "class", cause)
+        elif gts.known_classes is not None:
+            cause = not_among(label, lookup.ids, "categories")
+        gts.fail(gts.classes.first_row(of_objects.index(None)), "class", cause)
 
     added: _Added = {}
     of_detections = [
-        _detected_class(found, place, catalogue, options, added)
-        for place in range(len(found.classes.distinct))
+        _detected_class(dets, distinct_index, lookup, options, added)
+        for distinct_index in range(len(dets.classes.distinct))
     ]
-    names = catalogue.names
+    names = lookup.names
     if names is not None:
         extra = [name for _, name in added.values()]
-        names = distinct_names(dict(enumerate([*names, *extra])), found.source)
-        _warn_of_lone_classes(found, names, extra, set(of_detections))
-    sides = (of_objects, truth), (of_detections, found)
-    return Classes(names, *(np.array(ids, np.int64)[side.classes.places] for ids, side in sides))
+        names = distinct_names(dict(enumerate([*names, *extra])), dets.source)
+        _warn_of_one_sided_classes(dets, names, extra, set(of_detections))
+    return JoinedClasses(
+        names,
+        np.array(of_objects, np.int64)[gts.classes.indices],
+        np.array(of_detections, np.int64)[dets.classes.indices],
+    )
 
 
-def _catalogue(truth: Annotations, options: ReadingOptions) -> _Catalogue:
-    labels, given = truth.classes.distinct, options.class_names
-    if truth.known_classes is not None and options.truth_names is None:
-        return _Catalogue(tuple(truth.known_classes.values()), list(truth.known_classes))
-    are_ids = not truth.classes_are_names and None not in map(as_number, labels)
-    names = options.truth_names or (are_ids and (options.names or given)) or None
+def _class_lookup(gts: Annotations, options: ReadingOptions) -> _ClassLookup:
+    labels = gts.classes.distinct
+    if gts.known_classes is not None and options.truth_names is None:
+        return _ClassLookup(tuple(gts.known_classes.values()), list(gts.known_classes))
+    are_ids = not gts.classes_are_names and None not in map(as_number, labels)
+    names = options.truth_names
+    if names is None and are_ids:
+        names = options.names
+    if names is None:
+        names = options.class_names
     if names is not None:
-        return _Catalogue(names, list(range(len(names))))
-    if given is not None:
-        return _Catalogue(given, list(range(len(given))))
-    return _Catalogue(None if are_ids and (labels or truth.goes_by_position) else _sorted_names(truth), [])
+        return _ClassLookup(names, list(range(len(names))))
+    return _ClassLookup(None if are_ids and (labels or gts.ids_are_positions) else _sorted_names(gts), [])
 
 
-def _sorted_names(truth: Annotations) -> tuple[str, ...]:
-    names = distinct_names(dict(enumerate(sorted(set(map(str, truth.classes.distinct))))), truth.source)
+def _sorted_names(gts: Annotations) -> tuple[str, ...]:
+    names = distinct_names(dict(enumerate(sorted(set(map(str, gts.classes.distinct))))), gts.source)
     spellings = Counter(map(plain, names))
     alike = [name for name in names if spellings[plain(name)] > 1]
     if alike:
         warn(
-            f"{truth.source} has class names that differ only in case or spelling, and are scored apart: "
-            f"{shown(alike)}. To join them, list the classes (class_names, --classes).",
+            f"{gts.source} has class names that differ only in case or spelling, and are scored apart: "
+            f"{shown(alike)}. To join them, list the classes (classes, --classes).",
             InputWarning,
         )
     return names
 
 
 def _detected_class(
-    found: Annotations, place: int, catalogue: _Catalogue, options: ReadingOptions, added: _Added
+    dets: Annotations, distinct_index: int, lookup: _ClassLookup, options: ReadingOptions, added: _Added
 ) -> int:
-    """A name that the ground truth lacks is ``added`` after its own."""
+    """The class index for one of the detections' distinct classes, or -1 if ``class_map`` drops it.
 
-    def fail(cause: str) -> Any:
-        found.fail(found.classes.first_row(place), "class", cause)
+    A name that the ground truth lacks is put in ``added``, and comes after the ground truth's classes.
+    """
 
-    label, change = found.classes.distinct[place], options.class_map
-    number = None if found.classes_are_names else as_number(label)
-    if change is not None and not isinstance(change, Mapping):
+    def fail(cause: str) -> NoReturn:
+        dets.fail(dets.classes.first_row(distinct_index), "class", cause)
+
+    label = dets.classes.distinct[distinct_index]
+    class_map = options.class_map
+    number = None if dets.classes_are_names else as_number(label)
+    if class_map is not None and not isinstance(class_map, Mapping):
         if number is None:
             fail(f"class_map adds to ids, but the class is {shown(label)}")
-        label = number = number + change
-    name = _name_of(label, number, found, options)
-    if isinstance(change, Mapping):
-        keys = Index(list(change))
-        at = next((at for at in map(keys.find, (label, name)) if at is not None), None)
-        if at is not None:
-            label = list(change.values())[at]
+        label = number = number + class_map
+    name = _name_of(label, number, dets, options)
+    if isinstance(class_map, Mapping):
+        keys = Index(list(class_map))
+        key_index = keys.find(label)
+        if key_index is None:
+            key_index = keys.find(name)
+        if key_index is not None:
+            label = list(class_map.values())[key_index]
             if label is None:
                 return -1
             name = None if as_number(label) is not None else label
     elif name is None and options.names and number is not None:
         fail(f"class {number} is not among the {len(options.names):,} names given, whose ids count from 0")
 
-    position = catalogue.find(label) if name is None else catalogue.find(name, is_name=True)
-    if position is not None:
-        return position
-    if catalogue.names is None and name is not None:
+    class_index = lookup.find(label) if name is None else lookup.find(name, is_name=True)
+    if class_index is not None:
+        return class_index
+    if lookup.names is None and name is not None:
         fail(f"the class is {shown(name)}, but the ground truth has only ids. Give their names (--names).")
-    if catalogue.names is None:
+    if lookup.names is None:
         fail(f"a class id must lie from 0 to {MAX_CLASS_ID:,}, got {shown(label)}")
     if not isinstance(name, str):
-        cause = not_among(label, catalogue.ids or catalogue.names or (), "categories")
+        cause = not_among(label, lookup.ids or lookup.names or (), "categories")
         fail(f"{cause}. If the detector numbers them otherwise, {_NAME_THEM}.")
-    return added.setdefault(plain(name), (len(catalogue.names or ()) + len(added), name))[0]
+    return added.setdefault(plain(name), (len(lookup.names or ()) + len(added), name))[0]
 
 
-def _name_of(label: Any, number: int | None, found: Annotations, options: ReadingOptions) -> Any:
-    """None if the detections have no name for it."""
+def _name_of(label: Any, number: int | None, dets: Annotations, options: ReadingOptions) -> Any:
+    """The name that the detections have for a class id, or None."""
     if options.names and number is not None:
         return options.names[number] if 0 <= number < len(options.names) else None
-    known = found.known_classes or {}
+    known = dets.known_classes or {}
     name = next((known[id_] for id_ in (label, number, str(label)) if id_ in known), None)
     return name or (label if isinstance(label, str) and number is None else None)
 
 
-def _warn_of_lone_classes(
-    found: Annotations, names: tuple[str, ...], added: list[str], detected: set[int]
+def _warn_of_one_sided_classes(
+    dets: Annotations, names: tuple[str, ...], added: list[str], detected: set[int]
 ) -> None:
     if added:
         warn(
-            f"{found.source} has detections of {shown(added)}, of which the ground truth has no object. "
+            f"{dets.source} has detections of {shown(added)}, of which the ground truth has no object. "
             "They are scored as classes of their own. If they go by other names there, map them "
             "(class_map, --class-map).",
             InputWarning,
         )
     missing = [name for class_id, name in enumerate(names) if class_id not in detected]
-    if missing and found.has_file_for_each_class:
+    if missing and dets.has_file_for_each_class:
         warn(
-            f"{found.source} has no detections of {shown(missing)}: the results file is missing or empty.",
+            f"{dets.source} has no detections of {shown(missing)}: the results file is missing or empty.",
             InputWarning,
         )

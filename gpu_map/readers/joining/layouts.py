@@ -12,32 +12,37 @@ from ..annotations import Annotations
 from .options import ReadingOptions
 
 # Normalised boxes stray a little past the edges.
-_REACH, _STRAY = 1.5, 0.05
+_MAX_NORMALISED = 1.5
+_EDGE_TOLERANCE = 0.05
 
 
 def with_layouts(
-    truth: Annotations, found: Annotations, options: ReadingOptions
+    gts: Annotations, dets: Annotations, options: ReadingOptions
 ) -> tuple[Annotations, Annotations]:
-    """Both with their formats, and the detections with their scores."""
-    of_truth, of_found = checked_formats(options.box_format)
+    """Both sides with their box formats settled, and the detections with their scores split off."""
+    gt_format, det_format = checked_formats(options.box_format)
     if isinstance(options.box_format, str):
         # One format is for the sides that have none of their own, or else for the detections.
-        truth_is_open = _is_open(truth, found)
-        of_truth = of_truth if truth_is_open else None
-        of_found = of_found if _is_open(found, truth) or not truth_is_open else None
-    truth = _with_format(truth, of_truth)
-    return truth, _with_format(_with_scores(found, of_found, options.score_column), of_found)
+        gts_lack_format = _lacks_format(gts, dets)
+        gt_format = gt_format if gts_lack_format else None
+        det_format = det_format if _lacks_format(dets, gts) or not gts_lack_format else None
+    gts = _with_format(gts, gt_format)
+    return gts, _with_format(_with_scores(dets, det_format, options.score_column), det_format)
 
 
 def is_normalised(side: Annotations) -> bool:
+    """Whether nearly all boxes are in fractions of their images' sides."""
+    if side.in_pixels:
+        return False
     boxes = side.boxes if side.boxes.shape[1] == 4 else side.boxes[:, 1:4]  # the score is first or last
     finite = boxes[np.isfinite(boxes).all(axis=1)]
-    return not side.in_pixels and np.count_nonzero(finite.max(axis=1) <= _REACH) > 0.9 * len(finite)
+    return np.count_nonzero(finite.max(axis=1) <= _MAX_NORMALISED) > 0.9 * len(finite)
 
 
-def _is_open(side: Annotations, other: Annotations) -> bool:
+def _lacks_format(side: Annotations, other: Annotations) -> bool:
+    """Whether neither its files nor its numbers show a side's box format."""
     is_yolo = side.usual_format is None and is_normalised(side) and not is_normalised(other)
-    return side.box_format is None and not (is_yolo and any(map(_are_centres, _candidates(side))))
+    return side.box_format is None and not (is_yolo and any(map(_are_centres, _possible_boxes(side))))
 
 
 def _with_format(side: Annotations, given: str | None) -> Annotations:
@@ -58,7 +63,7 @@ def _with_scores(side: Annotations, box_format: str | None, column: str | None) 
     if side.scores is not None:
         return side
     scores = {"first": side.boxes[:, 0], "last": side.boxes[:, 4]}
-    boxes = dict(zip(scores, _candidates(side)))
+    boxes = dict(zip(scores, _possible_boxes(side)))
     if column is None:
         possible = [name for name, values in scores.items() if not ((values < 0) | (values > 1)).any()]
         if len(possible) == 2 and is_normalised(side):
@@ -75,7 +80,8 @@ def _with_scores(side: Annotations, box_format: str | None, column: str | None) 
     return replace(side, boxes=boxes[column], scores=scores[column])
 
 
-def _candidates(side: Annotations) -> list[np.ndarray]:
+def _possible_boxes(side: Annotations) -> list[np.ndarray]:
+    """The columns that may be the box: of five, the last four or the first four."""
     return [side.boxes] if side.boxes.shape[1] == 4 else [side.boxes[:, 1:], side.boxes[:, :4]]
 
 
@@ -87,5 +93,10 @@ def _are_centres(boxes: np.ndarray) -> bool:
 def _share_inside(boxes: np.ndarray, box_format: str) -> float:
     with np.errstate(all="ignore"):
         x1, y1, x2, y2, _ = to_corners(list(boxes.T), box_format)
-    inside = (np.minimum(x1, y1) >= -_STRAY) & (np.maximum(x2, y2) <= 1 + _STRAY) & (x1 <= x2) & (y1 <= y2)
+    inside = (
+        (np.minimum(x1, y1) >= -_EDGE_TOLERANCE)
+        & (np.maximum(x2, y2) <= 1 + _EDGE_TOLERANCE)
+        & (x1 <= x2)
+        & (y1 <= y2)
+    )
     return np.count_nonzero(inside) / max(len(boxes), 1)

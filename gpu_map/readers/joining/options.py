@@ -14,16 +14,16 @@ from ..pictures import picture_source
 
 
 class ReadingOptions(NamedTuple):
-    """Those of `evaluate`, where None is not given."""
+    """The keywords of `evaluate`, and flags of the command, that concern reading. None is not given."""
 
     image_set: Any = None
     class_names: Any = None
     box_format: Any = None
-    score_column: Any = None
+    score_column: str | None = None
     names: Any = None
     truth_names: Any = None
     class_map: Any = None
-    match_images: Any = None
+    match_images: str | None = None
     images: Any = None
     image_size: Any = None
     detection_size: Any = None
@@ -37,29 +37,28 @@ class ReadingOptions(NamedTuple):
                 raise ValueError(
                     f"{name} must be {choices[0]!r} or {choices[1]!r}, got {getattr(self, name)!r}"
                 )
-        if isinstance(self.class_map, bool) or not isinstance(
-            self.class_map, (type(None), Integral, Mapping)
-        ):
+        is_shift = isinstance(self.class_map, Integral) and not isinstance(self.class_map, bool)
+        if not (self.class_map is None or is_shift or isinstance(self.class_map, Mapping)):
             raise TypeError(
                 f"class_map must be an integer to add to the ids, or a dict; got {self.class_map!r}"
             )
         if self.scale is not None and self.detection_size is not None:
             raise ValueError("scale and detection_size both rescale the detections; give one of them")
-        changes = {
+        converters = {
             "image_set": lambda value, name: ImageList.of(value),
             "class_names": lambda value, name: checked_class_names(value),
             "images": lambda value, name: picture_source(value),
             **dict.fromkeys(("names", "truth_names"), read_names),
-            **dict.fromkeys(("image_size", "detection_size", "scale"), _pair),
+            **dict.fromkeys(("image_size", "detection_size", "scale"), _size_pair),
         }
         given = {
-            name: value for name, value in self._asdict().items() if value is not None and name in changes
+            name: value for name, value in self._asdict().items() if value is not None and name in converters
         }
-        return self._replace(**{name: changes[name](value, name) for name, value in given.items()})
+        return self._replace(**{name: converters[name](value, name) for name, value in given.items()})
 
 
-def _pair(value: Any, argument: str) -> tuple[float, float]:
+def _size_pair(value: Any, argument: str) -> tuple[float, float]:
     pair = tuple(value) if isinstance(value, (list, tuple)) else (value, value)
-    if len(pair) != 2 or not all(isinstance(one, Real) and 0 < float(one) < math.inf for one in pair):
+    if len(pair) != 2 or not all(isinstance(side, Real) and 0 < float(side) < math.inf for side in pair):
         raise ValueError(f"{argument} must be a positive number, or one for x and one for y; got {value!r}")
     return float(pair[0]), float(pair[1])

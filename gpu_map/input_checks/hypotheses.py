@@ -1,4 +1,4 @@
-"""Other ways to read the same input."""
+"""Hypotheses on how the input was misread, each with the correction that would undo it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from ..findings import Boxes
 from .sample import Sample
 
-Change = Callable[[Boxes], Boxes]
+Correction = Callable[[Boxes], Boxes]
 
 
 def unchanged(boxes: Boxes) -> Boxes:
@@ -17,64 +17,69 @@ def unchanged(boxes: Boxes) -> Boxes:
 
 
 class Fix(NamedTuple):
-    """One step of a remedy."""
+    """One thing that the user must change."""
 
     options: dict[str, Any]  # those of `evaluate` that do it
     by_hand: str = ""  # where there are none, or they cannot be given
 
 
-class Reading(NamedTuple):
+class Hypothesis(NamedTuple):
     """What may have happened to the input, and how to undo it. Without fixes, it is evidence alone."""
 
     cause: str
     fixes: tuple[Fix, ...] = ()
-    truth: Change = unchanged
-    found: Change | None = unchanged  # None if the sample does not show all that would be right
+    correct_gts: Correction = unchanged
+    correct_dets: Correction | None = unchanged  # None if no correction for the whole data set is known
 
     @property
     def options(self) -> dict[str, Any]:
         return {name: value for fix in self.fixes for name, value in fix.options.items()}
 
     def applied(self, sample: Sample) -> Sample:
-        return sample._replace(truth=self.truth(sample.truth), found=(self.found or unchanged)(sample.found))
+        """The sample, corrected."""
+        correct_dets = self.correct_dets or unchanged
+        return sample._replace(gts=self.correct_gts(sample.gts), dets=correct_dets(sample.dets))
 
-    def then(self, other: Reading) -> Reading:
-        """``other`` changes only the detections."""
-        first, second = self.found, other.found
-        found = None if first is None or second is None else lambda boxes: second(first(boxes))
-        return Reading(f"{self.cause} {other.cause}".strip(), self.fixes + other.fixes, self.truth, found)
-
-
-AS_READ = Reading("")
-
-
-def evidence_alone(evidence: str) -> Reading:
-    return Reading(evidence, found=None)
+    def then(self, other: Hypothesis) -> Hypothesis:
+        """Both at once. ``other`` is applied second, and changes only the detections."""
+        first, second = self.correct_dets, other.correct_dets
+        both = None if first is None or second is None else lambda boxes: second(first(boxes))
+        return Hypothesis(
+            f"{self.cause} {other.cause}".strip(), self.fixes + other.fixes, self.correct_gts, both
+        )
 
 
-def fixed_by_hand(cause: str, remedy: str) -> Reading:
-    return Reading(cause, (Fix({}, remedy),), found=None)
+AS_READ = Hypothesis("")
 
 
-def other_images(sample: Sample) -> Iterator[Reading]:
+def evidence_alone(evidence: str) -> Hypothesis:
+    return Hypothesis(evidence, correct_dets=None)
+
+
+def fixed_by_hand(cause: str, fix: str) -> Hypothesis:
+    return Hypothesis(cause, (Fix({}, fix),), correct_dets=None)
+
+
+def other_images(sample: Sample) -> Iterator[Hypothesis]:
+    """That the detections are on the wrong images."""
     if sample.other_images is not None:
         match_images, positions = sample.other_images
-        yield Reading(
+        yield Hypothesis(
             "The detections seem to be on the wrong images: what names them fits both the images' ids and "
             "their file names, and differently.",
             (Fix({"match_images": match_images}),),
-            found=lambda boxes: boxes._replace(images=positions[boxes.images]),
+            correct_dets=lambda boxes: boxes._replace(images=positions[boxes.images]),
         )
     for shift, word in ((1, "next"), (-1, "previous")):
-        yield Reading(
+        yield Hypothesis(
             f"The images look off by one: the detections fit the {word} image's objects.",
             (Fix({}, "number and order the images alike on both sides"),),
-            found=_shifted("images", shift),
+            correct_dets=_shifted("images", shift),
         )
 
 
-def shifted_classes(shift: int) -> Reading:
-    return Reading(
+def shifted_classes(shift: int) -> Hypothesis:
+    return Hypothesis(
         f"The detections' classes look shifted: each is one {'lower' if shift > 0 else 'higher'} than its "
         "object's, as when only one side counts a background class or an unused category 0.",
         (
@@ -83,21 +88,23 @@ def shifted_classes(shift: int) -> Reading:
                 f"{'add 1 to' if shift > 0 else 'subtract 1 from'} the detections' class ids",
             ),
         ),
-        found=_shifted("classes", shift),
+        correct_dets=_shifted("classes", shift),
     )
 
 
-def mapped_classes(meant: dict[int, int]) -> Reading:
+def mapped_classes(meant: dict[int, int]) -> Hypothesis:
+    """That the two sides order their classes differently. ``meant`` has the right id for each one read."""
+
     def change(boxes: Boxes) -> Boxes:
-        ids, places = np.unique(boxes.classes, return_inverse=True)
-        return boxes._replace(classes=np.array([meant.get(id_, id_) for id_ in ids.tolist()], int)[places])
+        ids, indices = np.unique(boxes.classes, return_inverse=True)
+        return boxes._replace(classes=np.array([meant.get(id_, id_) for id_ in ids.tolist()], int)[indices])
 
     examples = [f"{read} on {right}" for read, right in meant.items() if read != right]
-    return Reading(
+    return Hypothesis(
         "The two sides seem to list their classes in different orders: counting from 0, the detections put "
         f"class {', '.join(examples[:3])}{', and so on' if len(examples) > 3 else ''}.",
         (Fix({"names": ...}, "number the classes alike on both sides"),),
-        found=change,
+        correct_dets=change,
     )
 
 
@@ -105,5 +112,5 @@ def corners_in_order(boxes: Boxes) -> Boxes:
     return boxes._replace(corners=np.sort(boxes.corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4))
 
 
-def _shifted(column: str, shift: int) -> Change:
+def _shifted(column: str, shift: int) -> Correction:
     return lambda boxes: boxes._replace(**{column: getattr(boxes, column) + shift})
