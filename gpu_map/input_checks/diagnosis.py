@@ -83,7 +83,10 @@ def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Diagnos
         return Diagnosis("reading", Hypothesis(cause, (fix,), correct_dets=None))
     if sample is None or improvement is None:
         return None
-    counts = f"Of a sample of {improvement.num_dets:,} confident detections, {improvement.tps_as_read:,} hit an object"
+    counts = (
+        f"Of a sample of {improvement.num_dets:,} confident detections, {improvement.tps_as_read:,} match an "
+        "object"
+    )
     if improvement.is_certain:
         return Diagnosis(
             "reading", improvement.hypothesis, f"{counts}; corrected, {improvement.num_tps:,} would."

@@ -127,7 +127,7 @@ def _rearranged(sample: Sample) -> Iterator[Trial]:
 
 
 def _at_many_scales(trials: list[Trial], most_on_objects: int) -> Trial | None:
-    """``trials`` begin with the input as read, and ``most_on_objects`` is the best of all other hypotheses."""
+    """``trials`` begin with the input as read, and ``most_on_objects`` is the best count so far."""
     tps_as_read = count_tps(trials[0].sample) if trials else 0
     best = None
     for trial in trials:

@@ -221,8 +221,8 @@ def _warn_of_images_without_dets(dataset: Dataset) -> None:
     num_without_dets = num_images - np.count_nonzero(np.bincount(dataset.dets.images))
     if num_without_dets > num_images / 4:
         warn(
-            f"{num_without_dets:,} of {num_images:,} images have no detection, and their objects count as missed. If the "
-            "ground truth holds more than the set you ran (such as trainval beside test), "
+            f"{num_without_dets:,} of {num_images:,} images have no detection, and their objects count as "
+            "missed. If the ground truth holds more than the set you ran (such as trainval beside test), "
             "give the image set (image_set, --image-set).",
             InputWarning,
         )

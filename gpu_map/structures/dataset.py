@@ -11,7 +11,7 @@ import numpy as np
 from ..findings import OtherImages
 from ..records import ClassLists, Origin
 
-SomeTable = TypeVar("Table", bound="BoxTable")
+SomeTable = TypeVar("SomeTable", bound="BoxTable")
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 import gpu_map
 
 ROOT = Path(__file__).resolve().parents[2]
-REQUIRED = {"numpy", "charset-normalizer", "tqdm"}
+REQUIRED = {"numpy", "msgspec", "tqdm"}
 USER = Path(__file__).with_name("bare_user.py")
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 

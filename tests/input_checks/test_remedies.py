@@ -111,7 +111,7 @@ def test_a_misreading_that_is_not_on_the_list_gets_the_evidence_alone(real, said
         "from the bottom left": np.concatenate([boxes[..., [0, 3]], boxes[..., 2:] - boxes[..., :2]], -1),
     }
     (message,) = said_by(labels, with_boxes(preds, wrong[name]))
-    assert "no reading is clearly right" in message and not remedies([message])
+    assert "no one way is clearly right" in message and not remedies([message])
 
 
 @pytest.mark.parametrize("box_format", FIELDS)

@@ -155,12 +155,13 @@ def test_a_bad_option_fails_before_the_files_are_read(tmp_path, options, error, 
 
 
 def test_bad_sources_are_named(tmp_path):
+    truth, detections = write_coco(tmp_path, {}, [])
     with pytest.raises(FileNotFoundError, match="missing"):
-        gpu_map.evaluate(tmp_path, tmp_path / "missing")
+        gpu_map.evaluate(truth, tmp_path / "missing")
     with pytest.raises(TypeError, match="detections must be a path, .* got NoneType"):
-        gpu_map.evaluate(tmp_path, None)
-    with pytest.raises(ValueError, match="holds no .xml annotations"):
-        gpu_map.evaluate(tmp_path, write_coco(tmp_path, {}, [])[1])
+        gpu_map.evaluate(truth, None)
+    with pytest.raises(ValueError, match="holds no files in a known format.*VOC's .xml annotations"):
+        gpu_map.evaluate(tmp_path, detections)
 
 
 @pytest.mark.parametrize("sides", [(-5, 10), (-50, -50)])

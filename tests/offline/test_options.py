@@ -35,6 +35,8 @@ class WeightedRules(VOCRules):
     def options(self):
         return {"ap_weight": self.ap_weight}
 
+    defaults_for_rescoring = options
+
 
 def weighted_rules(ap_weight=1.0):
     return WeightedRules(**vars(PROTOCOLS["voc"]()), ap_weight=ap_weight + 0.0)

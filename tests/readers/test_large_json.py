@@ -20,7 +20,7 @@ PLAIN = {
     "no rows": b"[]",
     "other keys": results("{", '{"segmentation": {"counts": "é"}, "id": [null], '),
     "repeated key": results("}", ', "score": 0.25}'),
-    "escapes": results("cat", "\\u732b"),
+    "escapes": results('"cat"', '"\\u732b"'),
     "long numbers": results("2.5", "9007199254740993").replace(b"0.1", b"0.1000000000000000124900090270330"),
 }
 OTHERS = {
@@ -32,7 +32,7 @@ OTHERS = {
     "true as id": results("7", "true"),
     "mark": results(encoding="utf-8-sig"),
     "utf-16": results(encoding="utf-16-le"),
-    "windows text": results("cat", "café", "cp1252"),
+    "windows text": results('"cat"', '"café"', "cp1252"),
     "data set": b'{"annotations": %s}' % results(),
     "null": results("0.1", "null"),
     "five numbers": results("[1,", "[1, 1,"),

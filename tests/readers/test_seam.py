@@ -71,7 +71,7 @@ def test_it_is_evaluated_saved_and_pickled(files, tmp_path):
 
 def test_it_reaches_a_history_and_the_report(files, tmp_path):
     result = gpu_map.evaluate(*files, diagnostics=True)
-    gpu_map.History(tmp_path / "run").add(3, result)
+    gpu_map.History(tmp_path / "run").add(result, 3)
     assert gpu_map.History(tmp_path / "run")[3].ap == AP
     result.to_html(tmp_path / "report.html")
     assert "0.5000" in (tmp_path / "report.html").read_text(encoding="utf-8")

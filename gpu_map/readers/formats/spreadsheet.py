@@ -64,6 +64,8 @@ class _Header:
                 self.columns[role] = plain.index(name)
                 if plain.count(name) > 1:
                     self.repeated = name
+        self.box_format: str | None
+        self.box: tuple[str, ...]  # the roles of its columns
         complete = (box for box in _BOXES if self.columns.keys() >= set(box[1]))
         self.box_format, self.box = next(complete, (None, ()))
         # Plain x and y may be a corner or the centre.

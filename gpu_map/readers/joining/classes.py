@@ -16,9 +16,8 @@ from .options import ReadingOptions
 
 _NAME_THEM = "give the detector's class names (names, --names), or map its ids (class_map, --class-map)"
 
-_Added = Dict[
-    str, Tuple[int, str]
-]  # classes that only the detections have: index and name, by plain spelling
+# The classes that only the detections have: an index and a name, by its plain spelling.
+_Added = Dict[str, Tuple[int, str]]
 
 
 class JoinedClasses(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Callable, Mapping, NamedTuple
 
 from ...arguments import checked_class_names
 from ...structures.boxes import checked_formats
@@ -44,7 +44,7 @@ class ReadingOptions(NamedTuple):
             )
         if self.scale is not None and self.detection_size is not None:
             raise ValueError("scale and detection_size both rescale the detections; give one of them")
-        converters = {
+        converters: dict[str, Callable[[Any, str], Any]] = {
             "image_set": lambda value, name: ImageList.of(value),
             "class_names": lambda value, name: checked_class_names(value),
             "images": lambda value, name: picture_source(value),
