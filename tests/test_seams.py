@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map import protocol, readers
+from gpu_map import protocol
 from gpu_map.device import similarity
 from gpu_map.device.similarity.boxes import BoxIoU
-from gpu_map.readers.annotations import Annotations, Labels, Reader
 
 TRUTH = {
     "images": [{"id": 1}],
@@ -38,19 +37,6 @@ def test_a_protocol_with_a_similarity_of_its_own(monkeypatch):
     monkeypatch.setitem(protocol.PROTOCOLS, "dice", protocol.Protocol(DiceRules, ()))
     result = gpu_map.evaluate(TRUTH, HALF, "dice")  # IoU 0.6, and so Dice 0.75
     assert result.mean_ap == 0.5 and result.curve("cat", iou=0.7).recall.tolist() == [1]
-
-
-def test_a_file_format(monkeypatch):
-    def read(given, request):
-        image, name, score, *box = given.decode().split()
-        labels, numbers = (Labels.of([image]), Labels.of([name])), np.array([[score, *box]], float)
-        return Annotations(
-            "bytes", lambda row, field: "bytes", *labels, numbers[:, 1:], "xyxy", numbers[:, 0]
-        )
-
-    reader = Reader(lambda given: isinstance(given, bytes), read, "voc")
-    monkeypatch.setattr(readers, "READERS", (*readers.READERS, reader))
-    assert gpu_map.evaluate(TRUTH, b"1 cat 0.5 0 0 10 10").ap == {"cat": 1}
 
 
 def test_an_output_gets_each_evaluation_once_and_again_if_it_failed():

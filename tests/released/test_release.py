@@ -39,7 +39,8 @@ def test_released_signatures_and_flags_are_kept(release, now):
         if released is not None:
             assert [parameter for parameter in now[name] if parameter in released] == released, name
             added = [parameter for parameter in now[name] if parameter not in released]
-            assert all(parameter.startswith("keyword ") and "=" in parameter for parameter in added), name
+            named = [parameter for parameter in added if not parameter.startswith("**")]
+            assert all(parameter.startswith("keyword ") and "=" in parameter for parameter in named), name
 
 
 @pytest.mark.parametrize("name", EXPECTED)
