@@ -10,7 +10,7 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
-from .analysis.best_step import best_step, by_worth_keeping, mixed_images_note, ranked_steps
+from .analysis.best_step import best_step, by_worth_keeping, doubts, ranked_steps
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.regressions import regressions
 from .arguments import whole_number
@@ -18,32 +18,44 @@ from .exceptions import HistoryWarning, warn
 from .extras import require
 from .pages import explorer, report
 from .plots import steps as plots
+from .public import public
 from .result import Classes, Result, card_of, load
 from .scoring.scorecard import ClassKey, Scorecard, no_such_class
 from .scoring.setting import Setting
 from .storage import steps_folder
 from .storage.atomic import writable_folder
+from .storage.step_reader import StepReader
 from .storage.steps_folder import StepSummary
 from .table import ShownAsTable, Table, figure
 
 _MOST_CURVES = 8
+_MOST_CLASSES = 10
 
 
+@public
 class History(ShownAsTable):
     """The results of a run, kept in a folder that is read afresh at each call.
 
     So it survives a kill and a restart, and a notebook can read it while training writes. It shows as a table
-    of the steps. Records are loaded only for ``history[step]``, and for curves and intervals.
-
-    Only the steps on the most images are ranked, so a pass that was cut short is never the best.
+    of the steps. Only those on the most images are ranked, so a pass that was cut short is never the best.
+    ``history[step]`` loads a step's `Result`.
 
     Parameters
     ----------
     folder
         It is made by the first `add`.
     keep
-        How many steps keep their records after an `add`: that of the best mAP, and the latest. Figures
-        are never dropped. By default, all keep them.
+        How many steps keep their records after an `add`: that of the best mAP, and the latest. Every step
+        keeps its APs and its summary. By default, all keep their records too.
+
+    Examples
+    --------
+    >>> import gpu_map, tempfile
+    >>> history = History(tempfile.mkdtemp())
+    >>> for epoch, x2 in [(1, 30), (2, 90), (3, 40)]:
+    ...     history.add(gpu_map.evaluate([[[0, 0, 0, 90, 90]]], [[[0, 0.9, 0, 0, x2, 90]]]), epoch)
+    >>> history.best(), history.steps_since_best()
+    (Best(step=2, value=1.0), 1)
     """
 
     def __init__(self, folder: str | os.PathLike[str], keep: int | None = None) -> None:
@@ -51,16 +63,23 @@ class History(ShownAsTable):
             raise TypeError(f"history must be the path of a folder, got {folder!r}")
         self.folder = Path(folder).expanduser().absolute()
         self.keep = None if keep is None else whole_number(keep, "keep", least=1)
-        self._overviews: dict[int, tuple[Any, StepSummary | None]] = {}  # by step, with its files' stamps
-        self._damage: dict[int, str] = {}  # by step
+        self._reader = StepReader(self.folder)
 
     @property
     def steps(self) -> list[int]:
-        """Ascending."""
+        """The steps in the folder, ascending."""
         return steps_folder.steps_in(self.folder)
 
     def add(self, result: Result, step: int | None = None) -> None:
-        """Save a result, in place of any at that step. By default, the step is the one after the last."""
+        """Save a result, in place of any at that step.
+
+        Parameters
+        ----------
+        result
+            It must have the rules and class names of those that are there.
+        step
+            By default the one after the last, which no other writer can take meanwhile.
+        """
         card = card_of(result, "add")
         step = None if step is None else whole_number(step, "step", least=0)
         steps = self.steps
@@ -75,19 +94,28 @@ class History(ShownAsTable):
             self._prune(self.keep)
 
     def resume_at(self, step: int) -> Path | None:
-        """Set aside ``step`` and all later ones, since training is about to make them anew.
+        """Set aside the steps that training is about to make anew, so that none of them can be the best.
 
         Nothing is deleted: they move to a folder ``abandoned-<n>`` inside this one, which opens as a history.
         Returns that folder, or None if there were no such steps.
+
+        Parameters
+        ----------
+        step
+            The first step to set aside.
         """
         step = whole_number(step, "step", least=0)
         abandoned = [other for other in self.steps if other >= step]
         return steps_folder.set_aside(self.folder, abandoned) if abandoned else None
 
     def best(self, by: ClassKey = "mAP") -> Best:
-        """The ranked step at which a figure (``"mAP"``, ``"AP50"``, ...) or a class's AP is highest.
+        """The ranked step with the highest value; among equal steps, the first.
 
-        Among equal steps, it is the first. Give ``"AP/<name>"`` for a class that is named like a figure.
+        Parameters
+        ----------
+        by
+            ``"mAP"``, another value of the summary such as ``"AP50"``, or a class. Give ``"AP/<name>"`` for a
+            class that is named like such a value.
         """
         values = self._ranked_values(by)
         step = best_step(values)
@@ -96,7 +124,14 @@ class History(ShownAsTable):
         return Best(step, values[step], self)
 
     def steps_since_best(self, by: ClassKey = "mAP") -> int:
-        """How many ranked steps follow the `best`, for early stopping. It is 0 while there is no best."""
+        """How many ranked steps follow the `best`, for early stopping. It is 0 while there is no best.
+
+        Parameters
+        ----------
+        by
+            ``"mAP"``, another value of the summary such as ``"AP50"``, or a class. Give ``"AP/<name>"`` for a
+            class that is named like such a value.
+        """
         values = self._ranked_values(by)
         best = best_step(values)
         return 0 if best is None else sum(step > best for step in values)
@@ -104,19 +139,27 @@ class History(ShownAsTable):
     def plot(self, classes: Classes = None, ax: Any = None, *, label: str | None = None) -> Any:
         """Draw the mAP and some classes' APs over the steps, and return the Axes.
 
-        By default, every class is drawn if there are at most ten, and else none.
+        Parameters
+        ----------
+        classes
+            Names or ids. By default every class if there are at most ten, and else none.
+        ax, label
+            The Axes to draw on, and what the legend calls this run.
         """
-        figures = self._figures()
-        ids = _class_ids(figures)
-        several = isinstance(classes, Iterable) and not isinstance(classes, str)
-        chosen: Any = (
-            (list(ids) if len(ids) <= 10 else []) if classes is None else classes if several else [classes]
-        )
+        summaries = self._reader.summaries()
+        ids = _class_ids(summaries)
+        chosen: Iterable[Any]
+        if classes is None:
+            chosen = ids if len(ids) <= _MOST_CLASSES else ()
+        else:
+            chosen = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
         keys = list(dict.fromkeys(_key_of(key, ids) for key in chosen))
-        ranked = _ranked(figures)
-        lines = [(key, ids[key], [one.ap.get(key, math.nan) for one in ranked.values()]) for key in keys]
-        mean_aps = [one.stats["mAP"] for one in ranked.values()]
-        unranked = {step: one.stats["mAP"] for step, one in figures.items() if step not in ranked}
+        ranked = _ranked(summaries)
+        lines = [
+            (key, ids[key], [summary.ap.get(key, math.nan) for summary in ranked.values()]) for key in keys
+        ]
+        mean_aps = [summary.stats["mAP"] for summary in ranked.values()]
+        unranked = {step: summary.stats["mAP"] for step, summary in summaries.items() if step not in ranked}
         return plots.plot_steps(list(ranked), mean_aps, lines, unranked, ax, label)
 
     def plot_curves(
@@ -130,42 +173,62 @@ class History(ShownAsTable):
     ) -> Any:
         """Draw one class's precision-recall curve at several steps, and return the Axes.
 
-        By default, these are up to eight of the ranked steps that have their records, evenly spaced.
+        Parameters
+        ----------
+        name
+            The class, by name or id.
+        steps
+            By default up to eight of the ranked steps that have their records, evenly spaced.
+        ax
+            The Axes to draw on.
+        iou, area
+            The IoU threshold and the area range, where the rules have several.
         """
-        figures = self._figures()
-        key = _key_of(name, _class_ids(figures))
-        kept = [step for step, one in _ranked(figures).items() if one.has_records and key in one.ap]
+        summaries = self._reader.summaries()
+        key = _key_of(name, _class_ids(summaries))
+        kept = [
+            step for step, summary in _ranked(summaries).items() if summary.has_records and key in summary.ap
+        ]
         spaced = np.linspace(0, len(kept) - 1, min(len(kept), _MOST_CURVES)).round().astype(int)
         curves = {}
         for step in [kept[at] for at in spaced] if steps is None else steps:
-            card = self._sound_card(step) if steps is None else self[step]._card
+            card = self._reader.scorecard(step) if steps is None else self[step]._card
             if card is not None:
                 curves[step] = plots.step_curve(Setting.select(card, iou, area), card.class_index_of(key))
-        return plots.plot_curves_by_step(key, curves, len(figures), ax)
+        return plots.plot_curves_by_step(key, curves, len(summaries), ax)
 
     def regressions(
         self, step: int | None = None, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
     ) -> Table:
-        """The classes that are clearly worse at a step, by default the last ranked, than at their best.
+        """The classes that are clearly worse at a step than at their best.
 
         The paired intervals are widened for the number of classes and steps that were looked at.
+
+        Parameters
+        ----------
+        step
+            By default the last that is ranked.
+        level, seed, draws
+            The intervals' joint level, and the seed and the number of the bootstrap samples.
         """
-        figures = self._figures()
-        if not figures:
+        summaries = self._reader.summaries()
+        if not summaries:
             raise ValueError(f"{self.folder} has no steps")
-        ranked = _ranked(figures)
+        ranked = _ranked(summaries)
         step = max(ranked) if step is None else whole_number(step, "step", least=None)
-        if step not in figures:
-            raise KeyError(f"no step {step} in {self.folder}, whose last is {max(figures)}")
-        size = figures[step].num_images
+        if step not in summaries:
+            raise KeyError(f"no step {step} in {self.folder}, whose last is {max(summaries)}")
+        size = summaries[step].num_images
         rivals = (
-            ranked if step in ranked else {n: one for n, one in figures.items() if one.num_images == size}
+            ranked
+            if step in ranked
+            else {n: summary for n, summary in summaries.items() if summary.num_images == size}
         )
-        table = regressions(step, rivals, self._sound_card, level, seed, draws)
+        table = regressions(step, rivals, self._reader.scorecard, level, seed, draws)
         notes = list(table.notes)
-        if len(rivals) < len(figures):
+        if len(rivals) < len(summaries):
             notes.append(
-                f"Not looked at, since they are on other images: {len(figures) - len(rivals):,} steps"
+                f"Not looked at, since they are on other images: {len(summaries) - len(rivals):,} steps"
             )
         return Table(table.columns, table, table.title, notes)
 
@@ -173,27 +236,47 @@ class History(ShownAsTable):
         """An interactive page for Jupyter: the APs over the steps, and a slider that moves the curves.
 
         It shows the ranked steps, up to 30 with their curves.
-        ``images`` and ``size`` are as for `Result.gallery`.
+
+        Parameters
+        ----------
+        images
+            A folder of pictures that are named by id, or a function from an id to a picture, for thumbnails.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
         """
-        figures = _ranked(self._figures())
-        best = best_step(_values_of("mAP", figures))
-        return report.of_steps(figures, best, self._sound_card, self._table(), images, size)
+        summaries = _ranked(self._reader.summaries())
+        best = best_step(_values_of("mAP", summaries))
+        return report.of_steps(summaries, best, self._reader.scorecard, self._table(), images, size)
 
     def to_html(self, path: str | os.PathLike[str], *, images: Any = None, size: Any = None) -> None:
-        """Write the page of `explore` as one file that works offline."""
+        """Write the page of `explore` as one file that works offline.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        images
+            A folder of pictures that are named by id, or a function from an id to a picture, for thumbnails.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        """
         explorer.write(explorer.checked_path(path), self.explore(images=images, size=size))
 
     def to_dataframe(self) -> Any:
-        """A row for each step, which is the index, with the figures and each class's ``AP/<class>``.
+        """A row for each step, which is the index, with the summary and each class's ``AP/<class>``.
 
         If some steps are not ranked, the columns ``images`` and ``ranked`` follow.
         """
-        pandas, figures = require("pandas", "notebook", "to_dataframe()"), self._figures()
-        rows = [{**one.stats, **{f"AP/{key}": ap for key, ap in one.ap.items()}} for one in figures.values()]
-        frame = pandas.DataFrame(rows, pandas.Index(list(figures), name="step"))
-        ranked = ranked_steps(figures)
-        if len(ranked) < len(figures):
-            frame["images"] = [one.num_images for one in figures.values()]
+        pandas = require("pandas", "notebook", "to_dataframe()")
+        summaries = self._reader.summaries()
+        rows = [
+            {**summary.stats, **{f"AP/{key}": ap for key, ap in summary.ap.items()}}
+            for summary in summaries.values()
+        ]
+        frame = pandas.DataFrame(rows, pandas.Index(list(summaries), name="step"))
+        ranked = ranked_steps(summaries)
+        if len(ranked) < len(summaries):
+            frame["images"] = [summary.num_images for summary in summaries.values()]
             frame["ranked"] = frame.index.isin(ranked)
         return frame
 
@@ -204,8 +287,9 @@ class History(ShownAsTable):
         except FileNotFoundError:
             steps = self.steps
         if step in steps:
-            raise KeyError(f"step {step} has its figures only: its records were not kept")
-        raise KeyError(f"no step {step} in {self.folder}" + (f", whose last is {steps[-1]}" if steps else ""))
+            raise KeyError(f"step {step} has its summary only: its records were not kept")
+        last = f", whose last is {steps[-1]}" if steps else ""
+        raise KeyError(f"no step {step} in {self.folder}{last}")
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.steps)
@@ -216,104 +300,77 @@ class History(ShownAsTable):
     def __reduce__(self) -> tuple[type, tuple]:
         return History, (os.fspath(self.folder), self.keep)
 
-    def _figures(self, steps: Iterable[int] | None = None) -> dict[int, StepSummary]:
-        """Of the steps that can be read."""
-        readings = ((step, self._read(step)) for step in (self.steps if steps is None else steps))
-        return {step: figures for step, figures in readings if figures is not None}
-
-    def _figures_without_classes(self) -> dict[int, StepSummary]:
-        """A training loop asks after every epoch, so files that have not changed are not parsed again."""
-        overviews = {}
-        for step in self.steps:
-            stamps, known = steps_folder.file_stamps(self.folder, step), self._overviews.get(step)
-            if known is None or known[0] != stamps:
-                figures = self._read(step)
-                known = stamps, None if figures is None else figures._replace(ap={}, class_ids={})
-            overviews[step] = known
-        self._overviews = overviews
-        return {step: figures for step, (_, figures) in overviews.items() if figures is not None}
-
-    def _read(self, step: int) -> StepSummary | None:
-        figures, damage = steps_folder.read_step(self.folder, step)
-        if damage is not None:
-            self._warn_of_damage(step, damage)
-        return figures
-
-    def _sound_card(self, step: int) -> Scorecard | None:
-        """None if the step's records are damaged, or were dropped a moment ago."""
-        try:
-            return self[step]._card
-        except KeyError:
-            return None
-        except ValueError as error:
-            self._warn_of_damage(step, steps_folder.lost_records(str(error), step))
-            return None
-
-    def _warn_of_damage(self, step: int, damage: str) -> None:
-        if self._damage.get(step) != damage:
-            self._damage[step] = damage
-            warn(damage, HistoryWarning)
+    def _figures(self) -> dict[int, StepSummary]:
+        return self._reader.summaries()
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
-        figures = self._figures_without_classes()
-        note = mixed_images_note(figures)
-        if note is not None:
+        summaries = self._reader.summaries_without_classes()
+        for note in doubts(summaries):
             warn(note, HistoryWarning)
-        ranked = _ranked(figures)
-        if not all(by in one.stats for one in ranked.values()):
-            ranked = self._figures(ranked)
+        ranked = _ranked(summaries)
+        if not all(by in summary.stats for summary in ranked.values()):
+            ranked = self._reader.summaries(ranked)
         return _values_of(by, ranked)
 
     def _check_terms(self, card: Scorecard, steps: list[int]) -> None:
-        """Figures under other rules would stand in the same column, and `best` would compare them.
+        """Values under other rules would stand in the same column, and `best` would compare them.
 
         Each step was checked as it came, so the last that can be read stands for all.
         """
         for step in reversed(steps):
-            figures = self._read(step)
-            if figures is None:
+            summary = self._reader.summary(step)
+            if summary is None:
                 continue
-            if figures.terms != StepSummary.terms_of(card):
+            if summary.terms != StepSummary.terms_of(card):
                 raise ValueError(
                     f"{self.folder} holds another kind of result, so use another folder. "
-                    f"Step {step} has {figures.heading}; this has {card.heading}, or other class names."
+                    f"Step {step} has {summary.heading}; this has {card.heading}, or other class names."
                 )
             return
 
     def _prune(self, keep: int) -> None:
-        figures = self._figures(steps_folder.steps_in(self.folder, ".npz"))
-        with_records = {step: one for step, one in figures.items() if one.has_records}
+        summaries = self._reader.summaries(steps_folder.steps_in(self.folder, ".npz"))
+        with_records = {step: summary for step, summary in summaries.items() if summary.has_records}
         for step in by_worth_keeping(with_records)[keep:]:
-            steps_folder.drop_records(self.folder, step, figures[step])
+            steps_folder.drop_records(self.folder, step, summaries[step])
 
     def _table(self) -> Table:
-        figures = self._figures_without_classes()
-        if not figures:
+        summaries = self._reader.summaries_without_classes()
+        if not summaries:
             return Table(["step", "mAP"], [], notes=[f"{self.folder} has no steps yet."])
-        last, ranked = figures[max(figures)], _ranked(figures)
+        last, ranked = summaries[max(summaries)], _ranked(summaries)
         keys = [key for key in last.stats if key != "AP"]  # which is the mAP
         columns: dict[str, list[Any]] = {
-            "step": list(figures),
-            **{key: [one.stats.get(key, math.nan) for one in figures.values()] for key in keys},
-            "images": [one.num_images for one in figures.values()],
-            "records": ["kept" if one.has_records else "" for one in figures.values()],
+            "step": list(summaries),
+            **{key: [summary.stats.get(key, math.nan) for summary in summaries.values()] for key in keys},
+            "images": [summary.num_images for summary in summaries.values()],
+            "records": ["kept" if summary.has_records else "" for summary in summaries.values()],
         }
         notes = []
         best = best_step(_values_of("mAP", ranked))
         if best is not None:
-            notes.append(f"Best mAP {figure(figures[best].stats['mAP'])} at step {best}")
-        if len(ranked) < len(figures):
-            columns["ranked"] = ["yes" if step in ranked else "no" for step in figures]
+            notes.append(f"Best mAP {figure(summaries[best].stats['mAP'])} at step {best}")
+        if len(ranked) < len(summaries):
+            columns["ranked"] = ["yes" if step in ranked else "no" for step in summaries]
             notes.append(
                 f"Not ranked: the steps that are not on the same {ranked[max(ranked)].num_images:,} images"
             )
-        notes += filter(None, [mixed_images_note(figures)])
+        notes += doubts(summaries)
         return Table(list(columns), zip(*columns.values()), last.heading, notes)
 
 
+@public
 @dataclass(frozen=True)
 class Best:
-    """A step, and the figure's value there."""
+    """What `History.best` found.
+
+    Attributes
+    ----------
+    step : int
+        The checkpoint to keep.
+    value : float
+        The value that was asked for, at that step.
+    """
 
     step: int
     value: float
@@ -321,16 +378,16 @@ class Best:
 
     @property
     def result(self) -> Result:
-        """Loaded when it is asked for."""
+        """The step's `Result`, which is loaded when it is asked for."""
         return self._history[self.step]
 
 
-def _ranked(figures: dict[int, StepSummary]) -> dict[int, StepSummary]:
-    return {step: figures[step] for step in ranked_steps(figures)}
+def _ranked(summaries: dict[int, StepSummary]) -> dict[int, StepSummary]:
+    return {step: summaries[step] for step in ranked_steps(summaries)}
 
 
-def _class_ids(figures: dict[int, StepSummary]) -> dict[ClassKey, int]:
-    return {key: class_id for one in figures.values() for key, class_id in one.class_ids.items()}
+def _class_ids(summaries: dict[int, StepSummary]) -> dict[ClassKey, int]:
+    return {key: class_id for summary in summaries.values() for key, class_id in summary.class_ids.items()}
 
 
 def _key_of(given: Any, class_ids: dict[ClassKey, int]) -> ClassKey:
@@ -341,10 +398,10 @@ def _key_of(given: Any, class_ids: dict[ClassKey, int]) -> ClassKey:
     raise no_such_class(given, tuple(class_ids))
 
 
-def _values_of(by: ClassKey, figures: dict[int, StepSummary]) -> dict[int, float]:
-    if all(by in one.stats for one in figures.values()):
-        return {step: one.stats[str(by)] for step, one in figures.items()}
-    ids = _class_ids(figures)
+def _values_of(by: ClassKey, summaries: dict[int, StepSummary]) -> dict[int, float]:
+    if all(by in summary.stats for summary in summaries.values()):
+        return {step: summary.stats[str(by)] for step, summary in summaries.items()}
+    ids = _class_ids(summaries)
     key = {f"AP/{key}": key for key in ids}.get(str(by)) if by not in ids else by
     key = _key_of(by, ids) if key is None else key
-    return {step: one.ap.get(key, math.nan) for step, one in figures.items()}
+    return {step: summary.ap.get(key, math.nan) for step, summary in summaries.items()}

@@ -1,57 +1,186 @@
-"""A protocol, a kind of detection, a file format and an output each take one new thing and one line."""
+"""A protocol, a kind and an output, each added from outside the package, and used wherever ours can be.
 
+tests/readers/test_seam.py does the same for a file format.
+"""
+
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map import protocol
-from gpu_map.device import similarity
+from gpu_map.arguments import checked_iou
+from gpu_map.cli import main
+from gpu_map.device.matching import coco
+from gpu_map.device.similarity import grid
 from gpu_map.device.similarity.boxes import BoxIoU
+from gpu_map.kinds.boxes import Boxes
+from gpu_map.structures.kind import KINDS, Words
+from gpu_map.structures.rules import PROTOCOLS, Rules
 
-TRUTH = {
-    "images": [{"id": 1}],
-    "categories": [{"id": 1, "name": "cat"}],
-    "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}],
-}
-HALF = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 6], "score": 0.5}]
+from .readers.samples import assert_identical
+from .scenes import on
 
-
-class Dice(BoxIoU):
-    def overlaps(self, detections, objects, crowds):
-        ious = super().overlaps(detections, objects, crowds)
-        return ious * 2 / (ious + 1)
+# Three objects in each of 12 images. By score: IoU 0.6, a box on nothing, IoU 1, and a box on nothing.
+LABELS = np.tile([[0.0, 0, 0, 10, 10], [0, 20, 20, 30, 30], [0, 50, 50, 60, 60]], (12, 1, 1))
+PREDS = np.tile(
+    [[0, 0.9, 0, 0, 10, 6], [0, 0.8, 80, 80, 90, 90], [0, 0.7, 20, 20, 30, 30], [0, 0.6, 70, 70, 80, 80]],
+    (12, 1, 1),
+)
 
 
 @dataclass(frozen=True)
-class DiceRules(protocol.Rules):
-    iou_thresholds: tuple = (0.7, 0.8)
-    protocol, iou_type, matcher = "dice", "dice", "coco"
-    area_ranges = max_dets = ()
-    pixel_offset = 0
+class FScoreRules(Rules):
+    """A protocol whose "AP" is the F-score with all detections kept."""
+
+    iou_thresholds: tuple = (0.5,)
+    beta: float = 1.0
+
+    protocol = "f-score"
+
+    def match(self, match_input):
+        return coco.match(match_input)
+
+    def average_precision(self, curves):
+        num_tps = np.where(np.diff(curves.starts) > 0, np.append(0, curves.num_tps)[curves.starts[1:]], 0)
+        weight = self.beta**2
+        denominator = np.where(curves.num_gts > 0, weight * curves.num_gts + curves.count_all_dets(), np.nan)
+        return (1 + weight) * num_tps / denominator
+
+    def __str__(self):
+        return f"F{self.beta:g} score"
 
 
-def test_a_protocol_with_a_similarity_of_its_own(monkeypatch):
-    monkeypatch.setitem(similarity.SIMILARITIES, "dice", Dice)
-    monkeypatch.setitem(protocol.PROTOCOLS, "dice", protocol.Protocol(DiceRules, ()))
-    result = gpu_map.evaluate(TRUTH, HALF, "dice")  # IoU 0.6, and so Dice 0.75
-    assert result.mean_ap == 0.5 and result.curve("cat", iou=0.7).recall.tolist() == [1]
+def f_score_rules(iou_thresholds=(0.5,), beta=1.0):
+    thresholds = tuple(checked_iou(iou, "iou_thresholds") for iou in np.atleast_1d(iou_thresholds).tolist())
+    return FScoreRules(iou_thresholds=thresholds, beta=float(beta))
 
 
-def test_an_output_gets_each_evaluation_once_and_again_if_it_failed():
-    metric, calls = gpu_map.MApMetric(), []
+@dataclass(frozen=True)
+class DiceOverlap(BoxIoU):
+    power: int
 
-    def output(step, result):
-        calls.append((step, result.num_images))
-        if len(calls) == 1:
+    def candidates(self, match_input, least, across_classes):
+        return grid.all_pairs(match_input, across_classes)
+
+    def overlaps(self, dets, gts, crowds):
+        ious = super().overlaps(dets, gts, crowds)
+        dice = ious * 2 / (ious + 1)
+        return dice * dice if self.power == 2 else dice
+
+
+@dataclass(frozen=True)
+class Patches(Boxes):
+    """A kind with an option, an overlap and words of its own."""
+
+    power: int = 1
+
+    name = "patch"
+    words = Words(overlap="Dice", noun="patch", plural="patches")
+
+    def similarity(self, rules):
+        return DiceOverlap(rules, self.power)
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    """What `register_protocol` and `register_kind` do, undone after each test."""
+    monkeypatch.setitem(PROTOCOLS, "f-score", f_score_rules)
+    monkeypatch.setitem(KINDS, "patch", Patches)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "options", "expected", "words"),
+    [
+        ("f-score", {"beta": 2, "iou_thresholds": [0.5, 0.7]}, (10 / 16 + 5 / 16) / 2, "F2 score"),
+        # IoU 0.6 is Dice 0.75, whose square is 0.56.
+        ("voc", {"iou_type": "patch", "iou_threshold": 0.7, "pixel_offset": 0}, (1 + 2 / 3) / 3, "Dice"),
+        ("voc", {"iou_type": "patch", "power": 2, "iou_threshold": 0.7, "pixel_offset": 0}, 1 / 9, "Dice"),
+        ("f-score", {"iou_type": "patch", "iou_threshold": 0.7}, 4 / 7, "Dice"),
+    ],
+    ids=["protocol", "kind", "kind's option", "both"],
+)
+def test_a_protocol_or_a_kind_works_everywhere(protocol, options, expected, words, ctx, tmp_path, capsys):
+    history = gpu_map.History(tmp_path / "run")
+    metric = gpu_map.DetectionMetric(protocol, diagnostics=True, history=history, **options)
+    metric.update(on(ctx, LABELS[:5]), on(ctx, PREDS[:5]))
+    metric = pickle.loads(pickle.dumps(metric))
+    metric.update(on(ctx, LABELS[5:]), on(ctx, PREDS[5:]))
+    assert metric.get()[1] == pytest.approx(expected, abs=1e-15)
+
+    result = metric.result()
+    result.save(tmp_path / "result.npz")
+    for same in (
+        gpu_map.load(tmp_path / "result.npz"),
+        pickle.loads(pickle.dumps(result)),
+        history.best().result,
+    ):
+        assert_identical(same, result)
+    for again in (
+        gpu_map.evaluate(LABELS, PREDS, protocol, **options),
+        result.rescore(),
+        result.select(range(6)),
+    ):
+        assert (again.rules, again.mean_ap) == (result.rules, pytest.approx(expected, abs=1e-15))
+    # All images are alike, so every bootstrap sample has the same value.
+    interval = result.interval(draws=20)
+    assert (interval.low, interval.high) == pytest.approx((expected, expected), abs=1e-12)
+    assert gpu_map.compare(result, result, draws=20).delta == 0
+    assert result.errors().counts["background"] == 24
+
+    pytest.importorskip("plotly")
+    assert main(["show", str(tmp_path / "result.npz"), "--html", str(tmp_path / "report.html")]) == 0
+    assert f"{expected:.4f}" in capsys.readouterr().out
+    for page in ((tmp_path / "report.html").read_text(encoding="utf-8"), history.explore().html):
+        assert words in page
+
+
+def test_results_under_other_options_of_a_kind_do_not_merge():
+    results = [gpu_map.evaluate(LABELS, PREDS, "voc", iou_type="patch", power=power) for power in (1, 2)]
+    with pytest.raises(ValueError, match="differ in power: 1 and 2"):
+        gpu_map.merge(results)
+
+
+class Log:
+    """An output that fails the first time."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, step, result):
+        self.calls.append((step, result.num_images))
+        if len(self.calls) == 1:
             raise OSError("No space left on device")
 
-    metric._outputs = lambda *_: {"my output": output}
-    for _ in range(2):
-        metric.update(np.zeros((3, 1, 5)), np.zeros((3, 1, 6)))
-        if not calls:
-            with pytest.warns(UserWarning, match="my output.*No space left"):
-                metric.get()
-        metric.get(), metric.get(), metric.reset()
-    assert calls == [(0, 3), (0, 3), (1, 3)]
+
+def test_an_output_gets_each_evaluation_once_and_again_if_it_failed(tmp_path):
+    metric = gpu_map.MApMetric(outputs=[Log()], history=tmp_path, step=3)
+    metric.update(LABELS, PREDS)
+    with pytest.warns(gpu_map.OutputWarning, match=r"outputs\[0\].*No space left") as caught:
+        metric.get()
+    assert caught[0].filename == __file__
+    metric.get()
+    metric.get()
+    metric.reset()
+    metric = pickle.loads(pickle.dumps(metric))
+    metric.update(LABELS[:5], PREDS[:5])
+    metric.result()
+    (log,) = metric.get_config()["outputs"]
+    assert log.calls == [(3, 12), (3, 12), (4, 5)] and gpu_map.History(tmp_path).steps == [3, 4]
+
+
+@pytest.mark.parametrize("name", ["roc", "tensorboard"])
+def test_our_own_outputs_use_only_a_results_public_members(name, tmp_path):
+    pytest.importorskip("tensorboardX")
+    from gpu_map.metric.outputs import roc, tensorboard
+
+    result = gpu_map.evaluate(LABELS, PREDS, "coco")
+
+    class PublicFace:
+        def __getattr__(self, member):
+            assert not member.startswith("_")
+            return getattr(result, member)
+
+    {"roc": roc.RocPictures, "tensorboard": tensorboard.TensorBoardLog}[name](tmp_path)(0, PublicFace())
+    assert len(list(tmp_path.iterdir())) == 1

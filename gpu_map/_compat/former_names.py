@@ -21,6 +21,8 @@ _RENAMED: dict[str, dict[str, str]] = {
 _GONE: dict[str, dict[str, str]] = {
     "device.dataset": {"DatasetTruth": _STAND_IN},
     "explanation": {"Explanation": "gpu_map.offline.explain:Explanation"},
+    "gluoncv.instance_results": {"InstanceResults": _STAND_IN},
+    "gluoncv.people": {"People": _STAND_IN},
     "protocol.base": {"Statistic": "gpu_map.structures.rules:Statistic"},
     "protocol.keypoints": {"KeypointRules": "gpu_map.kinds.keypoints:KeypointRules"},
     "report": {},

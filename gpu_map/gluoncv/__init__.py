@@ -31,12 +31,19 @@ def replace_metrics() -> None:
     """Put these metrics in place of GluonCV's own, for code that makes its own, such as ``gluoncv.auto``.
 
     It holds for the rest of the process, in all of GluonCV's modules, imported before or after.
+
+    Examples
+    --------
+    ::
+
+        gpu_map.gluoncv.replace_metrics()
+        ObjectDetection(config).fit(train_data)
     """
     for name, metrics in _MODULES.items():
         home = importlib.import_module(f"gluoncv.utils.metrics.{name}")
         modules = [module for key, module in list(sys.modules.items()) if key.partition(".")[0] == "gluoncv"]
-        for ours in metrics:
-            theirs = getattr(home, ours.__name__)
+        for metric in metrics:
+            original = getattr(home, metric.__name__)
             for module in modules:
-                if vars(module).get(ours.__name__) is theirs:
-                    setattr(module, ours.__name__, ours)
+                if vars(module).get(metric.__name__) is original:
+                    setattr(module, metric.__name__, metric)

@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import json
 from collections import OrderedDict
-from typing import Any
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
 from ..arguments import real_number
-from ..device.evaluator import Evaluator
-from ..device.intake.geometry_inputs import keypoint_batch
 from ..device.intake.image_ids import checked_ids
-from ..metric.detailed import DetailedMetric
-from ..metric.outputs.publisher import Output
+from ..metric.options import CommonOptions, public_metric, rules_of
 from ..offline.batching import Batches
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text, statistics
-from ..storage.atomic import replacing
 from ..structures.dataset import DetectionTable, padded_rows
-from ..structures.rules import Rules, make_rules
-from .arguments import require_only_ground_truth
-from .people import People
+from .coco_base import DatasetMetric, refuse_options, require_only_ground_truth
+from .poses import Poses
 from .registry import registered
-from .results_file import checked_path
-from .truth import Truth
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 
 _PERSON = 1  # COCO's category id
 _NAMES = "AP", "Ap .5", "AP .75", "AP (M)", "AP (L)", "AR", "AR .5", "AR .75", "AR (M)", "AR (L)"
 
 
 @registered
-class COCOKeyPointsMetric(DetailedMetric):
-    """COCO's AP for keypoints, against a data set's own annotations.
+@public_metric(without=["image_ids"], name="COCOMeanAP")
+class COCOKeyPointsMetric(DatasetMetric):
+    """COCO's AP for poses, against a data set's own annotations.
+
+    ``box_format`` and ``num_images`` must keep their defaults.
 
     Parameters
     ----------
@@ -44,8 +43,18 @@ class COCOKeyPointsMetric(DetailedMetric):
         A person's score is multiplied by the mean of those ``maxvals`` that exceed this.
     data_shape
         Unused, as in GluonCV.
+    sigmas
+        How far each point may stray, which also gives their number; by default COCO's 17.
 
-    The other options are those of `gpu_map.COCOKeypointMetric`.
+    Examples
+    --------
+    ::
+
+        metric = COCOKeyPointsMetric(val_dataset, "pose_eval", cleanup=True)
+        for crops, scale, center, score, imgid in val_loader:
+            points, peaks = get_final_preds(net(crops), center, scale)
+            metric.update(points, peaks, score, imgid)
+        summary, ap = metric.get()
     """
 
     def __init__(
@@ -57,98 +66,90 @@ class COCOKeyPointsMetric(DetailedMetric):
         in_vis_thresh: float = 0.2,
         data_shape: tuple[int, int] | None = None,
         *,
-        sigmas: Any = None,
-        **options: Any,
+        sigmas: Sequence[float] | None = None,
+        **options: Unpack[CommonOptions],
     ) -> None:
-        own = {"dataset": dataset, "save_prefix": save_prefix, "use_time": use_time, "cleanup": cleanup}
-        own.update(
-            in_vis_thresh=real_number(in_vis_thresh, "in_vis_thresh"), data_shape=data_shape, sigmas=sigmas
-        )
-        if options.get("box_format", "xyxy") != "xyxy" or options.get("num_images") is not None:
-            raise ValueError(
-                "COCOKeyPointsMetric takes people, not boxes or images: no box_format or num_images"
-            )
-        if options.get("image_ids") is not None:
-            raise ValueError("COCOKeyPointsMetric takes each person's image id in update, as imgid")
-        self.dataset = dataset
-        self._results_file = None if cleanup else checked_path(save_prefix, use_time)
-        super().__init__(
-            make_rules("coco", {"iou_type": "keypoints", "sigmas": sigmas}),
-            own,
-            **{"name": "COCOMeanAP", **options},
-        )
+        real_number(in_vis_thresh, "in_vis_thresh")
+        refuse_options("COCOKeyPointsMetric", options, "takes people, not boxes or images")
+        super().__init__(rules_of("coco", "keypoints", self._kwargs))
+        if _PERSON not in self._gts.class_ids:
+            raise ValueError(f"the dataset must have a category of id {_PERSON}, which its people are given")
 
     def reset(self) -> None:
-        """Forget everything."""
+        """Forget all people. The step advances if anything was written at it."""
         super().reset()
-        self._people = People(len(self._evaluator.rules.sigmas or ()), self._kwargs["in_vis_thresh"])
-        self._scored: int | None = None  # how many of them the evaluator has
-
-    def reset_local(self) -> None:
-        """Does nothing, as in GluonCV: the figures are always those of the whole pass."""
+        self._poses = self._new_poses()
+        self._num_matched: int | None = None  # how many of them the evaluator has
 
     def update(self, preds: Any, maxvals: Any, score: Any, imgid: Any, *args: Any, **kwargs: Any) -> None:
-        """Add people in any order: points (B, K, 2), their peaks (B, K, 1), scores and image ids (B,)."""
+        """Add people, in any order. They stay on their device until `get`.
+
+        Parameters
+        ----------
+        preds : (B, K, 2)
+            Each point's x and y, in the image's pixels.
+        maxvals : (B, K, 1)
+            The peak of each point's heat map.
+        score, imgid : (B,)
+            Each person's score from the detector, and image id.
+        args, kwargs
+            The ground truth that GluonCV's scripts pass, which is not read.
+        """
         require_only_ground_truth(args, kwargs, "imgid")
-        arrays = self._people.checked(preds, maxvals, score)
-        places = self._truth.image_indices_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
+        arrays = self._poses.checked(preds, maxvals, score)
+        images = self._gts.image_indices_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
         with self._evaluator.lock:
-            self._people.add(arrays, places, self._evaluator.ctx)
+            self._poses.add(arrays, images, self._evaluator.ctx)
 
     def _names_and_values(self, window: bool) -> tuple[Any, Any]:
-        """As GluonCV: the summary is printed, and comes back with -1 for NaN, followed by the AP."""
+        """As in GluonCV, the summary is printed, and comes back with -1 for NaN, followed by the AP."""
         self._values(window)
         card = self._scorecard()
         print(pycocotools_text(card))
-        figures = OrderedDict(zip(_NAMES, np.nan_to_num(list(statistics(card).values()), nan=-1)))
-        return figures, figures["AP"]
+        summary = OrderedDict(zip(_NAMES, np.nan_to_num(list(statistics(card).values()), nan=-1)))
+        return summary, summary["AP"]
 
     def _scorecard(self, window: bool = False) -> Scorecard:
         """Any image may get another person at any time, so all are matched when they are asked for."""
         with self._evaluator.lock:
-            engine, people, truth = self._evaluator, self._people, self._truth.dataset
-            if self._scored != len(people):
-                self._scored = None
-                engine.reset()
-                places = people.places()
-                unused = np.zeros(len(places))  # Only the people's images and size decide the batches.
-                found = DetectionTable(
-                    places, unused, unused, unused, np.empty((len(places), 3 * people.num_points)), unused
-                )
-                for images, rows, chosen in Batches(
-                    truth._replace(dets=found), engine.budget.stage_bytes // 8
-                ):
-                    labels = truth.gts.padded(rows), padded_rows(np.asarray(truth.gts.geometry), rows)
-                    arrays = (*people.taken(chosen, self._truth.class_ids[_PERSON]), *labels)
-                    engine.add(
-                        [keypoint_batch(arrays, people.num_points, engine.ctx)], truth.image_ids[images]
-                    )
-                self._scored = len(people)
-            return engine.scorecard()
+            if self._num_matched != len(self._poses):
+                self._num_matched = None
+                self._evaluator.reset()
+                self._feed()
+                self._num_matched = len(self._poses)
+            return self._evaluator.scorecard()
+
+    def _feed(self) -> None:
+        evaluator, poses, dataset = self._evaluator, self._poses, self._gts.dataset
+        # The poses are on the device. Their images and their size are enough to cut the batches.
+        unused = np.zeros(len(poses))
+        points = np.empty((len(poses), 3 * poses.num_points))
+        dets = DetectionTable(poses.image_indices(), unused, unused, unused, points, unused)
+        for rows in Batches(dataset._replace(dets=dets), evaluator.budget.stage_bytes // 8):
+            preds, pred_points = poses.taken(rows.dets, self._gts.class_ids[_PERSON])
+            label_points = padded_rows(np.asarray(dataset.gts.geometry), rows.gts)
+            labels = dataset.gts.padded(rows.gts)
+            batch = evaluator.rules.kind.batch(labels, preds, (label_points, pred_points), evaluator)
+            evaluator.add([batch], dataset.image_ids[rows.images])
 
     def _shard(self) -> Scorecard:
         raise ValueError("an image's people may be on any worker; gather with gpu_map.COCOKeypointMetric")
 
-    def _outputs(self) -> dict[str, Output]:
-        return {**super()._outputs(), **({"the results file": self._write} if self._results_file else {})}
-
-    def _write(self, step: int, result: Any) -> None:
-        ids, rows = (
-            self._truth.dataset.image_ids[self._people.places()].tolist(),
-            self._people.on_host().tolist(),
-        )
+    def _results(self) -> list[list[dict[str, Any]]]:
+        image_ids = self._gts.dataset.image_ids[self._poses.image_indices()].tolist()
         entries = [
-            {"image_id": id_, "category_id": _PERSON, "keypoints": row[1:], "score": row[0]}
-            for id_, row in zip(ids, rows)
+            {"image_id": image_id, "category_id": _PERSON, "keypoints": points, "score": score}
+            for image_id, (score, *points) in zip(image_ids, self._poses.on_host().tolist())
         ]
-        with replacing(self._results_file) as file:  # type: ignore[arg-type]
-            file.write(json.dumps(entries).encode())
+        return [entries]
 
-    def _new_evaluator(self, rules: Rules, class_names: Any, labels: Any = None) -> Evaluator:
-        self._truth = Truth(self.dataset, rules)
-        if _PERSON not in self._truth.class_ids:
-            raise ValueError(f"the dataset must have a category of id {_PERSON}, which its people are given")
-        return super()._new_evaluator(rules, self._truth.dataset.class_names)
+    def _new_poses(self, parts: Sequence[Any] = ()) -> Poses:
+        num_points = len(self._evaluator.rules.kind.options()["sigmas"])
+        return Poses(num_points, float(self._kwargs["in_vis_thresh"]), parts)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_truth": None}
+        return {**super().__getstate__(), "_poses": self._poses.host_parts()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._poses = self._new_poses(vars(self)["_poses"])

@@ -2,69 +2,61 @@
 
 from __future__ import annotations
 
-from os import PathLike
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
-from ..arguments import checked_iou
-from ..device.budget import DEFAULT_MEMORY_MB
 from ..device.intake.inputs import column_batches
-from ..device.ops.mxnet_runtime import Context
-from ..history import History
+from ..metric.options import CommonOptions, one_iou_threshold, public_metric, rules_of
 from ..metric.ssd_hooks import CurveHooks
-from ..structures.boxes import BoxFormat
-from ..structures.rules import make_rules
+from ..public import public
 from .registry import registered
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @registered
+@public_metric(without=["num_images"], name=None)
 class VOCMApMetric(CurveHooks):
-    """All-point PASCAL VOC mAP under the devkit's convention.
+    """All-point PASCAL VOC mAP under the devkit's convention, with GluonCV's arguments.
 
-    The keyword-only arguments, which GluonCV's class lacks, are as for `gpu_map.MApMetric`.
+    Parameters
+    ----------
+    iou_thresh, iou_threshold
+        The IoU that makes a match, in (0, 1], under GluonCV's name or ours.
+    class_names
+        With names, `get` gives each class's AP before the mean.
+    pixel_offset
+        What is added to a box's width and height: by default 1. Pass 0 for normalised boxes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> boxes, ids = np.array([[[10, 10, 50, 50]]]), np.array([[0]])
+    >>> metric = VOCMApMetric(class_names=["cat"])
+    >>> metric.update(boxes, ids, np.array([[0.9]]), boxes + 1, ids)
+    >>> metric.get()
+    (['cat', 'mAP'], [1.0, 1.0])
     """
 
-    _eleven_point = False
+    _protocol = "voc"
 
     def __init__(
         self,
         iou_thresh: float = 0.5,
         class_names: Sequence[str] | None = None,
         *,
+        iou_threshold: float | None = None,
         pixel_offset: int | None = None,
-        ctx: Context | None = None,
-        diagnostics: bool = False,
-        memory_mb: float = DEFAULT_MEMORY_MB,
-        name: str | None = None,
-        roc_output_path: str | PathLike | None = None,
-        tensorboard_path: str | PathLike | None = None,
-        history: History | str | PathLike | None = None,
-        step: int | None = None,
-        box_format: BoxFormat = "xyxy",
-        image_ids: Sequence[int] | Sequence[str] | None = None,
+        **options: Unpack[CommonOptions],
     ) -> None:
-        options = {
-            "iou_thresh": iou_thresh,
-            "class_names": class_names,
-            "pixel_offset": pixel_offset,
-            "ctx": ctx,
-            "diagnostics": diagnostics,
-            "memory_mb": memory_mb,
-            "name": name,
-            "roc_output_path": roc_output_path,
-            "tensorboard_path": tensorboard_path,
-            "history": history,
-            "step": step,
-            "box_format": box_format,
-            "image_ids": image_ids,
-        }
-        rules = make_rules(
-            "voc07" if self._eleven_point else "voc",
-            {"iou_threshold": checked_iou(iou_thresh, "iou_thresh"), "pixel_offset": pixel_offset},
+        self.iou_thresh = one_iou_threshold(iou_threshold, "iou_thresh", iou_thresh)
+        self.class_names = class_names
+        rules = rules_of(self._protocol, "bbox", {**self._kwargs, "iou_threshold": self.iou_thresh})
+        super().__init__(
+            rules, class_names, options["name"] or ("VOCMeanAP" if class_names is None else "mAP")
         )
-        self.iou_thresh, self.class_names = iou_thresh, class_names
-        super().__init__(rules, class_names, options, name or ("VOCMeanAP" if class_names is None else "mAP"))
 
     def update(
         self,
@@ -97,7 +89,16 @@ class VOCMApMetric(CurveHooks):
 
 
 @registered
+@public
 class VOC07MApMetric(VOCMApMetric):
-    """`VOCMApMetric` with the 11-point AP of VOC2007."""
+    """11-point PASCAL VOC2007 mAP under the devkit's convention, as papers report it.
 
-    _eleven_point = True
+    Its parameters and its `update` are those of `VOCMApMetric`.
+
+    Examples
+    --------
+    >>> VOC07MApMetric(iou_thresh=0.5, class_names=["cat"]).result().rules.protocol
+    'voc07'
+    """
+
+    _protocol = "voc07"

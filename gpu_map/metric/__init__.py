@@ -1,7 +1,7 @@
 """MXNet metrics that take labels and predictions as padded rows, as mxnet-ssd's do."""
 
-from .base import DetectionMetric
 from .coco import COCOMApMetric
+from .detection import DetectionMetric
 from .early_stopping import EarlyStopping
 from .keypoints import COCOKeypointMetric
 from .lvis import LVISMetric

@@ -1,4 +1,4 @@
-"""What every metric class shares: MXNet's EvalMetric interface over one engine."""
+"""What every metric class shares: MXNet's EvalMetric interface over one evaluator."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
+from .._compat.metrics import upgraded_state
 from ..arguments import checked_class_names, whole_number
 from ..device.evaluator import Evaluator
 from ..device.intake.image_ids import checked_ids
@@ -19,40 +20,40 @@ from ..structures.boxes import checked_formats
 from ..structures.rules import Rules
 from . import pickling
 from .fit_loops import validation_metrics_of_fit
-from .outputs.publisher import OUTPUTS, Output, Publisher
+from .options import COMMON_OPTIONS
+from .outputs.publisher import Output, Publisher
 
 # Options that are read as attributes whenever they are needed. Assigning any other would do nothing.
 _LIVE_OPTIONS = ("name", "step", "pred_idx", "output_names", "label_names")
-# A subclass may keep values of its own under the names of the other options.
-_RESERVED_IN_SUBCLASSES = (
-    *("ovp_thresh", "iou_thresh", "use_difficult", "class_names"),
-    *("tensorboard_path", "history", "diagnostics"),
+# The metrics that these replace read the first five on every call. A subclass may keep values of its own
+# under the names of any other options.
+_ALWAYS_FIXED = (
+    *("ovp_thresh", "iou_thresh", "use_difficult", "class_names", "tensorboard_path"),
+    *("history", "diagnostics"),
 )
 _DERIVED = ("sum_metric", "num_inst", "records", "counts")
 
 
-class DetectionMetric(metrics.EvalMetric):
-    """An `EvalMetric` whose state is an `Evaluator`.
+class BaseMetric(metrics.EvalMetric):
+    """An `EvalMetric` whose state is an `Evaluator`. Its public subclasses are made by `public_metric`."""
 
-    ``options`` are all the arguments of the public constructor, which `get_config` hands back.
-    """
-
+    _kwargs: dict[str, Any]  # all the arguments of the public constructor
     _live_options: tuple[str, ...] = _LIVE_OPTIONS
     _is_fitting = False  # whether this pass is over the training set, inside MXNet's fit
     _also_validates = False  # whether that fit's validation goes to the same outputs
 
-    def __init__(self, rules: Rules, class_names: Any, options: dict[str, Any], name: str) -> None:
-        self._kwargs = options
+    def __init__(self, rules: Rules, class_names: Any, name: str | None = None) -> None:
+        options = self._kwargs
         self._evaluator = self._new_evaluator(rules, checked_class_names(class_names))
         self._publisher = Publisher.of(options)
-        if "history" in self._publisher.places:  # A folder of other results fails now, not after an epoch.
-            history = self._publisher.places["history"]
-            history._check_terms(self._evaluator.scorecard(), history.steps)
-        # MXNet keeps its keywords as `_kwargs`, and then calls `reset`.
-        super().__init__(name, **{key: value for key, value in options.items() if key != "name"})
+        self._publisher.require_history_of(self._evaluator.scorecard())
+        # MXNet replaces `_kwargs`, and then calls `reset`.
+        super().__init__(name or options["name"], **{key: options[key] for key in options if key != "name"})
         if "_reported" not in vars(self):
             raise TypeError(f"{type(self).__name__}.reset must call super().reset(), or nothing is forgotten")
-        self._kwargs, self._has_global_stats, self._is_made = options, True, True
+        self._kwargs = options
+        self._has_global_stats = True
+        self._is_made = True
 
     @property
     def step(self) -> int:
@@ -67,34 +68,35 @@ class DetectionMetric(metrics.EvalMetric):
         self._publisher.set_step(step)
 
     def reset(self) -> None:
-        """Forget everything. The step advances if anything was written at it."""
+        """Forget all batches. The step advances if anything was written at it."""
         validators = validation_metrics_of_fit()
         self._is_fitting = validators is not None
-        self._also_validates = any(
-            other is self
-            or (isinstance(other, DetectionMetric) and self._publisher.shares_a_folder_with(other._publisher))
-            for other in validators or ()
-        )
+        self._also_validates = any(map(self._shares_outputs_with, validators or ()))
         self._evaluator.reset(is_validation_set=not self._also_validates)
         self._publisher.advance()
         self._reported: dict[bool, tuple[Scorecard, np.ndarray]] = {}
 
     def reset_local(self) -> None:
-        """Start afresh for `get`. `get_global` and `result` still cover everything since `reset`."""
+        """Start afresh for `get`. `get_global`, `result` and the outputs still cover all since `reset`."""
         self._evaluator.begin_window()
 
     def get(self) -> tuple[Any, Any]:
-        """``(name, mAP)``; with class names, a list of them and a list of their APs, the mean last."""
+        """Match what is waiting, write the outputs, and give the values since `reset_local`.
+
+        Returns
+        -------
+        ``(name, mAP)``; or with class names, a list of them and a list of their APs, the mean last.
+        """
         return self._names_and_values(window=True)
 
     def get_global(self) -> tuple[Any, Any]:
-        """As `get`, for everything since `reset`."""
+        """The names and values in the form of `get`, over everything since `reset`."""
         return self._names_and_values(window=False)
 
     def result(self) -> Result:
-        """Everything since `reset`, as a `Result`. Like `get`, this adds it to the history."""
+        """Everything since `reset`, as a `Result`. It also goes to the history and to ``outputs``."""
         card = self._scorecard()
-        self._publish(card, {name: output for name, output in self._outputs().items() if name == "history"})
+        self._publish(card, self._publisher.result_outputs())
         return Result(card)
 
     def gather(self, allgather: Callable[[Any], Sequence[Any]]) -> Result:
@@ -114,16 +116,17 @@ class DetectionMetric(metrics.EvalMetric):
             raise TypeError(f"allgather must be a function such as comm.allgather, got {allgather!r}")
         # Every rank sends a tuple, since Horovod pairs the calls up by the name of the type.
         failure = None
-        ours: tuple[Any, ...]
+        message: tuple[str | None, Result | None]
         try:
-            ours = (None, Result(self._shard()))
+            message = (None, Result(self._shard()))
         except Exception as error:  # Raising now would leave the others waiting for ever.
-            failure, ours = error, (f"{type(error).__name__}: {error}",)
-        parts = allgather(ours)
-        for rank, (complaint, *_) in enumerate(parts):
+            failure = error
+            message = (f"{type(error).__name__}: {error}", None)
+        messages = allgather(message)
+        for rank, (complaint, _) in enumerate(messages):
             if complaint is not None:
                 raise ValueError(f"Rank {rank} could not score its images. {complaint}") from failure
-        return Result(merge_scorecards([result._card for _, result in parts]))
+        return Result(merge_scorecards([result._card for _, result in messages]))
 
     def get_config(self) -> dict[str, Any]:
         """What ``mx.metric.create`` needs to make a metric like this one."""
@@ -132,12 +135,12 @@ class DetectionMetric(metrics.EvalMetric):
 
     @property
     def sum_metric(self) -> Any:
-        """What `get` gives, with 0 for NaN."""
+        """The values of `get`, with 0 for NaN."""
         return self._like_get([0.0 if np.isnan(value) else value for value in self._values(window=True)])
 
     @property
     def num_inst(self) -> Any:
-        """1 for each figure that is defined, and 0 for the others."""
+        """1 for each value of `get` that is defined, and 0 for the others."""
         return self._like_get([0 if np.isnan(value) else 1 for value in self._values(window=True)])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -149,55 +152,66 @@ class DetectionMetric(metrics.EvalMetric):
             )
         super().__setattr__(name, value)
 
-    def _would_be_ignored(self, name: str, value: Any) -> bool:
-        """Whether this would change an option that only the constructor reads."""
-        if "_is_made" not in vars(self) or name not in self._kwargs or name in self._live_options:
-            return False
-        is_subclass = not type(self).__module__.startswith("gpu_map.")
-        is_own_log = name == "history" and isinstance(value, (list, dict))
-        if is_own_log or (is_subclass and name not in _RESERVED_IN_SUBCLASSES):
-            return False
-        given = self._kwargs[name]
-        return value is not given and (name == "dataset" or not np.array_equal(value, given))
-
     def __getstate__(self) -> dict[str, Any]:
-        """Only what is on the host, so that a copy needs no device."""
-        engine = pickling.written(self._evaluator.snapshot(), self._publisher)
-        inner = ("_evaluator", "_publisher", "_reported")
-        return {**{name: value for name, value in vars(self).items() if name not in inner}, "_engine": engine}
+        """Only plain values on the host, so that a copy needs no device and a pickle no inner class."""
+        state = {name: value for name, value in vars(self).items() if name not in self._not_pickled()}
+        return {**state, "_engine": pickling.written(self._evaluator.snapshot(), self._publisher)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        is_current = "_engine" in state
-        snapshot, publisher = (
-            pickling.restored(state.pop("_engine")) if is_current else pickling.taken_from_format_1(state)
-        )
+        state = upgraded_state(state)
+        snapshot, publisher = pickling.restored(state.pop("_engine"), state["_kwargs"].get("outputs"))
         self.__dict__.update(state, _publisher=publisher, _reported={}, _is_made=True)
         self._evaluator = self._new_evaluator(snapshot.rules, snapshot.class_names)
         self._evaluator.restore(snapshot)
 
+    def _not_pickled(self) -> tuple[str, ...]:
+        """The attributes that `__setstate__` makes anew."""
+        return "_evaluator", "_publisher", "_reported"
+
+    def _would_be_ignored(self, name: str, value: Any) -> bool:
+        """Whether assigning this would change an option that only a constructor reads."""
+        if "_is_made" not in vars(self) or name in self._live_options:
+            return False
+        if name == "history" and isinstance(value, (list, dict)):  # the user's own log
+            return False
+        is_subclass = type(self).__module__.partition(".")[0] != "gpu_map"
+        if is_subclass:
+            is_option = name in _ALWAYS_FIXED and name in self._kwargs
+        else:
+            is_option = name in (*self._kwargs, *COMMON_OPTIONS, *_ALWAYS_FIXED, "iou_threshold")
+        present = vars(self).get(name, self._kwargs.get(name))
+        return (
+            is_option and value is not present and (name == "dataset" or not np.array_equal(value, present))
+        )
+
+    def _shares_outputs_with(self, other: Any) -> bool:
+        return other is self or (isinstance(other, BaseMetric) and self._publisher.overlaps(other._publisher))
+
     def _new_evaluator(
-        self, rules: Rules, class_names: tuple[str, ...] | None, labels: LabelSource | None = None
+        self, rules: Rules, class_names: tuple[str, ...] | None, gts: LabelSource | None = None
     ) -> Evaluator:
-        options, limit = self._kwargs, self._kwargs.get("num_images")
-        limit = None if limit is None else whole_number(limit, "num_images", least=1)
-        ids = options.get("image_ids")
-        ids = None if ids is None else checked_ids(ids)
-        settings = (options[name] for name in ("ctx", "diagnostics", "memory_mb"))
-        of_labels, of_preds = checked_formats(options.get("box_format"))
-        formats = (of_labels or "xyxy") if labels is None else "xyxy", of_preds or "xyxy"
+        options = self._kwargs
+        num_images, image_ids = options.get("num_images"), options.get("image_ids")
+        gt_format, det_format = checked_formats(options.get("box_format"))
         return Evaluator(
             rules,
             class_names,
-            *settings,
-            num_images=limit,
-            image_ids=ids,
-            dataset=labels,
-            box_formats=formats,
+            options["ctx"],
+            options["diagnostics"],
+            options["memory_mb"],
+            num_images=None if num_images is None else whole_number(num_images, "num_images", least=1),
+            image_ids=None if image_ids is None else checked_ids(image_ids),
+            dataset=gts,
+            box_formats=(gt_format if gt_format and gts is None else "xyxy", det_format or "xyxy"),
         )
 
     def _scorecard(self, window: bool = False) -> Scorecard:
+        """Of the batches since `reset_local` for a ``window``, and otherwise of all since `reset`."""
         return self._evaluator.scorecard(window)
+
+    def _seen_so_far(self, card: Scorecard) -> Scorecard:
+        """Without images that only stand in as misses, so that a history can tell a partial pass."""
+        return card
 
     def _shard(self) -> Scorecard:
         """What this worker brings to `gather`."""
@@ -208,18 +222,19 @@ class DetectionMetric(metrics.EvalMetric):
         return card.ap
 
     def _outputs(self) -> dict[str, Output]:
-        """By the option that asked for each."""
-        return {name: OUTPUTS[name](place) for name, place in self._publisher.places.items()}
+        """What `get` writes, by the name that a warning gives it."""
+        return self._publisher.outputs()
 
     def _names_and_values(self, window: bool) -> tuple[Any, Any]:
-        names = self._evaluator.class_names
-        return self.name if names is None else [*names, self.name], self._like_get(self._values(window))
+        class_names = self._evaluator.class_names
+        names = self.name if class_names is None else [*class_names, self.name]
+        return names, self._like_get(self._values(window))
 
     def _like_get(self, values: list[Any]) -> Any:
         return values[-1] if self._evaluator.class_names is None else list(values)
 
     def _values(self, window: bool) -> list[float]:
-        """The APs of the named classes, then the mean of all."""
+        """The APs of the named classes, then the mean of all. This also writes the outputs."""
         card = self._scorecard(window)
         aps = self._reported_aps(card)
         self._reported[window] = card, aps
@@ -236,11 +251,7 @@ class DetectionMetric(metrics.EvalMetric):
         for name, output in outputs.items():
             self._publisher.publish(name, output, self._seen_so_far(card) if name == "history" else card)
 
-    def _seen_so_far(self, card: Scorecard) -> Scorecard:
-        """Without images that only stand in as misses, so that a history can tell a partial pass."""
-        return card
-
     def _reported_aps(self, card: Scorecard) -> np.ndarray:
-        """`_class_aps`, worked out once for each set of figures."""
+        """`_class_aps`, worked out once for each scorecard."""
         known = [aps for reported, aps in self._reported.values() if reported is card]
         return known[0] if known else self._class_aps(card)

@@ -6,18 +6,20 @@ import importlib
 from typing import Any, Callable
 
 from ..arguments import whole_number
+from ..public import public
 from ..scoring.scorecard import ClassKey
-from .base import DetectionMetric
+from .base import BaseMetric
 from .fit_loops import plain_metrics
 
-_EpochEnd: Any = importlib.import_module("mxnet.gluon.contrib.estimator").EpochEnd
+_estimator: Any = importlib.import_module("mxnet.gluon.contrib.estimator")
 
 
 class _StopFit(Exception):
     """`Module.fit` has no other way to be stopped."""
 
 
-class EarlyStopping(_EpochEnd):
+@public
+class EarlyStopping(_estimator.BatchEnd, _estimator.EpochEnd):
     """After each validation, saves a checkpoint under the metric's step, and stops once nothing is gained.
 
     It is an ``eval_end_callback`` for `Module.fit`, which must be called inside its ``with`` block, and an
@@ -44,21 +46,25 @@ class EarlyStopping(_EpochEnd):
 
     def __init__(
         self,
-        metric: DetectionMetric,
+        metric: BaseMetric,
         patience: int,
         save: Callable[[int], Any] | None = None,
         *,
         by: ClassKey = "mAP",
     ) -> None:
-        if not isinstance(metric, DetectionMetric):
+        if not isinstance(metric, BaseMetric):
             raise TypeError(f"metric must be one of gpu_map's, got {type(metric).__name__}")
-        if "history" not in metric._publisher.places:
+        if metric._publisher.history is None:
             raise ValueError("EarlyStopping needs a metric with a history: pass history= to its constructor")
         if save is not None and not callable(save):
             raise TypeError(f"save must be a function of the step, got {save!r}")
-        self._metric, self._save, self._by = metric, save, by
+        self._metric = metric
+        self._history = metric._publisher.history
         self._patience = whole_number(patience, "patience", least=1)
-        self._saved_step: int | None = None
+        self._save = save
+        self._by = by
+        self._seen_step: int | None = None
+        self._is_out_of_patience = False
         self._check_by()
 
     def __enter__(self) -> EarlyStopping:
@@ -76,7 +82,7 @@ class EarlyStopping(_EpochEnd):
             raise TypeError("pass EarlyStopping to Module.fit as eval_end_callback")
         if not any(metric is self._metric for metric in plain_metrics(params.eval_metric)):
             raise ValueError("EarlyStopping's metric does not validate: pass it to fit as validation_metric")
-        if self._has_validated() and self._is_done():
+        if self._should_stop():
             raise _StopFit(
                 "Training has stopped early. To go on after fit, call it in `with EarlyStopping(...)`."
             )
@@ -85,17 +91,22 @@ class EarlyStopping(_EpochEnd):
         """Estimator's event. It returns whether to stop."""
         if not any(metric is self._metric for metric in plain_metrics(estimator.val_metrics)):
             raise ValueError("EarlyStopping's metric must be among the Estimator's val_metrics")
-        return self._has_validated() and self._is_done()
+        return self._should_stop()
 
-    def _has_validated(self) -> bool:
-        return self._metric.result().num_images > 0  # This also adds it to the history.
+    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool:
+        """Estimator's event, for a validation in the middle of an epoch. It returns whether to stop."""
+        return self.epoch_end(estimator)
 
-    def _is_done(self) -> bool:
+    def _should_stop(self) -> bool:
+        """Save and judge the last validation, unless that was done."""
         step = self._metric.step
-        if self._save is not None and step != self._saved_step:  # Not every epoch need validate.
-            self._save(step)
-        self._saved_step = step
-        return self._metric._publisher.places["history"].steps_since_best(self._by) >= self._patience
+        if step != self._seen_step and self._metric.result().num_images:
+            self._metric.get_global()  # Stopping must not cost the other outputs this step.
+            step = self._seen_step = self._metric.step
+            if self._save is not None:
+                self._save(step)
+            self._is_out_of_patience = self._history.steps_since_best(self._by) >= self._patience
+        return self._is_out_of_patience
 
     def _check_by(self) -> None:
         """A misspelt name fails now, not after an epoch. An unnamed class is known only once seen."""

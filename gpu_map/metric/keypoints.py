@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-from ..device.intake.geometry_inputs import keypoint_batch
 from ..device.ops.mxnet_runtime import metrics
-from ..structures.rules import make_rules
-from .detailed import DetailedMetric, shards
+from .base import BaseMetric
+from .inputs import add_batches
+from .options import CommonOptions, public_metric, rules_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @metrics.register
-class COCOKeypointMetric(DetailedMetric):
-    """COCO's AP for keypoints, by OKS. The other options are those of `COCOMApMetric`, but for Module's.
+@public_metric()
+class COCOKeypointMetric(BaseMetric):
+    """COCO's AP for poses, averaged over thresholds on the object keypoint similarity (OKS).
 
     Parameters
     ----------
+    class_names
+        With names, `get` gives each class's AP before the mean.
     sigmas
         How far each point may stray, which also gives their number; by default COCO's 17.
-    max_dets, area_ranges
-        By default 20, and COCO's medium and large.
+    iou_threshold, iou_thresholds
+        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    max_dets
+        How many poses of each image and class count; by default 20.
+    area_ranges
+        Names with their (low, high) areas; by default COCO's medium and large. ``"all"`` is always evaluated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> labels, gt_points = np.array([[0, 0, 0, 100, 100]]), np.array([[[20, 20, 2], [80, 80, 2]]])
+    >>> metric = COCOKeypointMetric(sigmas=[0.05, 0.05])
+    >>> metric.update(labels, np.array([[0, 0.9]]), gt_points, np.array([[[20, 20], [80, 81]]]))
+    >>> metric.get()
+    ('mAP', 1.0)
     """
 
     def __init__(
@@ -27,22 +46,14 @@ class COCOKeypointMetric(DetailedMetric):
         class_names: Sequence[str] | None = None,
         *,
         sigmas: Sequence[float] | None = None,
+        iou_threshold: float | None = None,
         iou_thresholds: Sequence[float] | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
-        **options: Any,
+        **options: Unpack[CommonOptions],
     ) -> None:
-        rules: dict[str, Any] = {
-            "iou_thresholds": iou_thresholds,
-            "max_dets": max_dets,
-            "area_ranges": area_ranges,
-        }
-        rules["sigmas"] = sigmas
-        super().__init__(
-            make_rules("coco", {**rules, "iou_type": "keypoints"}),
-            {"class_names": class_names, **rules},
-            **options,
-        )
+        self.class_names = class_names
+        super().__init__(rules_of("coco", "keypoints", self._kwargs), class_names)
 
     def update(
         self, labels: Any, preds: Any, label_points: Any, pred_points: Any, image_ids: Any = None
@@ -52,14 +63,15 @@ class COCOKeypointMetric(DetailedMetric):
         Parameters
         ----------
         labels : (B, M, 5 or more)
-            The rows of `COCOMApMetric`. The area, or else the box's, sets the scale of OKS.
+            Rows of id, x1, y1, x2, y2, then crowd and area. The area, or else the box's, sets OKS's scale.
         preds : (B, N, 2), or (B, N, 6 or more)
             Rows of id and score. If a box follows, it decides the detection's size, as in pycocotools.
         label_points : (B, M, K, 3)
             x, y, and a flag that is above 0 for a labelled point.
         pred_points : (B, N, K, 2 or 3)
+            x and y. A third number is not read.
+        image_ids : B integers or B strings, optional
+            They order equal scores, and make a repeated image count once.
         """
-        sides = shards(preds=preds, pred_points=pred_points, labels=labels, label_points=label_points)
-        engine = self._evaluator
-        count = len(engine.rules.sigmas or ())
-        engine.add([keypoint_batch(arrays, count, engine.ctx) for arrays in sides], image_ids)
+        points = {"label_points": label_points, "pred_points": pred_points}
+        add_batches(self._evaluator, labels, preds, image_ids, points)

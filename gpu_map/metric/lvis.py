@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-import numpy as np
+from ..device.ops.mxnet_runtime import metrics
+from .base import BaseMetric
+from .inputs import add_batches
+from .options import CommonOptions, public_metric, rules_of
 
-from ..arguments import MAX_CLASS_ID
-from ..device.intake.geometry_inputs import mask_batch
-from ..device.intake.inputs import row_batch
-from ..device.ops.mxnet_runtime import NDArray, metrics
-from ..device.ops.transfer import to_host
-from ..records import ClassLists
-from ..structures.rules import make_rules
-from .detailed import DetailedMetric, shards
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @metrics.register
-class LVISMetric(DetailedMetric):
-    """LVIS's AP. The other options are those of `COCOMApMetric`, but for Module's.
+@public_metric()
+class LVISMetric(BaseMetric):
+    """LVIS's AP, in which each image counts only for the classes that it was annotated for.
 
     Parameters
     ----------
+    class_names
+        With names, `get` gives each class's AP before the mean.
     frequencies
         ``"r"``, ``"c"`` or ``"f"`` for each class. Without them, APr, APc and APf are NaN.
     iou_type
         ``"bbox"`` or ``"segm"``.
+    iou_threshold, iou_thresholds
+        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
     max_dets
-        The cap for each image, across classes; by default 300.
+        How many detections of each image count, across classes; by default 300.
+    area_ranges
+        Names with their (low, high) areas; by default COCO's three. ``"all"`` is always evaluated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> labels = np.array([[0, 0, 0, 50, 50]])
+    >>> preds = np.array([[0, 0.9, 0, 0, 50, 50], [1, 0.8, 0, 0, 9, 9]])  # Nobody looked for class 1.
+    >>> metric = LVISMetric()
+    >>> metric.update(labels, preds, negative=[[]], not_exhaustive=[[]])
+    >>> metric.get()
+    ('mAP', 1.0)
     """
 
     def __init__(
@@ -36,22 +50,18 @@ class LVISMetric(DetailedMetric):
         *,
         frequencies: Sequence[str] | None = None,
         iou_type: str = "bbox",
+        iou_threshold: float | None = None,
         iou_thresholds: Sequence[float] | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
-        **options: Any,
+        **options: Unpack[CommonOptions],
     ) -> None:
-        rules: dict[str, Any] = {
-            "iou_thresholds": iou_thresholds,
-            "max_dets": max_dets,
-            "area_ranges": area_ranges,
-        }
-        rules.update(frequencies=frequencies, iou_type=iou_type)
         if class_names is not None and frequencies is not None and len(class_names) != len(frequencies):
             raise ValueError(
                 f"frequencies must suit the {len(class_names):,} class_names, got {len(frequencies):,}"
             )
-        super().__init__(make_rules("lvis", rules), {"class_names": class_names, **rules}, **options)
+        self.class_names = class_names
+        super().__init__(rules_of("lvis", iou_type, self._kwargs), class_names)
 
     def update(
         self,
@@ -64,59 +74,31 @@ class LVISMetric(DetailedMetric):
         negative: Any,
         not_exhaustive: Any,
     ) -> None:
-        """Add a batch, as for `COCOMApMetric` or `COCOMaskMetric`. A flagged label is ignored, but no crowd.
+        """Add a batch. Each array may be a list with one for each device.
 
         Parameters
         ----------
-        image_ids
+        labels : (B, M, 5 or more)
+            Rows of id, x1, y1, x2, y2, then ignore and area. An ignored object is no crowd.
+        preds : (B, N, 6 or more)
+            Rows of id, score, x1, y1, x2, y2.
+        label_masks, pred_masks : (B, M, H, W) and (B, N, H, W)
+            For ``iou_type="segm"``, where the rows may leave their boxes out.
+        image_ids : B integers or B strings, optional
             For boxes, give them by keyword.
         negative, not_exhaustive
             For each image, a list of class ids: those known to be absent, and those of which not every
             object is labelled. Padding with -1 is allowed. Keep them on the host, like ``image_ids``.
         """
-        engine = self._evaluator
-        if engine.rules.iou_type != "segm" and label_masks is not None and pred_masks is None:
+        inputs = {"negative": negative, "not_exhaustive": not_exhaustive}
+        iou_type = self._evaluator.rules.iou_type
+        if iou_type != "segm" and label_masks is not None and pred_masks is None:
             raise ValueError(
                 "the third argument is label_masks, which must be given for iou_type 'segm' and only then. "
                 "Pass image ids by keyword: image_ids=..."
             )
-        if (engine.rules.iou_type == "segm") != (pred_masks is not None):
-            raise ValueError(
-                f"masks must be given for iou_type 'segm' and only then; it is {engine.rules.iou_type!r}"
-            )
-        if pred_masks is None:
-            batches = [
-                row_batch(truth, found, engine.rules, engine.ctx)
-                for truth, found in shards(labels=labels, preds=preds)
-            ]
-        else:
-            sides = shards(preds=preds, pred_masks=pred_masks, labels=labels, label_masks=label_masks)
-            batches = [mask_batch(arrays, engine.budget, engine.ctx) for arrays in sides]
-        stops = np.cumsum([0, *(batch.layout.num_images for batch in batches)]).tolist()
-        by_kind = (
-            _class_ids(negative, "negative", stops[-1]),
-            _class_ids(not_exhaustive, "not_exhaustive", stops[-1]),
-        )
-        lists = list(map(ClassLists, *by_kind))
-        engine.add(
-            [batch._replace(lists=lists[a:b]) for batch, a, b in zip(batches, stops, stops[1:])], image_ids
-        )
-
-
-def _class_ids(given: Any, argument: str, num_images: int) -> list[np.ndarray]:
-    def on_host(value: Any) -> Any:
-        return (
-            to_host(value) if isinstance(value, NDArray) else list(value) if isinstance(value, set) else value
-        )
-
-    try:
-        lists = [np.array(on_host(ids), np.float64) for ids in on_host(given)]
-    except (TypeError, ValueError):
-        lists = []
-    if len(lists) != num_images or any(ids.ndim != 1 for ids in lists):
-        raise ValueError(f"{argument} must hold a list of class ids for each of the {num_images} images")
-    every = np.concatenate([[], *lists])
-    odd = every[(every != np.floor(every)) | (every > MAX_CLASS_ID)]
-    if len(odd):
-        raise ValueError(f"{argument} must hold whole class ids up to {MAX_CLASS_ID:,}, got {odd[0]:g}")
-    return [ids[ids >= 0].astype(np.int64) for ids in lists]
+        if (iou_type == "segm") != (pred_masks is not None):
+            raise ValueError(f"masks must be given for iou_type 'segm' and only then; it is {iou_type!r}")
+        if iou_type == "segm":
+            inputs.update(label_masks=label_masks, pred_masks=pred_masks)
+        add_batches(self._evaluator, labels, preds, image_ids, inputs)

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-from ..device.intake.geometry_inputs import mask_batch
 from ..device.ops.mxnet_runtime import metrics
-from ..structures.rules import make_rules
-from .detailed import DetailedMetric, shards
+from .base import BaseMetric
+from .inputs import add_batches
+from .options import CommonOptions, public_metric, rules_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @metrics.register
-class COCOMaskMetric(DetailedMetric):
-    """COCO's AP for masks. The options are those of `COCOMApMetric`, but for Module's.
+@public_metric()
+class COCOMaskMetric(BaseMetric):
+    """COCO's AP for instance masks, averaged over the IoU thresholds.
+
+    Parameters
+    ----------
+    class_names
+        With names, `get` gives each class's AP before the mean.
+    iou_threshold, iou_thresholds
+        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    max_dets
+        How many detections of each image and class count; by default 1, 10 and 100. AP uses the largest.
+    area_ranges
+        Names with their (low, high) areas; by default COCO's three. ``"all"`` is always evaluated.
 
     Examples
     --------
     >>> import numpy as np
-    >>> truth, found = np.zeros((2, 1, 100, 100))
-    >>> truth[0, :50], found[0, :36] = 1, 0.8
+    >>> gt_masks, det_masks = np.zeros((2, 1, 100, 100))
+    >>> gt_masks[0, :50], det_masks[0, :36] = 1, 0.8
     >>> metric = COCOMaskMetric()
-    >>> metric.update(np.array([[0]]), np.array([[0, 0.9]]), truth, found)
+    >>> metric.update(np.array([[0]]), np.array([[0, 0.9]]), gt_masks, det_masks)
     >>> metric.get()
     ('mAP', 0.5)
     """
@@ -29,38 +44,32 @@ class COCOMaskMetric(DetailedMetric):
         self,
         class_names: Sequence[str] | None = None,
         *,
+        iou_threshold: float | None = None,
         iou_thresholds: Sequence[float] | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
-        **options: Any,
+        **options: Unpack[CommonOptions],
     ) -> None:
-        rules: dict[str, Any] = {
-            "iou_thresholds": iou_thresholds,
-            "max_dets": max_dets,
-            "area_ranges": area_ranges,
-        }
-        super().__init__(
-            make_rules("coco", {**rules, "iou_type": "segm"}),
-            {"class_names": class_names, **rules},
-            **options,
-        )
+        self.class_names = class_names
+        super().__init__(rules_of("coco", "segm", self._kwargs), class_names)
 
     def update(
         self, labels: Any, preds: Any, label_masks: Any, pred_masks: Any, image_ids: Any = None
     ) -> None:
-        """Add a batch. This waits for the masks, and keeps only their runs of pixels until they are matched.
+        """Add a batch. This waits for the masks, and keeps only their run lengths until they are matched.
 
         Each argument is an array, or a list with one for each device.
 
         Parameters
         ----------
         labels : (B, M, 1 to 3), or (B, M, 5 or more)
-            Rows of id, then optionally crowd and area; or those of `COCOMApMetric`. A negative id is padding.
+            Rows of id, then optionally crowd and area; or of id, box, crowd and area. An id of -1 pads.
         preds : (B, N, 2), or (B, N, 6 or more)
             Rows of id and score. If a box follows, it decides the detection's size, as in pycocotools.
         label_masks, pred_masks : (B, M, H, W) and (B, N, H, W)
             A pixel is set if it is above 0.5.
+        image_ids : B integers or B strings, optional
+            They order equal scores, and make a repeated image count once.
         """
-        sides = shards(preds=preds, pred_masks=pred_masks, labels=labels, label_masks=label_masks)
-        engine = self._evaluator
-        engine.add([mask_batch(arrays, engine.budget, engine.ctx) for arrays in sides], image_ids)
+        masks = {"label_masks": label_masks, "pred_masks": pred_masks}
+        add_batches(self._evaluator, labels, preds, image_ids, masks)

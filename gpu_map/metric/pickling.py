@@ -1,8 +1,7 @@
-"""What a pickled metric holds in place of its engine: the saved format's documents, and plain values."""
+"""What a pickled metric holds in place of its evaluator: the saved format's documents, and plain values."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from ..device.evaluator import Snapshot
@@ -20,53 +19,33 @@ def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
     return {
         "windows": [tuple(schema.document_of(card)) for card in cards],
         "tallies": [{name: getattr(tally, name) for name in _TALLY} for tally in (preds, labels)],
-        "fault": fault and (fault.image, fault.cause),
+        "fault": None if fault is None else (fault.image, fault.cause),
         "samples": [[tuple(boxes) for boxes in sample] for sample in samples],
         "arrivals": snapshot.arrivals,
         "kind_of_ids": snapshot.kind_of_ids,
         "damage": snapshot.damage,
         "warned": sorted(snapshot.warned),
-        "outputs": publisher.places,
+        "outputs": publisher.destinations,
         "step": publisher.step,
         "step_is_used": publisher.is_used,
         "step_is_chosen": publisher.is_chosen,
     }
 
 
-def restored(saved: dict[str, Any]) -> tuple[Snapshot, Publisher]:
+def restored(saved: dict[str, Any], outputs: Any) -> tuple[Snapshot, Publisher]:
     cards = [schema.scorecard_from(schema.Document(*document)) for document in saved["windows"]]
     preds, labels = (Tally(**tally) for tally in saved["tallies"])
-    samples = tuple((Boxes(*truth), Boxes(*found)) for truth, found in saved["samples"])
+    samples = tuple((Boxes(*gts), Boxes(*dets)) for gts, dets in saved["samples"])
     snapshot = Snapshot(
         cards[0].rules,
         cards[0].class_names,
         tuple(card.records for card in cards),
-        Findings(preds, labels, saved["fault"] and Fault(*saved["fault"]), samples),
+        Findings(preds, labels, None if saved["fault"] is None else Fault(*saved["fault"]), samples),
         saved["arrivals"],
         saved["kind_of_ids"],
         saved["damage"],
         frozenset(saved["warned"]),
     )
-    is_chosen = saved.get("step_is_chosen", saved["step"] is not None)
-    return snapshot, Publisher(saved["outputs"], saved["step"], saved["step_is_used"], is_chosen)
-
-
-def taken_from_format_1(state: dict[str, Any]) -> tuple[Snapshot, Publisher]:
-    """Such a pickle holds the inner objects of its day, whose attributes are all that is left of them."""
-    old, log = vars(state.pop("_evaluator")), state.pop("_log", None)
-    earlier, window, findings, _ = old["_ledger"]
-    snapshot = Snapshot(
-        old["rules"],
-        old["class_names"],
-        (earlier, window) if earlier.num_images else (window,),
-        findings,
-        old["arrivals"],
-        old["_kind_of_ids"],
-        old["_damage"],
-        frozenset(old["_warned"]),
+    return snapshot, Publisher(
+        saved["outputs"], outputs, saved["step"], saved["step_is_used"], saved["step_is_chosen"]
     )
-    places = {"roc_output_path": state.get("roc_output_path"), "tensorboard_path": log and log.folder}
-    asked = {name: Path(place) for name, place in places.items() if place is not None}
-    for name in ("_drawing", "_reported"):
-        state.pop(name, None)
-    return snapshot, Publisher(asked, state.pop("_step", None), state.pop("_logged", False))

@@ -1,21 +1,22 @@
-"""The input that `MApMetric` and `COCOMApMetric` share: padded rows, in the lists that MXNet passes."""
+"""Metrics that take padded rows, in the lists that MXNet's own loops pass."""
 
 from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
 from ..arguments import whole_number
-from ..device.intake.inputs import row_batch
 from ..structures.rules import Rules
 from .ssd_hooks import RocGraphHook
 
 
 class RowMetric(RocGraphHook):
-    def __init__(self, rules: Rules, options: dict[str, Any]) -> None:
+    def __init__(self, rules: Rules) -> None:
+        options = self._kwargs
         self.class_names = options["class_names"]
         self.pred_idx = whole_number(options["pred_idx"], "pred_idx", least=None)
-        self.roc_output_path, self.tensorboard_path = options["roc_output_path"], options["tensorboard_path"]
-        super().__init__(rules, self.class_names, options, options["name"])
+        self.roc_output_path = options["roc_output_path"]
+        self.tensorboard_path = options["tensorboard_path"]
+        super().__init__(rules, self.class_names)
 
     def update(self, labels: Any, preds: Any, image_ids: Any = None) -> None:
         """Add a batch. This queues a copy on the predictions' device, and does not wait for it.
@@ -30,9 +31,11 @@ class RowMetric(RocGraphHook):
         image_ids : B integers or B strings, optional
             They order equal scores, and make a repeated image count once.
         """
-        rules, ctx = self._evaluator.rules, self._evaluator.ctx
-        batches = [row_batch(truth, found, rules, ctx) for truth, found in self._shards(labels, preds)]
-        self._evaluator.add(batches, image_ids)
+        evaluator = self._evaluator
+        batches = [
+            evaluator.rules.kind.batch(gts, dets, (), evaluator) for gts, dets in self._shards(labels, preds)
+        ]
+        evaluator.add(batches, image_ids)
 
     def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
         """Add the first label and the output at ``pred_idx``, as Module passes them."""
@@ -40,6 +43,7 @@ class RowMetric(RocGraphHook):
         self.update(labels[:1], _select(pred, self.output_names, "output_names"))
 
     def _shards(self, labels: Any, preds: Any) -> list[tuple[Any, Any]]:
+        """The labels and the detections of each device."""
         labels = labels if _is_list(labels) else [labels]
         if len(labels) == 1:
             is_one_shard = _is_list(preds) and len(preds) == 1 and _is_list(preds[0])
@@ -50,7 +54,7 @@ class RowMetric(RocGraphHook):
                 "labels must hold one array, or one for each device with as many preds; "
                 f"got {len(labels)} labels and {came}"
             )
-        return [(truth, self._detections(outputs)) for truth, outputs in zip(labels, preds)]
+        return [(gts, self._detections(outputs)) for gts, outputs in zip(labels, preds)]
 
     def _detections(self, outputs: Any) -> Any:
         if not _is_list(outputs):

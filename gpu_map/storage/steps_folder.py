@@ -1,4 +1,4 @@
-"""A run's folder: for each step, a saved result and its figures. docs/history.md has the format."""
+"""A run's folder: for each step, a saved result and its summary. docs/history.md has the format."""
 
 from __future__ import annotations
 
@@ -55,17 +55,17 @@ class StepSummary(NamedTuple):
 
     @staticmethod
     def terms_of(card: Scorecard) -> int:
-        """A checksum of what must be the same for figures to be compared."""
+        """A checksum of what must be the same for values to be compared."""
         cut = card.cut
         return _checksum_of(
             (card.rules.to_json(), card.class_names, cut.class_ids, cut.min_score, cut.max_dets)
         )
 
 
-class Reading(NamedTuple):
+class StepFiles(NamedTuple):
     """What could be read of a step."""
 
-    figures: StepSummary | None
+    summary: StepSummary | None
     damage: str | None = None  # the cause, and what follows from it
 
 
@@ -77,7 +77,7 @@ def records_path(folder: Path, step: int) -> Path:
     return folder / f"step-{step:06}.npz"
 
 
-def figures_path(folder: Path, step: int) -> Path:
+def summary_path(folder: Path, step: int) -> Path:
     return folder / f"step-{step:06}.json"
 
 
@@ -98,7 +98,7 @@ def claimed_step(folder: Path, first: int) -> Iterator[int]:
         except FileExistsError:
             continue
         try:
-            if not records_path(folder, step).exists() and not figures_path(folder, step).exists():
+            if not records_path(folder, step).exists() and not summary_path(folder, step).exists():
                 yield step
                 return
         finally:
@@ -106,18 +106,18 @@ def claimed_step(folder: Path, first: int) -> Iterator[int]:
 
 
 def write_step(folder: Path, step: int, card: Scorecard) -> None:
-    """The records come first. If nothing follows them, `read_step` works the figures out again."""
+    """The records come first. If nothing follows them, `read_step` works the summary out again."""
     saved.save(card, records_path(folder, step))
-    _write_figures(folder, step, StepSummary.of(card))
+    _write_summary(folder, step, StepSummary.of(card))
 
 
-def drop_records(folder: Path, step: int, figures: StepSummary) -> None:
-    _write_figures(folder, step, figures)  # They may have been missing, or out of date.
+def drop_records(folder: Path, step: int, summary: StepSummary) -> None:
+    _write_summary(folder, step, summary)  # It may have been missing, or out of date.
     records_path(folder, step).unlink(missing_ok=True)
 
 
 def remove_step(folder: Path, step: int) -> None:
-    for path in (records_path(folder, step), figures_path(folder, step)):
+    for path in (records_path(folder, step), summary_path(folder, step)):
         path.unlink(missing_ok=True)
 
 
@@ -127,32 +127,32 @@ def set_aside(folder: Path, steps: list[int]) -> Path:
     aside = next(name for name in names if not name.exists())
     aside.mkdir(exist_ok=True)
     for step in steps:
-        for path in (figures_path(folder, step), records_path(folder, step)):
+        for path in (summary_path(folder, step), records_path(folder, step)):
             with suppress(FileNotFoundError):
                 path.rename(aside / path.name)
     return aside
 
 
-def read_step(folder: Path, step: int) -> Reading:
-    """A step's figures, from whichever of its two files is sound."""
-    # The records are looked at first: a writer drops them only after bringing the figures up to date.
+def read_step(folder: Path, step: int) -> StepFiles:
+    """A step's summary, from whichever of its two files is sound."""
+    # The records are looked at first: a writer drops them only after bringing the summary up to date.
     records_damage = None
     try:
         checksum = _records_checksum(records_path(folder, step))
     except ValueError as error:
         checksum, records_damage = None, str(error)
 
-    figures, figures_damage = None, None
+    summary, summary_damage = None, None
     try:
-        figures, of_records = _parse(figures_path(folder, step))
+        summary, of_records = _parse(summary_path(folder, step))
         if checksum is not None and checksum == of_records:
-            return Reading(figures)
+            return StepFiles(summary)
     except FileNotFoundError:
         pass
     except NewerFormatError:
         raise
     except ValueError as error:
-        figures_damage = str(error)
+        summary_damage = str(error)
 
     if checksum is not None:
         try:
@@ -162,24 +162,24 @@ def read_step(folder: Path, step: int) -> Reading:
         except ValueError as error:
             records_damage = str(error)
         else:
-            if figures_damage is None:
-                return Reading(rebuilt)
-            return Reading(rebuilt, f"{figures_damage}. The figures of step {step} come from its records.")
+            if summary_damage is None:
+                return StepFiles(rebuilt)
+            return StepFiles(rebuilt, f"{summary_damage}. The summary of step {step} comes from its records.")
 
-    causes = "; ".join(filter(None, (figures_damage, records_damage)))
-    if figures is None:
-        return Reading(None, f"{causes}. Step {step} is left out." if causes else None)
-    return Reading(figures._replace(has_records=False), lost_records(causes, step) if causes else None)
+    causes = "; ".join(filter(None, (summary_damage, records_damage)))
+    if summary is None:
+        return StepFiles(None, f"{causes}. Step {step} is left out." if causes else None)
+    return StepFiles(summary._replace(has_records=False), lost_records(causes, step) if causes else None)
 
 
 def lost_records(cause: str, step: int) -> str:
-    return f"{cause}. Step {step} has its figures only."
+    return f"{cause}. Step {step} has its summary only."
 
 
 def file_stamps(folder: Path, step: int) -> list[tuple[int, int, int] | None]:
     """Values that change whenever one of a step's files does."""
     stamps: list[tuple[int, int, int] | None] = []
-    for path in (figures_path(folder, step), records_path(folder, step)):
+    for path in (summary_path(folder, step), records_path(folder, step)):
         try:
             status = path.stat()
             stamps.append((status.st_ino, status.st_size, status.st_mtime_ns))
@@ -211,39 +211,39 @@ def _records_checksum(path: Path) -> int | None:
         raise ValueError(f"{path}: truncated or damaged ({error})") from None
 
 
-def _write_figures(folder: Path, step: int, figures: StepSummary) -> None:
+def _write_summary(folder: Path, step: int, summary: StepSummary) -> None:
     content = {
         "format": FORMAT,
         "version": VERSION,
         "records": _records_checksum(records_path(folder, step)),
-        "heading": figures.heading,
-        "terms": figures.terms,
-        "num_images": figures.num_images,
-        "image_ids": figures.ids_checksum,
-        "ground_truth": figures.gts_checksum,
-        "stats": {key: _or_none(value) for key, value in figures.stats.items()},
-        "classes": [[key, figures.class_ids[key], _or_none(ap)] for key, ap in figures.ap.items()],
+        "heading": summary.heading,
+        "terms": summary.terms,
+        "num_images": summary.num_images,
+        "image_ids": summary.ids_checksum,
+        "ground_truth": summary.gts_checksum,
+        "stats": {key: _or_none(value) for key, value in summary.stats.items()},
+        "classes": [[key, summary.class_ids[key], _or_none(ap)] for key, ap in summary.ap.items()],
     }
-    with replacing(figures_path(folder, step)) as file:
+    with replacing(summary_path(folder, step)) as file:
         file.write(json.dumps(content, allow_nan=False).encode())
 
 
 def _parse(path: Path) -> tuple[StepSummary, Any]:
-    """The figures, and the checksum of the records that they are of."""
+    """The summary, and the checksum of the records that it is of."""
     text = path.read_bytes()
     try:
         content = json.loads(text)
         if content["format"] != FORMAT:
             raise ValueError(f"its format is not {FORMAT!r}")
         if content["version"] <= VERSION:
-            return _figures_from(content), content["records"]
+            return _summary_from(content), content["records"]
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {error}" if text else "it is empty"
-        raise ValueError(f"{path}: does not hold a step's figures ({cause})") from None
+        raise ValueError(f"{path}: does not hold a step's summary ({cause})") from None
     raise NewerFormatError(f"{path}: is not in version {VERSION} of its format, so try a newer gpu_map")
 
 
-def _figures_from(content: dict[str, Any]) -> StepSummary:
+def _summary_from(content: dict[str, Any]) -> StepSummary:
     stats, classes = content["stats"], content["classes"]
     return StepSummary(
         heading=str(content["heading"]),

@@ -192,7 +192,7 @@ def test_coco_refuses_what_it_cannot_place(ctx, tmp_path):
         with pytest.raises(ValueError, match="ids of the dataset's images"):
             metric.update(*call, image_ids=ids)
     metric.update(*call)
-    with pytest.raises(ValueError, match="has 12 images, and this batch would make 24"):
+    with pytest.raises(ValueError, match="has only 12 images, and this call would make 24"):
         metric.update(*call)
     with pytest.raises(ValueError, match="gather needs image_ids"):
         metric.gather(lambda ours: [ours])

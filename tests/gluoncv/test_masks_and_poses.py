@@ -99,7 +99,7 @@ def test_bad_calls_change_nothing(tmp_path):
     poses, call = fed(ours, "COCOKeyPointsMetric", as_json(POINTS)[0], [], tmp_path / "b"), pose_call(POINTS)
     with pytest.raises(ValueError, match="preds must have shape .* for 17 sigmas"):
         poses.update(call[0][:, :5], *call[1:])
-    with pytest.raises(ValueError, match="imgid must hold ids of the dataset's images, got 50"):
+    with pytest.raises(ValueError, match="imgid must be ids of the dataset's images, got 50"):
         poses.update(*call[:3], call[3].astype(int) + 50)
     assert poses.get()[1] == 0
 

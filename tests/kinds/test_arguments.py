@@ -126,7 +126,7 @@ def test_only_ground_truth_may_follow_in_gluoncvs_coco_metrics(kind):
 
 @pytest.mark.parametrize("metric", [gluoncv.COCOInstanceMetric, gluoncv.COCOKeyPointsMetric])
 def test_ids_for_a_whole_pass_are_refused_where_the_data_set_has_them(metric):
-    with pytest.raises(ValueError, match="in update"):
+    with pytest.raises(TypeError, match="image_ids"):
         metric(dataset_of(as_json(SCENE)[0]), "", cleanup=True, image_ids=range(40))
 
 

@@ -155,7 +155,12 @@ def test_a_metric_that_only_trains_keeps_its_training_passes(tmp_path):
     assert rows_of(History(tmp_path / "validation")) == [(0, 32, 0.5), (1, 32, 0.5)]
 
 
-def test_estimators_copy_of_a_training_metric_makes_the_steps(tmp_path):
+def loader(*arguments):
+    labels, preds = (rows.astype(np.float32) for rows in scene(*arguments))
+    return mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(preds, labels), 16)
+
+
+def passing_estimator(train_metrics, **options):
     from mxnet.gluon.contrib.estimator import Estimator
 
     class Passing(mx.gluon.Block):
@@ -170,14 +175,14 @@ def test_estimators_copy_of_a_training_metric_makes_the_steps(tmp_path):
         def hybrid_forward(self, F, preds, labels):
             return preds.sum(axis=(1, 2))
 
-    def loader(*arguments):
-        labels, preds = (rows.astype(np.float32) for rows in scene(*arguments))
-        return mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(preds, labels), 16)
-
     net = Passing()
     net.initialize()
     trainer = mx.gluon.Trainer(net.collect_params(), "sgd")
-    estimator = Estimator(net, Loss(None, 0), MApMetric(history=tmp_path), trainer=trainer, context=mx.cpu())
+    return Estimator(net, Loss(None, 0), train_metrics, trainer=trainer, context=mx.cpu(), **options)
+
+
+def test_estimators_copy_of_a_training_metric_makes_the_steps(tmp_path):
+    estimator = passing_estimator(MApMetric(history=tmp_path))
     estimator.fit(loader(64, 1), loader(20, 0.5), epochs=2)
     assert rows_of(History(tmp_path)) == [(0, 20, 0.5), (1, 20, 0.5)]
 
@@ -370,3 +375,51 @@ def test_a_subclass_keeps_attributes_of_its_own():
     assert (metric.history, metric.num_images) == ([], 1)
     with pytest.raises(AttributeError, match="history cannot change"):
         metric.history = "run"
+
+
+@pytest.mark.parametrize("read", [MApMetric.get, MApMetric.result])
+def test_reading_the_last_pass_after_setting_the_next_step_moves_nothing(read, tmp_path):
+    metric = MApMetric(history=tmp_path)
+    for epoch, recall in [(1, 0.4), (2, 0.8), (3, 0.5)]:
+        metric.step = epoch
+        read(metric)
+        validate(metric, *scene(20, recall))
+    assert rows_of(History(tmp_path)) == [(1, 20, 0.4), (2, 20, 0.8), (3, 20, 0.5)]
+
+
+def test_a_partial_pass_does_not_destroy_a_whole_one_at_its_step(tmp_path):
+    validate(MApMetric(history=tmp_path, step=2), *scene(100, 0.8))
+    with pytest.warns(gpu_map.HistoryWarning, match="Step 2 was on 100 images"):
+        validate(MApMetric(history=tmp_path, step=2), *scene(100, 0.5), stop=40)
+    assert rows_of(History(tmp_path / "abandoned-1")) == [(2, 100, 0.8)]
+
+
+def test_a_set_that_lost_an_image_gets_a_warning_and_keeps_its_best_records(tmp_path):
+    history = History(tmp_path, keep=3)
+    metric = MApMetric(history=history)
+    for size, recall in [(100, 0.3), (99, 0.5), (99, 0.9), (99, 0.6), (99, 0.4), (99, 0.4)]:
+        validate(metric, *scene(size, recall), batch=100)
+    with pytest.warns(gpu_map.HistoryWarning, match="from 1 on are not ranked: they have 99 images"):
+        assert history.steps_since_best() == 0
+    assert steps_folder.steps_in(tmp_path, ".npz") == [0, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(gluoncv.VOC07MApMetric, "num_images"), (MApMetric, "iou_thresh"), (MApMetric, "iou_threshold")],
+)
+def test_another_metrics_option_is_refused_too(kind, name):
+    with pytest.raises(AttributeError, match=f"{name} cannot change"):
+        setattr(kind(), name, 1)
+
+
+def test_early_stopping_saves_each_validation_within_an_epoch(tmp_path):
+    from mxnet.gluon.contrib.estimator import ValidationHandler
+
+    steps, logged = [], []
+    metric = MApMetric(history=tmp_path, outputs=[lambda step, result: logged.append(step)])
+    estimator = passing_estimator(mx.metric.Loss(), val_metrics=metric)
+    validation = ValidationHandler(loader(20, 0.5), estimator.evaluate, epoch_period=None, batch_period=2)
+    handlers = [validation, gpu_map.EarlyStopping(metric, 4, steps.append)]
+    estimator.fit(loader(96, 1), epochs=9, event_handlers=handlers)
+    assert steps == logged == History(tmp_path).steps == [0, 1, 2, 3, 4]

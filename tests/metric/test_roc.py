@@ -121,8 +121,8 @@ def test_save_roc_graph_takes_lists_and_checks_them(tmp_path):
 def test_pyplot_and_the_backend_are_left_alone(tmp_path):
     script = (
         "import sys, matplotlib; matplotlib.use('pdf'); before = dict(matplotlib.rcParams)\n"
-        "from gpu_map.metric.roc import RocPictures\n"
-        "RocPictures(RocPictures.checked(sys.argv[1])).write(['a'], 'a', [1], [1], 1)\n"
+        "from gpu_map.metric.outputs import roc\n"
+        "roc.write_picture(roc.checked_folder(sys.argv[1]), ['a'], 'a', [1], [1], 1)\n"
         "assert 'matplotlib.pyplot' not in sys.modules and dict(matplotlib.rcParams) == before"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

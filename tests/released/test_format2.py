@@ -34,11 +34,15 @@ BATCHES = {
 PROSE = ("title", "notes", "note", "verdict", "heading")
 
 
+def skip_unless_mxnet_1():
+    if not isinstance(mx.context.Context, type):
+        pytest.skip("this pickle holds a context of MXNet 1")
+
+
 def unpickled(name):
     if name.startswith(("COCOInstance", "COCOKeyPoints")):
         pytest.importorskip("pycocotools")
-        if not isinstance(mx.context.Context, type):
-            pytest.skip("this pickle holds a context of MXNet 1")
+        skip_unless_mxnet_1()
     return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 

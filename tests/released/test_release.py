@@ -4,7 +4,7 @@ import copy
 import json
 import pickle
 import pickletools
-import warnings
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from gpu_map.cli.arguments import make_parser
 from ..readers.samples import assert_identical, run_python
 from ..scenes import NAMES, columns, random_scene
 from .surface import RELEASES, surface
+from .test_format2 import skip_unless_mxnet_1
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "format1/expected.json").read_text())
@@ -32,12 +33,17 @@ def now():
     return surface(make_parser())
 
 
+def in_any_order_of_keywords(parameters):
+    return sorted(parameters, key=lambda parameter: parameter if parameter.startswith("keyword ") else "")
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_released_signatures_and_flags_are_kept(release, now):
     for name, released in RELEASES[release].items():
         assert name in now
         if released is not None:
-            assert [parameter for parameter in now[name] if parameter in released] == released, name
+            kept = [parameter for parameter in now[name] if parameter in released]
+            assert in_any_order_of_keywords(kept) == in_any_order_of_keywords(released), name
             added = [parameter for parameter in now[name] if parameter not in released]
             named = [parameter for parameter in added if not parameter.startswith("**")]
             assert all(parameter.startswith("keyword ") and "=" in parameter for parameter in named), name
@@ -70,7 +76,7 @@ def test_pickled_metrics_take_more_batches(name):
 def test_a_pickled_metric_keeps_its_data_set_and_its_results(tmp_path):
     metric = unpickled("dataset_metric")
     fresh = type(metric)(metric.dataset, tmp_path / "fresh", use_time=False, data_shape=(500, 400))
-    metric._labels.results.path = tmp_path / "old.json"
+    metric._results_paths = [tmp_path / "old.json"]
     metric.update(*columns(PREDS[5:]))
     fresh.update(*columns(PREDS))
     assert metric.get() == fresh.get()
@@ -81,8 +87,8 @@ def test_a_pickled_metric_keeps_its_windows_and_its_outputs(tmp_path, monkeypatc
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     monkeypatch.chdir(tmp_path)
     metric, places = unpickled("logging_metric"), {"tensorboard_path": tmp_path / "logs"}
-    assert metric._publisher.places["tensorboard_path"].name == "logs"
-    metric._publisher.places.update(places)
+    assert metric._publisher.destinations["tensorboard_path"].name == "logs"
+    metric._publisher.destinations.update(places)
     metric.update(LABELS[5:], PREDS[5:])
     for figures, first in ((metric.get(), 3), (metric.get_global(), 0)):
         fresh = gpu_map.MApMetric(class_names=NAMES)
@@ -123,20 +129,15 @@ def test_a_fresh_process_opens_pickles_with_no_import_of_its_own(tmp_path):
 
 def names_in(thing):
     strings = [value for _, value, _ in pickletools.genops(pickle.dumps(thing, 2)) if isinstance(value, str)]
-    return {text for text in strings if text.startswith("gpu_map.")}
+    return {text for text in strings if re.fullmatch(r"gpu_map[\w.]* \w+", text) and text != "gpu_map result"}
 
 
-@pytest.mark.parametrize(
-    ("name", "path"),
-    [
-        ("voc07_metric", "gpu_map.metric.voc VOC07MApMetric"),
-        ("coco_metric", "gpu_map.metric.coco COCOMApMetric"),
-        ("gluoncv_metric", "gpu_map.gluoncv.voc VOCMApMetric"),
-        ("dataset_metric", "gpu_map.gluoncv.coco COCODetectionMetric"),
-        ("coco_result", "gpu_map.result _unpickled"),
-    ],
-)
-def test_new_pickles_name_one_path_and_no_inner_class(name, path):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        assert names_in(unpickled(name)) == {path}
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", sorted(HERE.glob("format*/**/*.pickle")), ids=lambda path: path.stem)
+def test_new_pickles_name_only_public_classes(path, tmp_path, monkeypatch):
+    pytest.importorskip("pycocotools")
+    if "COCOInstance" in path.name or "COCOKeyPoints" in path.name:
+        skip_unless_mxnet_1()
+    monkeypatch.chdir(tmp_path)
+    public = {f"{module.__name__} {name}" for module in (gpu_map, gpu_map.gluoncv) for name in module.__all__}
+    assert set() < names_in(pickle.loads(path.read_bytes())) <= public

@@ -1,1 +1,1 @@
-"""What a metric writes during training."""
+"""What a metric writes during training. An output is any callable of a step and a `Result`."""

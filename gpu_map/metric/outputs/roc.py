@@ -6,63 +6,67 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
-import numpy as np
-
 from ...extras import require
-from ...plots import roc
+from ...plots.roc import roc_figure
 from ...result import Result
-from ...scoring.scorecard import ClassKey, Scorecard
-from ...scoring.setting import Setting
+from ...scoring.precision import curve_ap
+from ...scoring.scorecard import ClassKey
 from ...storage.atomic import replacing, writable_folder
 from ...storage.names import file_stems
 
 # All classes of the result being drawn. mxnet-ssd's hook has no argument for them.
-_keys_being_drawn: ContextVar[Sequence[ClassKey] | None] = ContextVar("keys_being_drawn", default=None)
+_classes_being_drawn: ContextVar[Sequence[ClassKey] | None] = ContextVar("classes_being_drawn", default=None)
 
 
 class RocPictures:
-    """Writes ``roc_<class>.png`` files into one folder, without pyplot and whatever the backend.
+    """An output that writes ``roc_<class>.png`` files into one folder, without pyplot or its backend.
 
-    ``aps`` and ``save_roc_graph`` are mxnet-ssd's hooks, which a subclass of the metric may override.
+    ``class_aps`` and ``save_roc_graph`` are for mxnet-ssd's hooks, which a subclass of a metric may override.
     """
 
     def __init__(
         self,
         folder: Path,
-        aps: Callable[[Scorecard], np.ndarray] | None = None,
+        class_aps: Callable[[Result], dict[ClassKey, float]] | None = None,
         save_roc_graph: Callable[..., None] | None = None,
     ) -> None:
-        self._folder, self._aps, self._save_roc_graph = folder, aps, save_roc_graph
-
-    @staticmethod
-    def checked(folder: Any, argument: str = "roc_output_path") -> Path:
-        require("matplotlib.figure", "plot", argument)
-        return writable_folder(folder, argument)
-
-    @staticmethod
-    def last_step(folder: Path) -> None:
-        """Each step's pictures replace the last."""
+        self._folder = folder
+        self._class_aps = class_aps
+        self._save_roc_graph = save_roc_graph
 
     def __call__(self, step: int, result: Result) -> None:
-        card, setting = result._card, Setting.select(result._card)
-        aps = setting.ap if self._aps is None else self._aps(card)
-        before = _keys_being_drawn.set(card.keys)
+        aps = None if self._class_aps is None else self._class_aps(result)
+        class_ids = {name: class_id for class_id, name in enumerate(result.class_names or ())}
+        token = _classes_being_drawn.set(tuple(result.ap))
         try:
-            for place, class_id in enumerate(card.class_ids.tolist()):
-                curve = setting.curve(place)
-                if self._save_roc_graph is None:
-                    self.write((), card.keys[place], curve.recall, curve.precision, aps[place])
+            for key, own_ap in result.ap.items():
+                curve = result.curve(key)
+                if aps is not None:
+                    ap = aps[key]
+                elif len(result.rules.iou_thresholds) == 1 or own_ap != own_ap:
+                    ap = own_ap
                 else:
-                    self._save_roc_graph(
-                        recall=curve.recall, prec=curve.precision, classkey=class_id, ap=aps[place]
-                    )
+                    ap = curve_ap(curve.recall, curve.precision, result.rules.recall_grid)
+                if self._save_roc_graph is None:
+                    write_picture(self._folder, (), key, curve.recall, curve.precision, ap)
+                else:
+                    class_id = class_ids[key] if isinstance(key, str) else key
+                    self._save_roc_graph(recall=curve.recall, prec=curve.precision, classkey=class_id, ap=ap)
         finally:
-            _keys_being_drawn.reset(before)
+            _classes_being_drawn.reset(token)
 
-    def write(self, keys: Sequence[ClassKey], key: ClassKey, recall: Any, precision: Any, ap: float) -> None:
-        """Write the file of class ``key``. ``keys`` are the other classes, so that no two share a file."""
-        figure = roc.roc_figure(key, recall, precision, ap)
-        stems = file_stems(tuple(dict.fromkeys([*(_keys_being_drawn.get() or keys), key])))
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self._folder / f"roc_{stems[key]}.png") as file:
-            figure.savefig(file, format="png", dpi=100)
+
+def checked_folder(folder: Any, argument: str = "roc_output_path") -> Path:
+    require("matplotlib.figure", "plot", argument)
+    return writable_folder(folder, argument)
+
+
+def write_picture(
+    folder: Path, classes: Sequence[ClassKey], key: ClassKey, recall: Any, precision: Any, ap: float
+) -> None:
+    """Write the file of class ``key``. It needs the other ``classes``, so that no two share a file."""
+    figure = roc_figure(key, recall, precision, ap)
+    stems = file_stems(tuple(dict.fromkeys([*(_classes_being_drawn.get() or classes), key])))
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / f"roc_{stems[key]}.png") as file:
+        figure.savefig(file, format="png", dpi=100)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import math
 import os
 import socket
 import struct
@@ -12,121 +14,127 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from ...analysis.overview import scalars
 from ...extras import require
 from ...result import Result
-from ...scoring.scorecard import Scorecard
-from ...scoring.setting import Setting
+from ...scoring.precision import mean_of_defined
+from ...scoring.scorecard import ClassKey
 from ...storage.atomic import writable_folder
 from ...storage.names import tag_stems
 
 # TensorBoard labels a curve's points with evenly spaced thresholds from 0 to 1.
 _THRESHOLDS = np.arange(101) / 100
 
-
-# The file that each process appends to, by folder, host and process.
-_files: dict[tuple[Path, str, int], Path] = {}
+# tensorboardX's record writer for each folder, host and process.
+_writers: dict[tuple[Path, str, int], Any] = {}
+_MOST_OPEN_FILES = 16
 
 
 class TensorBoardLog:
-    """Appends to one event file for each process. ``aps`` may give other APs than the result's own.
+    """An output that appends to one event file for each process.
 
-    tensorboardX encodes the events, but its writer is not used: that has a thread, which would hide
-    a failed write from the caller.
+    tensorboardX's ``SummaryWriter`` is not used: its thread would hide a failed write from the caller.
+    ``class_aps`` may give other APs than a result's own.
     """
 
-    def __init__(self, folder: Path, aps: Callable[[Scorecard], np.ndarray] | None = None) -> None:
-        self.folder, self._aps = folder, aps
-
-    @staticmethod
-    def checked(folder: Any) -> Path:
-        require("tensorboardX", "tensorboard", "tensorboard_path")
-        return writable_folder(folder, "tensorboard_path")
-
-    @staticmethod
-    def last_step(folder: Path) -> int | None:
-        """The highest with an mAP. The folder may hold other logs, counted in batches."""
-        from tensorboardX.proto.event_pb2 import Event
-
-        payloads = (payload for path in folder.glob("*tfevents*") for payload in _payloads(path))
-        events = (Event.FromString(payload) for payload in payloads if b"mAP" in payload)
-        return max((e.step for e in events if any(v.tag == "mAP" for v in e.summary.value)), default=None)
+    def __init__(
+        self, folder: Path, class_aps: Callable[[Result], dict[ClassKey, float]] | None = None
+    ) -> None:
+        self._folder = folder
+        self._class_aps = class_aps
 
     def __call__(self, step: int, result: Result) -> None:
-        """Log one evaluation. It is on disk on return. Figures that are undefined are left out."""
+        """Log one evaluation, which is on disk on return. Values that are undefined are left out."""
         from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.record_writer import RecordWriter
 
-        now, writer = time.time(), (self.folder, socket.gethostname(), os.getpid())
-        aps = None if self._aps is None else self._aps(result._card)
-        events = [Event(wall_time=now, step=step, summary=one) for one in _summaries(result._card, aps)]
+        now, host = time.time(), socket.gethostname()
+        events = [Event(wall_time=now, step=step, summary=summary) for summary in self._summaries(result)]
         # Forgotten until the write succeeds: a reader stops at half a record, so nothing may follow one.
-        path = _files.pop(writer, None)
-        if path is None or not path.exists():
-            path = self.folder / f"events.out.tfevents.{now:.0f}.{writer[1]}.{uuid.uuid4().hex[:8]}"
+        writer = _writers.pop((self._folder, host, os.getpid()), None)
+        if writer is None or not Path(writer.path).exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            writer = RecordWriter(
+                str(self._folder / f"events.out.tfevents.{now:.0f}.{host}.{uuid.uuid4().hex[:8]}")
+            )
+            atexit.register(writer.close)
             events.insert(0, Event(wall_time=now, file_version="brain.Event:2"))
-        records = b"".join(_record(event.SerializeToString()) for event in events)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
-            file.write(records)
-        _files[writer] = path
+        for event in events:
+            writer.write(event.SerializeToString())
+        writer.flush()
+        _writers[self._folder, host, os.getpid()] = writer
+        if len(_writers) > _MOST_OPEN_FILES:
+            _writers.pop(next(iter(_writers))).close()
+
+    def _summaries(self, result: Result) -> Iterator[Any]:
+        from tensorboardX.summary import pr_curve_raw, scalar
+
+        scalars, tags = result.scalars(), tag_stems(tuple(result.ap))
+        if self._class_aps is not None:
+            aps = self._class_aps(result)
+            scalars["mAP"] = mean_of_defined(np.array(list(aps.values())))
+            scalars.update((f"AP/{tags[key]}", ap) for key, ap in aps.items())
+        for tag, value in scalars.items():
+            if tag == "mAP" or not math.isnan(value):
+                yield scalar(tag, value)
+        curves = {key: result.curve(key) for key in result.ap}
+        are_probabilities = not any(
+            ((curve.scores < 0) | (curve.scores > 1)).any() for curve in curves.values()
+        )
+        for key, ap in result.ap.items():
+            if not math.isnan(ap):
+                columns = _pr_columns(curves[key], _num_gts(result, key, curves[key]), are_probabilities)
+                yield pr_curve_raw(f"PR/{tags[key]}", *columns, num_thresholds=len(_THRESHOLDS))
 
 
-def _summaries(card: Scorecard, aps: np.ndarray | None) -> Iterator[Any]:
-    from tensorboardX.summary import pr_curve_raw, scalar
-
-    setting, tags = Setting.select(card), tag_stems(card.keys)
-    for tag, value in scalars(card, aps).items():
-        yield scalar(tag, value)
-    scores = card.records.detections.scores
-    probabilities = not ((scores < 0) | (scores > 1)).any()
-    for place in np.flatnonzero(~np.isnan(setting.ap)).tolist():
-        columns = _pr_columns(setting, place, probabilities)
-        yield pr_curve_raw(f"PR/{tags[card.keys[place]]}", *columns, num_thresholds=len(_THRESHOLDS))
+def checked_folder(folder: Any) -> Path:
+    require("tensorboardX", "tensorboard", "tensorboard_path")
+    return writable_folder(folder, "tensorboard_path")
 
 
-def _pr_columns(setting: Setting, place: int, probabilities: bool) -> tuple[np.ndarray, ...]:
+def logged_steps(folder: Path) -> list[int]:
+    """The steps that have an mAP. The folder may hold other logs, counted in batches."""
+    from tensorboardX.proto.event_pb2 import Event
+
+    records = (record for path in folder.glob("*tfevents*") for record in _records(path))
+    events = (Event.FromString(record) for record in records if b"mAP" in record)
+    return [event.step for event in events if any(value.tag == "mAP" for value in event.summary.value)]
+
+
+def _num_gts(result: Result, key: ClassKey, curve: Any) -> int:
+    if curve.recall.any():
+        return round(curve.precision[-1] * len(curve.precision) / curve.recall[-1])
+    return len(result.misses(key, limit=None))
+
+
+def _pr_columns(curve: Any, num_gts: int, are_probabilities: bool) -> tuple[np.ndarray, ...]:
     """TP, FP, TN, FN, precision and recall at each threshold.
 
     Where scores are not probabilities, TensorBoard's threshold stands for that quantile of the
     class's scores. The first keeps everything, NaN scores too.
     """
-    rows = setting.counted_rows(place)
-    scores = setting.card.records.detections.scores[rows]
-    rising = scores[~np.isnan(scores)][::-1]
-    cuts = _THRESHOLDS.astype(rising.dtype)
-    if not probabilities and len(rising):
-        cuts = rising[np.round(_THRESHOLDS * (len(rising) - 1)).astype(int)]
-    kept = len(rising) - np.searchsorted(rising, cuts)  # (101,)
-    kept[0] = len(rows)
-    hits = np.append(0, np.cumsum(setting.true_positives[rows]))[kept]  # (101,)
-    objects = setting.gt_counts[place]
-    true_negatives = np.zeros_like(hits)  # detection has none to count
-    return (
-        hits,
-        kept - hits,
-        true_negatives,
-        objects - hits,
-        hits / np.maximum(kept, 1),
-        hits / max(objects, 1),
-    )
+    rising = curve.scores[~np.isnan(curve.scores)][::-1]
+    if not are_probabilities and len(rising):
+        thresholds = rising[np.round(_THRESHOLDS * (len(rising) - 1)).astype(int)]
+    elif np.array_equal(rising, rising.astype(np.float32)):  # A network's 0.57 lies a little below 0.57.
+        thresholds = _THRESHOLDS.astype(np.float32)
+    else:
+        thresholds = _THRESHOLDS
+    kept = len(rising) - np.searchsorted(rising, thresholds)  # (101,)
+    kept[0] = len(curve.scores)
+    tps = np.append(0, np.rint(curve.recall * num_gts).astype(int))[kept]  # (101,)
+    true_negatives = np.zeros_like(tps)  # Detection has none to count.
+    return tps, kept - tps, true_negatives, num_gts - tps, tps / np.maximum(kept, 1), tps / max(num_gts, 1)
 
 
-def _payloads(path: Path) -> Iterator[bytes]:
-    """The whole records of an event file. A killed run can leave half of one at its end."""
+def _records(path: Path) -> Iterator[bytes]:
+    """An event file's whole records, for which tensorboardX has no reader. A kill can leave half of one."""
+    from tensorboardX.record_writer import masked_crc32c
+
     with path.open("rb") as file:
-        while len(head := file.read(12)) == 12 and _checksummed(head[:8]) == head:
-            (length,) = struct.unpack("<Q", head[:8])
+        while len(header := file.read(12)) == 12:
+            length, checksum = struct.unpack("<QI", header)
+            if checksum != masked_crc32c(header[:8]):
+                return
             body = file.read(length + 4)
             if len(body) == length + 4:
                 yield body[:length]
-
-
-def _record(payload: bytes) -> bytes:
-    """The TFRecord framing: the length and the payload, each followed by its checksum."""
-    return _checksummed(struct.pack("<Q", len(payload))) + _checksummed(payload)
-
-
-def _checksummed(part: bytes) -> bytes:
-    from tensorboardX.record_writer import masked_crc32c
-
-    return part + struct.pack("<I", masked_crc32c(part))

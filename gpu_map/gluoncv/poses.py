@@ -15,15 +15,16 @@ from ..device.ops.transfer import to_host, upload
 _ARGUMENTS = "preds", "maxvals", "score"
 
 
-class People:
+class Poses:
     """A row for each: the score, then x, y and the peak of each point."""
 
-    def __init__(self, num_points: int, least_peak: float) -> None:
-        self.num_points, self._least_peak = num_points, least_peak
-        self._parts: list[tuple[Any, np.ndarray]] = []  # rows, or the steps that give them; and their images
+    def __init__(self, num_points: int, min_peak: float, parts: Sequence[Any] = ()) -> None:
+        self.num_points = num_points
+        self._min_peak = min_peak
+        self._parts: list[tuple[Any, np.ndarray]] = list(parts)  # rows or their task, and their images
 
     def __len__(self) -> int:
-        return sum(len(places) for _, places in self._parts)
+        return sum(len(image_indices) for _, image_indices in self._parts)
 
     def checked(self, *arguments: Any) -> Sequence[Any]:
         arrays = checked_arrays(arguments, _ARGUMENTS)
@@ -37,14 +38,14 @@ class People:
                 )
         return arrays
 
-    def add(self, arrays: Sequence[Any], places: np.ndarray, ctx: Context | None) -> None:
-        if len(places):
+    def add(self, arrays: Sequence[Any], image_indices: np.ndarray, ctx: Context | None) -> None:
+        if len(image_indices):
             ctx = arrays[0].context if isinstance(arrays[0], NDArray) else ctx or mx.context.current_context()
-            steps = isolated(lambda: _rescored(*(_on(array, ctx) for array in arrays), self._least_peak))
-            self._parts.append((steps, places))
+            task = isolated(lambda: _rescored(*(_on(array, ctx) for array in arrays), self._min_peak))
+            self._parts.append((task, image_indices))
 
-    def places(self) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int64), *(places for _, places in self._parts)])
+    def image_indices(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(image_indices for _, image_indices in self._parts)])
 
     def taken(self, rows: np.ndarray, class_id: int) -> tuple[Any, Any]:
         """The ids and scores (B, N, 2) and the points (B, N, K, 3) of these rows, with -1 for padding."""
@@ -56,21 +57,22 @@ class People:
     def on_host(self) -> np.ndarray:
         return to_host(isolated(self._table).value) if self._parts else np.empty((0, 1))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_parts": [(self.on_host(), self.places())] * bool(self._parts)}
+    def host_parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """What the constructor takes to go on from here."""
+        return [(self.on_host(), self.image_indices())] if self._parts else []
 
     def _table(self) -> Tensor:
         tables = [
             rows if isinstance(rows, (Tensor, np.ndarray)) else wait_for(rows) for rows, _ in self._parts
         ]
-        if any(table is None for table in tables):  # Steps that raised once give nothing.
+        if any(table is None for table in tables):  # A task that raised once gives nothing.
             raise RuntimeError(
                 "The metric's figures would be wrong, since some people were lost. Call reset()."
             )
         ctx = next((table.value.context for table in tables if isinstance(table, Tensor)), mx.cpu())
         arrays = [_on(table.value if isinstance(table, Tensor) else table, ctx).value for table in tables]
         whole = nd.concat(*arrays, dim=0) if len(arrays) > 1 else arrays[0]
-        self._parts = [(_on(whole, ctx), self.places())]
+        self._parts = [(_on(whole, ctx), self.image_indices())]
         return self._parts[0][0]
 
 
@@ -85,10 +87,10 @@ def _on(array: Any, ctx: Context) -> Tensor:
 
 
 @graph
-def _rescored(points: Tensor, peaks: Tensor, scores: Tensor, least_peak: float) -> Tensor:
+def _rescored(points: Tensor, peaks: Tensor, scores: Tensor, min_peak: float) -> Tensor:
     count, num_points, _ = points.shape
     peaks = peaks.astype(np.float64).reshape(count, num_points)
-    visible = peaks > least_peak  # (B, K)
+    visible = peaks > min_peak  # (B, K)
     sums, counts = (
         some.cumsum(1, np.float64).column(num_points - 1) for some in (where(visible, peaks, 0), visible)
     )

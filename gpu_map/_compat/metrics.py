@@ -1,0 +1,78 @@
+"""From the state of a metric that an earlier release pickled to today's, which is all plain values."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..scoring.scorecard import Scorecard
+from ..storage.schema import document_of
+
+
+def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A copy. Today's own state comes back as it is."""
+    state = dict(state)
+    if "_engine" not in state:
+        _from_format_1(state)
+    if "step_is_chosen" not in state["_engine"]:
+        _from_format_2(state)
+    return state
+
+
+def _from_format_1(state: dict[str, Any]) -> None:
+    """It holds the inner objects of its day, whose attributes are all that is left of them."""
+    evaluator = vars(state.pop("_evaluator"))
+    earlier, window, findings, _ = evaluator["_ledger"]
+    det_tally, gt_tally, fault, _ = findings
+    windows = [earlier, window] if earlier.num_images else [window]
+    log = state.pop("_log", None)
+    folders = {
+        "roc_output_path": state.get("roc_output_path"),
+        "tensorboard_path": getattr(log, "folder", None),
+    }
+    state["_engine"] = {
+        "windows": [
+            tuple(document_of(Scorecard(evaluator["rules"], evaluator["class_names"], one)))
+            for one in windows
+        ],
+        "tallies": [det_tally._asdict(), gt_tally._asdict()],
+        "fault": None if fault is None else tuple(fault),
+        "samples": [],
+        "arrivals": evaluator["arrivals"],
+        "kind_of_ids": evaluator["_kind_of_ids"],
+        "damage": evaluator["_damage"],
+        "warned": sorted(evaluator["_warned"]),
+        "outputs": {name: Path(folder) for name, folder in folders.items() if folder is not None},
+        "step": state.pop("_step", None),
+        "step_is_used": state.pop("_logged", False),
+    }
+    for name in ("_drawing", "_reported"):
+        state.pop(name, None)
+    if "_truth" in state:  # COCODetectionMetric
+        state["_result_rows"] = state.pop("_truth")._results or {}
+
+
+def _from_format_2(state: dict[str, Any]) -> None:
+    """Each of GluonCV's COCO metrics kept its results in its own way, and only one took image ids."""
+    engine = state["_engine"]
+    state["_engine"] = {**engine, "step_is_chosen": engine["step"] is not None}
+    if "dataset" not in state["_kwargs"]:
+        return
+    for name in ("_labels", "_truth", "_completed"):
+        state.pop(name, None)
+    if "_results" in state:  # COCOInstanceMetric
+        results = state.pop("_results")
+        image_ids = list(results._own)
+        state["_results_paths"] = results.paths
+        state["_buffer"] = {"lists": results._lists, "own_entries": results._own}
+        state["_by_position"] = True if image_ids else None
+        state["_has_fitted_masks"] = False
+        arrivals = engine["arrivals"], state["_boxes"]._evaluator.arrivals
+        state["_sent"] = tuple(set(image_ids[:count]) for count in arrivals)
+        return
+    path = state.pop("_results_file")
+    state["_results_paths"] = [] if path is None else [path]
+    if "_people" in state:  # COCOKeyPointsMetric
+        state["_poses"] = state.pop("_people")._parts
+        state["_num_matched"] = state.pop("_scored")
+        state["_by_position"] = None
