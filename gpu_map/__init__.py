@@ -18,7 +18,6 @@ from .history import Best, History
 from .offline.evaluate import evaluate
 from .offline.explain import Explanation
 from .pages.explorer import Explorer
-from .public import public as _public
 from .result import Result, compare, load, merge, tabulate
 from .scoring.setting import Curve
 from .structures.rules import Rules
@@ -35,8 +34,6 @@ if TYPE_CHECKING:
         MApMetric,
         VOC07MApMetric,
     )
-
-_public(Explanation)
 
 __version__ = "0.1.0"
 __all__ = [

@@ -25,11 +25,11 @@ class Detections(NamedTuple):
     scores: np.ndarray  # (D,) float32, or float64 where the input needs it
     images: np.ndarray  # (D,) int32, positions in Records.image_ids
     in_range: np.ndarray  # (D, A) bool: whether it is a false positive when unmatched
-    ranks: np.ndarray | None = None  # (D,) int32, place in its image and class; COCO only
+    ranks: np.ndarray | None = None  # (D,) int32, from 0 in its image and class; only with a det_limit
     # With diagnostics only. Column 0 is about its own class, column 1 about all others.
     boxes: np.ndarray | None = None  # (D, 4) float64 corners; NaN where the input was not finite
     nearest: np.ndarray | None = None  # (D, 2) int32, the object it overlaps most, or -1
-    overlaps: np.ndarray | None = None  # (D, 2) float64, its IoU with that object, or 0
+    overlaps: np.ndarray | None = None  # (D, 2) float64, its overlap with that object, or 0
     areas: np.ndarray | None = None  # (D,) float64 w * h; not in format 1
 
 
@@ -111,15 +111,17 @@ class Records:
     def empty(cls, rules: Rules, diagnostics: bool = False) -> Records:
         """Records of no images."""
         ranges, thresholds = len(rules.area_names), len(rules.iou_thresholds)
-        classes, images, rows = np.empty(0, np.uint16), np.empty(0, np.int32), np.empty(0, np.int64)
+        classes = np.empty(0, np.uint16)
+        images = np.empty(0, np.int32)
+        rows = np.empty(0, np.int64)
         flags = np.empty((0, ranges), bool)
         ranks = None if rules.det_limit is None else images
         detections = Detections(classes, np.empty(0, np.float32), images, flags, ranks)
         objects = Objects(classes, images, flags)
         if diagnostics:
-            boxes, nearest, overlaps = np.empty((0, 4)), np.empty((0, 2), np.int32), np.empty((0, 2))
+            boxes = np.empty((0, 4))
             detections = detections._replace(
-                boxes=boxes, nearest=nearest, overlaps=overlaps, areas=np.empty(0)
+                boxes=boxes, nearest=np.empty((0, 2), np.int32), overlaps=np.empty((0, 2)), areas=np.empty(0)
             )
             objects = objects._replace(boxes=boxes, flagged=np.empty(0, bool), areas=np.empty((0, 2)))
         matches = Matches(rows, rows, np.empty((0, ranges, thresholds), np.uint8))
@@ -128,25 +130,29 @@ class Records:
 
 def id_array(ids: Sequence[int | str]) -> np.ndarray:
     """Strings stay Python's: NumPy's own would all be padded to the longest."""
-    return (
-        np.array(list(map(str, ids)), object) if ids and isinstance(ids[0], str) else np.array(ids, np.int64)
-    )
+    if ids and isinstance(ids[0], str):
+        return np.array(list(map(str, ids)), object)
+    return np.array(ids, np.int64)
 
 
 def kind_of_ids(ids: np.ndarray | None) -> str:
-    return "no" if ids is None else "string" if ids.dtype == object else "integer"
+    """The word before "ids" in a message."""
+    if ids is None:
+        return "no"
+    return "string" if ids.dtype == object else "integer"
 
 
 def ranks_in_groups(classes: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """(D,) int32, the place of each of the sorted detections within its image and class."""
+    """(D,) int32, the rank of each of the sorted detections within its image and class."""
     few = not len(images) or images.max() < 2**16
     order = np.argsort(images.astype(np.uint16) if few else images, kind="stable")  # 16 bits get a radix sort
     classes, images = classes[order], images[order]
-    places = np.arange(len(order), dtype=np.int32)
-    starts = places.copy()
-    starts[1:] *= (classes[1:] != classes[:-1]) | (images[1:] != images[:-1])
-    ranks = np.empty_like(places)
-    ranks[order] = places - np.maximum.accumulate(starts)
+    rows = np.arange(len(order), dtype=np.int32)
+    is_first = (classes[1:] != classes[:-1]) | (images[1:] != images[:-1])  # of its group
+    starts = rows.copy()
+    starts[1:] *= is_first  # 0 for the others, which the running maximum then fills in
+    ranks = np.empty_like(rows)
+    ranks[order] = rows - np.maximum.accumulate(starts)
     return ranks
 
 

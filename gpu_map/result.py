@@ -1,4 +1,4 @@
-"""The public face of an evaluation."""
+"""`Result`, and the functions that take several. Each checks its arguments and hands the work on."""
 
 from __future__ import annotations
 
@@ -6,46 +6,68 @@ import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Iterable, Mapping, Union
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Tuple, Union
 
 import numpy as np
 
 from ._compat.former_names import finder_for
-from .analysis import comparison, images, intervals, thresholds
+from .analysis import comparison, intervals, thresholds
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.calibration import Calibration, calibration
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
 from .analysis.groups import Groups, by
-from .analysis.images import gallery, image_mask
+from .analysis.images import draw, false_positives, gallery, image_mask, misses, worst_images
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
 from .arguments import real_number, whole_number
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
-from .plots import bars, curves, picture
+from .plots import bars, curves
 from .public import public
 from .scoring import slicing
 from .scoring.merging import merge_scorecards
 from .scoring.scorecard import ClassKey, Scorecard, common_origin, origin_of, with_origin
 from .scoring.setting import Curve, Scope, Setting
-from .scoring.summary import coco_arrays, statistics
+from .scoring.summary import coco_arrays, summary_by_key
 from .storage import saved, schema
+from .storage.atomic import checked_file_path
 from .structures.rules import Rules
 from .table import ShownAsTable, Table
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
 Classes = Union[ClassKey, Iterable[ClassKey], None]
+Images = Union[str, "os.PathLike[str]", Callable[[Any], Any], None]
+Size = Union[Tuple[float, float], Callable[[Any], Tuple[float, float]], None]
 
 
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ShownAsTable):
-    """An evaluation: immutable, and made of NumPy arrays alone.
+    """A finished evaluation, which prints as a table and answers further questions. It is immutable.
 
-    It comes from a metric's ``result()``, or from `evaluate`, `load` or `merge`. A class is given
-    by its name or its integer id. On a COCO result, ``iou`` and ``area`` choose one threshold and
-    size; ``iou`` defaults to 0.5, or to the first threshold where 0.5 was not evaluated.
+    It comes from a metric's ``result()``, or from `evaluate`, `load` or `merge`. A class is given by its
+    name or its integer id. Where several IoU thresholds or area ranges were evaluated, ``iou_threshold``
+    and ``area`` choose one. A curve's default threshold is 0.5, or the first if 0.5 was not evaluated.
+
+    Some arguments have a second spelling: ``iou`` for ``iou_threshold``, ``name`` for ``classes``, and in
+    `select`, ``images`` for ``image_ids``.
+
+    Examples
+    --------
+    Two images with a cat each. The detections find both, and one cat that is not there.
+
+    >>> import gpu_map
+    >>> labels = [[[0, 10, 10, 90, 90]], [[0, 20, 20, 80, 80]]]
+    >>> preds = [[[0, 0.9, 10, 10, 90, 90]], [[0, 0.8, 100, 100, 150, 150], [0, 0.6, 20, 20, 80, 80]]]
+    >>> result = gpu_map.evaluate(labels, preds, "voc", class_names=["cat"], diagnostics=True)
+    >>> round(result.mean_ap, 4)
+    0.8333
     """
 
     _card: Scorecard
@@ -62,25 +84,27 @@ class Result(ShownAsTable):
 
     @property
     def stats(self) -> dict[str, float]:
-        """COCO's summary (AP, AP50, ..., ARl); for VOC, mAP alone."""
+        """The protocol's summary: for COCO, AP, AP50, ..., ARl; for VOC, mAP alone."""
         return dict(self._stats)
 
     @property
     def rules(self) -> Rules:
-        """The options that decide the figures. ``str`` puts them in words."""
+        """The protocol and the options that it was evaluated under. ``str`` puts them in words."""
         return self._card.rules
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
+        """The names by class id, if any were given."""
         return self._card.class_names
 
     @property
     def num_images(self) -> int:
+        """How many distinct images were evaluated."""
         return self._card.records.num_images
 
     @property
     def image_ids(self) -> list[Any]:
-        """Ascending. Where none were given, the images' numbers by arrival."""
+        """The images' ids, ascending. Where none were given, their numbers by arrival."""
         return self._card.records.image_ids.tolist()
 
     @property
@@ -89,7 +113,13 @@ class Result(ShownAsTable):
         return self._card.records.num_repeated
 
     def scalars(self) -> dict[str, float]:
-        """For any tracker: ``"mAP"``, the summary, and ``"AP/<class>"``, without those that are undefined."""
+        """For any tracker: ``"mAP"``, the summary, and ``"AP/<class>"``, without those that are undefined.
+
+        Examples
+        --------
+        >>> list(result.scalars())
+        ['mAP', 'AP/cat']
+        """
         return scalars(self._card)
 
     def select(
@@ -98,29 +128,56 @@ class Result(ShownAsTable):
         classes: Classes = None,
         min_score: float | None = None,
         max_dets: int | None = None,
+        *,
+        image_ids: Iterable[int | str] | None = None,
     ) -> Result:
         """The result that a fresh evaluation of just this part would give. It needs no MXNet.
 
         Parameters
         ----------
-        images
-            Image ids.
+        image_ids
+            The images to keep; by default, all.
+        classes
+            A name, an id or a list of them; by default, all.
         min_score
             Keeps ``score >= min_score``.
         max_dets
             Keeps that many of the best detections in each image and class.
+
+        Examples
+        --------
+        >>> result.select(image_ids=[1]).mean_ap
+        0.5
         """
-        if min_score is not None and not math.isfinite(real_number(min_score, "min_score")):
-            raise ValueError(f"min_score must be finite, got {min_score}")
-        mask = None if images is None else image_mask(self._card.records, images)
-        floor = None if min_score is None else float(min_score)
-        cap = None if max_dets is None else whole_number(max_dets, "max_dets", least=1)
-        return Result(slicing.select(self._card, mask, self._chosen(classes), floor, cap))
+        image_ids = _either(image_ids=image_ids, images=images)
+        kept_images = None if image_ids is None else image_mask(self._card.records, image_ids)
+        if min_score is not None:
+            min_score = float(real_number(min_score, "min_score"))
+            if not math.isfinite(min_score):
+                raise ValueError(f"min_score must be finite, got {min_score}")
+        if max_dets is not None:
+            max_dets = whole_number(max_dets, "max_dets", least=1)
+        return Result(slicing.select(self._card, kept_images, self._chosen(classes), min_score, max_dets))
 
     def by(
         self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
     ) -> Groups:
-        """The mAP and its interval for each label that a dict, function or Series gives the image ids."""
+        """The mAP of each group of images, with a bootstrap interval.
+
+        Parameters
+        ----------
+        groups
+            A dict, function or pandas Series that gives an image id its label. None leaves the image out.
+        level
+            The confidence level.
+        seed, draws
+            The seed and the number of the bootstrap samples.
+
+        Examples
+        --------
+        >>> [(row.group, row.map) for row in result.by({0: "day", 1: "night"}).by_group]
+        [('day', 1.0), ('night', 0.5)]
+        """
         return by(self._card, groups, level, seed, draws)
 
     def rescore(
@@ -137,105 +194,225 @@ class Result(ShownAsTable):
         max_dets: Iterable[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         memory_mb: float = 256,
+        **options: Any,
     ) -> Result:
-        """Match the kept boxes again under other rules. Needs ``diagnostics=True``, and MXNet.
+        """Match the kept boxes again under other rules. Needs ``diagnostics=True``.
 
-        The keywords are those of `evaluate`, and what is not given stays as it was. ``merge_classes`` is True
-        to take all classes as one, or such as ``{"vehicle": ["car", "bus"]}``.
+        What is not given stays as it was.
+
+        Parameters
+        ----------
+        protocol
+            Such as ``"voc"``, ``"voc07"`` or ``"coco"``.
+        merge_classes
+            True takes all classes as one. A dict, such as ``{"vehicle": ["car", "bus"]}``, joins some.
+        iou_threshold
+            The overlap that a match needs.
+        convention, pixel_offset, use_difficult
+            VOC's options: ``"voc"`` or ``"ssd"``, what is added to a box's sides, and whether difficult
+            boxes count.
+        iou_thresholds, max_dets, area_ranges
+            COCO's options: several thresholds, the detections that count in an image and class, and the
+            (low, high) areas by name.
+        ctx, memory_mb
+            An MXNet context to match on, if not the default, and the working memory to take.
+        **options
+            The options of any other protocol. One that the protocol does not take is refused.
+
+        Examples
+        --------
+        >>> round(result.rescore("voc07").mean_ap, 4)
+        0.8485
         """
-        options = {
-            "iou_threshold": iou_threshold,
-            "convention": convention,
-            "pixel_offset": pixel_offset,
-            "use_difficult": use_difficult,
-            "iou_thresholds": iou_thresholds,
-            "max_dets": max_dets,
-            "area_ranges": area_ranges,
-        }
+        options.update(
+            iou_threshold=iou_threshold,
+            convention=convention,
+            pixel_offset=pixel_offset,
+            use_difficult=use_difficult,
+            iou_thresholds=iou_thresholds,
+            max_dets=max_dets,
+            area_ranges=area_ranges,
+        )
         card = rescore(self._card, protocol, merge_classes, ctx, memory_mb, options)
         return Result(with_origin(card, origin_of(self._card.records)))
 
     def explain(
         self, theirs: float | str | None = None, ctx: Any = None, *, memory_mb: float = 256
     ) -> Explanation:
-        """The mAP under each common convention. Needs ``diagnostics=True``, and MXNet.
+        """The mAP under each common convention. Needs ``diagnostics=True``.
 
-        ``theirs`` is a figure from elsewhere, such as 0.744 or ``"74.40%"``, to be traced to its convention.
+        Parameters
+        ----------
+        theirs
+            An mAP from elsewhere, such as 0.744 or ``"74.40%"``, to be traced to its convention.
+        ctx, memory_mb
+            An MXNet context to match on, if not the default, and the working memory to take.
+
+        Examples
+        --------
+        >>> "VOC07 11-point" in result.explain("84.85%").matches
+        True
         """
         return explain_result(self._card, theirs, ctx, memory_mb)
 
-    def curve(self, name: ClassKey, iou: float | None = None, area: str = "all") -> Curve:
-        """One class's ``recall``, ``precision`` and ``scores``, best score first."""
-        return self._lane(iou, area).curve(self._card.class_index_of(name))
+    def curve(
+        self,
+        name: ClassKey | None = None,
+        iou: float | None = None,
+        area: str = "all",
+        *,
+        classes: Classes = None,
+        iou_threshold: float | None = None,
+    ) -> Curve:
+        """One class's ``recall``, ``precision`` and ``scores``, best score first.
+
+        Parameters
+        ----------
+        classes
+            One class, by name or id.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.curve("cat").recall.tolist()
+        [0.5, 0.5, 1.0]
+        """
+        return self._setting(iou_threshold, iou, area).curve(self._one_class(classes, name))
 
     def coco_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """pycocotools' ``eval["precision"]`` and ``eval["recall"]``, with NaN for its -1.
 
         Returns
         -------
-        precision : (thresholds, 101, classes, ranges, caps)
-        recall : (thresholds, classes, ranges, caps)
+        precision : (thresholds, 101, classes, area ranges, max_dets)
+        recall : (thresholds, classes, area ranges, max_dets)
             Classes are in the order of `ap`.
+
+        Examples
+        --------
+        >>> [array.shape for array in result.rescore("coco").coco_arrays()]
+        [(10, 101, 1, 4, 3), (10, 1, 4, 3)]
         """
         return coco_arrays(self._card)
 
     def plot(
         self,
         classes: Classes = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         *,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
-    ) -> Any:
-        """Draw precision against recall, and return the Axes. ``label`` names the result in the legend."""
-        return curves.plot_curves(self._lane(iou, area), self._chosen(classes), ax, label)
+    ) -> Axes:
+        """Draw precision against recall, and return the Axes.
 
-    def plot_grid(self, classes: Classes = None, *, iou: float | None = None, area: str = "all") -> Any:
-        """Draw a small curve for each class, and return the Figure."""
-        return curves.plot_grid(self._lane(iou, area), self._chosen(classes))
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+        label
+            Names this result in the legend, where several share an Axes.
+        """
+        return curves.plot_curves(self._setting(iou_threshold, iou, area), self._chosen(classes), ax, label)
+
+    def plot_grid(
+        self,
+        classes: Classes = None,
+        *,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Figure:
+        """Draw a small precision-recall curve for each class, and return the Figure.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+        """
+        return curves.plot_grid(self._setting(iou_threshold, iou, area), self._chosen(classes))
 
     def plot_ap(
         self,
         classes: Classes = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         *,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
-    ) -> Any:
-        """Draw each class's AP as sorted bars, and return the Axes. By default, over all IoU thresholds."""
-        return bars.plot_ap(self._card, Scope.select(self._card, iou, area), self._chosen(classes), ax, label)
+    ) -> Axes:
+        """Draw each class's AP as sorted bars, and return the Axes.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        iou_threshold, area
+            One of the evaluated thresholds and area ranges; by default, those of `mean_ap`.
+        label
+            Names this result in the legend, where several share an Axes.
+        """
+        scope = self._scope(iou_threshold, iou, area)
+        return bars.plot_ap(self._card, scope, self._chosen(classes), ax, label)
 
     def plot_thresholds(
         self,
         classes: Classes = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         *,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
-    ) -> Any:
-        """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes."""
-        return curves.plot_thresholds(self._lane(iou, area), self._chosen(classes), ax, label)
+    ) -> Axes:
+        """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+        label
+            Names this result in the legend, where several share an Axes.
+        """
+        setting = self._setting(iou_threshold, iou, area)
+        return curves.plot_thresholds(setting, self._chosen(classes), ax, label)
 
     def explore(
         self,
         *others: Result | Mapping[str, Result],
-        images: Any = None,
-        size: Any = None,
+        images: Images = None,
+        size: Size = None,
         draws: int = BOOTSTRAP_SAMPLES,
-    ) -> Any:
+    ) -> explorer.Explorer:
         """An interactive page for Jupyter: the classes, their curves, thresholds and mistakes.
+
+        With ``images``, the worst images show as thumbnails.
 
         Parameters
         ----------
         others
             Results to compare with, or a dict of them by label, which may name this one too.
-        images, size
-            As for `gallery`. With them, the worst images show as thumbnails.
+        images
+            A folder of pictures that are named by image id, or a function from an id to a picture.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
         draws
-            For the intervals of a comparison.
+            The number of bootstrap samples behind the intervals of a comparison.
         """
         return report.of_results(_labelled(self, others, "explore"), images, size, draws=draws)
 
@@ -243,16 +420,37 @@ class Result(ShownAsTable):
         self,
         path: str | os.PathLike[str],
         *others: Result | Mapping[str, Result],
-        images: Any = None,
-        size: Any = None,
+        images: Images = None,
+        size: Size = None,
         draws: int = BOOTSTRAP_SAMPLES,
     ) -> None:
-        """Write the page of `explore` as one file that works offline."""
-        path, cards = explorer.checked_path(path), _labelled(self, others, "to_html")
+        """Write the page of `explore` as one file that works offline.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        others
+            Results to compare with, or a dict of them by label, which may name this one too.
+        images
+            A folder of pictures that are named by image id, or a function from an id to a picture.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        draws
+            The number of bootstrap samples behind the intervals of a comparison.
+        """
+        path = checked_file_path(path)
+        cards = _labelled(self, others, "to_html")
         explorer.write(path, report.of_results(cards, images, size, draws=draws))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one ``.npz`` file for `load`, atomically."""
+        """Write one ``.npz`` file for `load`.
+
+        Parameters
+        ----------
+        path
+            The file's exact name. If writing fails, an older file stays whole.
+        """
         saved.save(self._card, path)
 
     def operating_point(
@@ -263,17 +461,35 @@ class Result(ShownAsTable):
         *,
         confidence: float | None = None,
         seed: int = 0,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
     ) -> thresholds.OperatingPoint:
         """Choose one score threshold for the classes, pooled: by default, that of the best F1.
 
-        A ``precision`` target gives the most recall that meets it, and a ``recall`` target the best
-        precision. With ``confidence``, a lower bound on the population's precision must meet the
-        target, found by resampling images from ``seed``. An unreachable target is a ValueError.
+        An unreachable target is a ValueError, which gives the best attainable value.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        precision
+            A target: choose the most recall that meets it.
+        recall
+            A target: choose the best precision that meets it.
+        confidence, seed
+            The probability with which new images should meet ``precision``, and the bootstrap's seed.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.operating_point().threshold, result.operating_point(precision=0.9).threshold
+        (0.6, 0.9)
         """
-        setting, places = self._lane(iou, area), self._card.class_indices_of(classes)
-        return thresholds.operating_point(setting, places, precision, recall, confidence, seed)
+        setting = self._setting(iou_threshold, iou, area)
+        class_indices = self._card.class_indices_of(classes)
+        return thresholds.operating_point(setting, class_indices, precision, recall, confidence, seed)
 
     def operating_points(
         self,
@@ -283,18 +499,64 @@ class Result(ShownAsTable):
         *,
         confidence: float | None = None,
         seed: int = 0,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
     ) -> thresholds.OperatingPoints:
-        """`operating_point` for each class on its own. One that misses the target says so in its row."""
-        setting, places = self._lane(iou, area), self._card.class_indices_of(classes)
-        return thresholds.operating_points(setting, places, precision, recall, confidence, seed)
+        """Choose a score threshold for each class: by default, that of its best F1.
+
+        A class that cannot reach the target says so in its row.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        precision
+            A target: choose the most recall that meets it.
+        recall
+            A target: choose the best precision that meets it.
+        confidence, seed
+            The probability with which new images should meet ``precision``, and the bootstrap's seed.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.operating_points(precision=0.9).thresholds
+        {'cat': 0.9}
+        """
+        setting = self._setting(iou_threshold, iou, area)
+        class_indices = self._card.class_indices_of(classes)
+        return thresholds.operating_points(setting, class_indices, precision, recall, confidence, seed)
 
     def calibration(
-        self, classes: Classes = None, bins: int = 10, *, iou: float | None = None, area: str = "all"
+        self,
+        classes: Classes = None,
+        bins: int = 10,
+        *,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
     ) -> Calibration:
-        """Precision against score in bins of equal width, and the expected calibration error."""
-        return calibration(self._lane(iou, area), self._card.class_indices_of(classes), bins)
+        """Precision against score, and the expected calibration error.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them; by default, all.
+        bins
+            The number of bins of equal width from score 0 to 1.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> round(result.calibration(bins=2).ece, 4)
+        0.1
+        """
+        return calibration(
+            self._setting(iou_threshold, iou, area), self._card.class_indices_of(classes), bins
+        )
 
     def interval(
         self,
@@ -302,88 +564,226 @@ class Result(ShownAsTable):
         seed: int = 0,
         *,
         draws: int = BOOTSTRAP_SAMPLES,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
     ) -> intervals.Interval:
-        """Bootstrap intervals over images, for `mean_ap` and each `ap`, or those at one IoU or size."""
-        return intervals.interval(self._card, level, seed, draws, Scope.select(self._card, iou, area))
-
-    def errors(self, *, iou: float | None = None, area: str = "all") -> Errors:
-        """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``."""
-        return errors(self._lane(iou, area))
-
-    def confusion(self, threshold: float, *, iou: float | None = None, area: str = "all") -> Confusion:
-        """The confusion matrix, with background, at a score threshold. Needs ``diagnostics=True``."""
-        return confusion(self._lane(iou, area), threshold)
-
-    def worst_images(
-        self,
-        threshold: float,
-        *,
-        classes: Classes = None,
-        limit: int | None = 20,
-        iou: float | None = None,
-        area: str = "all",
-    ) -> Table:
-        """The images with the most false positives and misses. ``limit=None`` lists all that have any."""
-        return images.worst_images(self._lane(iou, area), threshold, limit, self._chosen(classes))
-
-    def false_positives(
-        self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
-    ) -> Table:
-        """One class's most confident false positives; with diagnostics, their kinds and boxes too."""
-        return images.false_positives(self._lane(iou, area), self._card.class_index_of(name), limit)
-
-    def misses(
-        self, name: ClassKey, *, limit: int | None = 20, iou: float | None = None, area: str = "all"
-    ) -> Table:
-        """One class's objects that were never found, at any score; with diagnostics, the largest first."""
-        return images.misses(self._lane(iou, area), self._card.class_index_of(name), limit)
-
-    def gallery(
-        self,
-        name: ClassKey,
-        images: Any,
-        *,
-        kind: str = "false_positives",
-        limit: int = 12,
-        size: Any = None,
-        iou: float | None = None,
-        area: str = "all",
-    ) -> Any:
-        """Draw a class's most confident false positives as crops, and return the Figure.
-
-        It needs ``diagnostics=True``.
+        """Bootstrap intervals over the images, for the mAP and each class's AP.
 
         Parameters
         ----------
+        level
+            The confidence level.
+        seed, draws
+            The seed and the number of the bootstrap samples.
+        iou_threshold, area
+            One of the evaluated thresholds and area ranges; by default, those of `mean_ap`.
+
+        Examples
+        --------
+        >>> interval = result.interval()
+        >>> interval.low, interval.high
+        (0.5, 1.0)
+        """
+        return intervals.interval(self._card, level, seed, draws, self._scope(iou_threshold, iou, area))
+
+    def errors(
+        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
+    ) -> Errors:
+        """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``.
+
+        Parameters
+        ----------
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> round(result.errors().ap_lost["background"], 4)
+        0.1667
+        """
+        return errors(self._setting(iou_threshold, iou, area))
+
+    def confusion(
+        self,
+        threshold: float | None = None,
+        *,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Confusion:
+        """The confusion matrix, with background. Needs ``diagnostics=True``.
+
+        Parameters
+        ----------
+        threshold
+            The score threshold; by default, that of the best F1.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.confusion().matrix.tolist()
+        [[2, 0], [1, 0]]
+        """
+        return confusion(self._setting(iou_threshold, iou, area), threshold)
+
+    def worst_images(
+        self,
+        threshold: float | None = None,
+        *,
+        classes: Classes = None,
+        limit: int | None = 20,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Table:
+        """The images with the most false positives and misses.
+
+        Parameters
+        ----------
+        threshold
+            The score threshold; by default, that of the best F1 of ``classes``.
+        classes
+            A name, an id or a list of them; by default, all.
+        limit
+            The most rows to list, or None for all.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.worst_images()[0]
+        Row(image_id=1, false_positives=1, misses=0, hits=1)
+        """
+        return worst_images(self._setting(iou_threshold, iou, area), threshold, limit, self._chosen(classes))
+
+    def false_positives(
+        self,
+        name: ClassKey | None = None,
+        *,
+        classes: Classes = None,
+        limit: int | None = 20,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Table:
+        """One class's most confident false positives; with diagnostics, their kinds and boxes too.
+
+        Parameters
+        ----------
+        classes
+            One class, by name or id.
+        limit
+            The most rows to list, or None for all.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.false_positives("cat")[0][:3]
+        (1, 0.8, 'background')
+        """
+        setting = self._setting(iou_threshold, iou, area)
+        return false_positives(setting, self._one_class(classes, name), limit)
+
+    def misses(
+        self,
+        name: ClassKey | None = None,
+        *,
+        classes: Classes = None,
+        limit: int | None = 20,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Table:
+        """One class's objects that were never found, at any score; with diagnostics, the largest first.
+
+        Parameters
+        ----------
+        classes
+            One class, by name or id.
+        limit
+            The most rows to list, or None for all.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> [row.image_id for row in result.select(min_score=0.7).misses("cat")]
+        [1]
+        """
+        return misses(self._setting(iou_threshold, iou, area), self._one_class(classes, name), limit)
+
+    def gallery(
+        self,
+        name: ClassKey | None = None,
+        images: Images = None,
+        *,
+        classes: Classes = None,
+        kind: str = "false_positives",
+        limit: int = 12,
+        size: Size = None,
+        iou_threshold: float | None = None,
+        iou: float | None = None,
+        area: str = "all",
+    ) -> Figure:
+        """Draw one class's worst mistakes as crops, and return the Figure. Needs ``diagnostics=True``.
+
+        Parameters
+        ----------
+        classes
+            One class, by name or id.
         images
-            A folder of pictures that are named by id, or a function from an id to a picture. A result
-            without image ids needs the function.
-        kind
-            ``"false_positives"`` or ``"misses"``.
+            A folder of pictures that are named by image id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        kind
+            ``"false_positives"`` or ``"misses"``.
+        limit
+            The most crops to draw.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
-        return gallery(self._lane(iou, area), self._card.class_index_of(name), images, kind, limit, size)
+        setting = self._setting(iou_threshold, iou, area)
+        return gallery(setting, self._one_class(classes, name), images, kind, limit, size)
 
     def draw(
         self,
         image_id: int | str,
         image: Any = None,
         *,
+        images: Images = None,
         threshold: float | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
-        size: tuple[float, float] | None = None,
-    ) -> Any:
-        """Draw an image's hits, false positives and misses, on ``image`` if given, and return the Axes.
+        size: Size = None,
+    ) -> Axes:
+        """Draw one image's true positives, false positives and misses, and return the Axes.
 
-        ``threshold`` defaults to that of the best F1. ``size`` is the (width, height) that the boxes refer
-        to, if not the picture's. Needs ``diagnostics=True``.
+        It needs ``diagnostics=True``. Without ``images`` or ``image``, the boxes stand on a blank ground.
+
+        Parameters
+        ----------
+        image_id
+            One of `image_ids`.
+        images
+            A folder of pictures that are named by image id, or a function from an id to a picture.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        image
+            In place of ``images``, the one picture: a path, a PIL image or an array.
+        threshold
+            The score threshold; by default, that of the best F1.
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
-        return picture.draw(images.image_view(self._lane(iou, area), image_id, threshold), image, ax, size)
+        _either(images=images, image=image)
+        return draw(self._setting(iou_threshold, iou, area), image_id, threshold, images, image, size, ax)
 
     def __reduce__(self) -> tuple[Any, tuple]:
         return Result._from_document, tuple(schema.document_of(self._card))
@@ -395,13 +795,22 @@ class Result(ShownAsTable):
 
     @cached_property
     def _stats(self) -> dict[str, float]:
-        return {line.key: value for line, value in statistics(self._card).items()} or {"mAP": self.mean_ap}
+        return summary_by_key(self._card) or {"mAP": self.mean_ap}
 
-    def _lane(self, iou: float | None, area: str) -> Setting:
-        return Setting.select(self._card, iou, area)
+    def _setting(self, iou_threshold: float | None, iou: float | None, area: str) -> Setting:
+        return Setting.select(self._card, _either(iou_threshold=iou_threshold, iou=iou), area)
+
+    def _scope(self, iou_threshold: float | None, iou: float | None, area: str) -> Scope:
+        return Scope.select(self._card, _either(iou_threshold=iou_threshold, iou=iou), area)
 
     def _chosen(self, classes: Classes) -> list[int] | None:
         return None if classes is None else self._card.class_indices_of(classes)
+
+    def _one_class(self, classes: Classes, name: ClassKey | None) -> int:
+        class_indices = self._card.class_indices_of(_either(classes=classes, name=name))
+        if len(class_indices) != 1:
+            raise ValueError(f"classes must name one class here, by name or id, not {len(class_indices):,}")
+        return class_indices[0]
 
     def _table(self) -> Table:
         return class_table(self._card)
@@ -410,8 +819,18 @@ class Result(ShownAsTable):
 def merge(results: Iterable[Result]) -> Result:
     """Join results into the one that a single process would have got.
 
-    An image id that appears twice counts once. Results without ids follow each other in the order
-    given. Parts with different rules or class names are refused.
+    Parameters
+    ----------
+    results
+        With the same rules and class names. An image id that appears twice counts once. Results without
+        ids follow each other in the order given.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> whole = gpu_map.evaluate([[[0, 0, 0, 90, 90]]] * 3, [[[0, 0.9, 0, 0, 90, 90]]] * 3, "voc")
+    >>> gpu_map.merge([whole.select(image_ids=[0, 1]), whole.select(image_ids=[1, 2])]).image_ids
+    [0, 1, 2]
     """
     cards = [card_of(result, "merge") for result in results]
     if not cards:
@@ -426,23 +845,47 @@ def compare(
     seed: int = 0,
     *,
     draws: int = BOOTSTRAP_SAMPLES,
+    iou_threshold: float | None = None,
     iou: float | None = None,
     area: str = "all",
 ) -> comparison.Comparison:
     """The mean AP of ``b`` minus that of ``a``, with a paired bootstrap interval and a verdict.
 
-    Both must have the same rules, images and ground truth. Classes are paired by name, in any order. Without
-    ids, images are paired in their order of arrival.
+    Parameters
+    ----------
+    a, b
+        With the same rules, images and ground truth. Classes are paired by name, in any order. Without
+        ids, images are paired in their order of arrival.
+    level
+        The confidence level.
+    seed, draws
+        The seed and the number of the bootstrap samples.
+    iou_threshold, area
+        One of the evaluated thresholds and area ranges; by default, those of `mean_ap`.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> labels = [[[0, 0, 0, 90, 90]]] * 40
+    >>> good = gpu_map.evaluate(labels, [[[0, 0.9, 0, 0, 90, 90]]] * 40, "voc")
+    >>> gpu_map.compare(good.select(min_score=0.95), good).verdict
+    'b is better than a: b - a is +1.0000 mAP, 95% interval +1.0000 to +1.0000.'
     """
-    first, second = card_of(a, "compare"), card_of(b, "compare")
-    return comparison.compare(first, second, level, seed, draws, Scope.select(first, iou, area))
+    card_a, card_b = card_of(a, "compare"), card_of(b, "compare")
+    return comparison.compare(card_a, card_b, level, seed, draws, a._scope(iou_threshold, iou, area))
 
 
-def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> Any:
+def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> DataFrame:
     """A pandas DataFrame with a row for each result, ready for ``to_markdown()`` or ``to_latex()``.
 
-    Its columns are the summary, then each class's AP: by default for VOC, and not for COCO. If the results'
-    rules differ, a last column gives them.
+    Its columns are the summary. If the results' rules differ, a last column gives them.
+
+    Parameters
+    ----------
+    results
+        By the label of each row.
+    by_class
+        Whether to add each class's AP. By default, only for a protocol without a summary, such as VOC.
     """
     if not isinstance(results, Mapping):
         raise TypeError(f"tabulate takes a dict of results by label, got {type(results).__name__}")
@@ -450,8 +893,22 @@ def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> 
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Open a file that `Result.save` wrote. It needs no MXNet."""
+    """Open a saved result. It needs no MXNet.
+
+    Parameters
+    ----------
+    path
+        A file that `Result.save` wrote. Any other, or a damaged one, is a ValueError that names the cause.
+    """
     return Result(saved.load(path))
+
+
+def _either(**spellings: Any) -> Any:
+    """The value of an argument that has two names; None if it was given under neither."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"give {' or '.join(spellings)}, not both")
+    return given[0] if given else None
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
@@ -459,7 +916,9 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
     entries: list[tuple[Any, Result]] = []
     for other in others:
         entries += other.items() if isinstance(other, Mapping) else [(None, other)]
-    named = [at for at, (label, result) in enumerate(entries) if result is subject and label is not None]
+    named = [
+        index for index, (label, result) in enumerate(entries) if result is subject and label is not None
+    ]
     first = entries.pop(named[0]) if named else ("this result", subject)
     cards: dict[str, Scorecard] = {}
     for number, (label, result) in enumerate([first, *entries], start=1):
@@ -471,6 +930,7 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
 
 
 def card_of(result: Result, caller: str) -> Scorecard:
+    """What a result wraps; a TypeError that names ``caller`` for anything else."""
     if not isinstance(result, Result):
         raise TypeError(
             f"{caller} takes Result objects, such as metric.result(); got {type(result).__name__}"

@@ -12,14 +12,17 @@ from collections import namedtuple
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import Any, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
 from ._compat.former_names import finder_for
 from .extras import require
 from .public import public
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 # Enough for COCO's classes.
-_ROWS_AT_A_GLANCE = 100
+_ROWS_IN_REPR = 100
 
 
 @public
@@ -28,6 +31,15 @@ class Table(Sequence[Any]):
     """An immutable sequence of named tuples. ``print`` shows every row; ``repr`` elides a long table.
 
     A row's fields are the columns in lower case, with ``_`` for a space and after a keyword.
+
+    Parameters
+    ----------
+    columns
+        The columns' headings.
+    rows
+        A value for each column, in each row.
+    title, notes
+        The text above the table, and the lines below it.
 
     Examples
     --------
@@ -73,13 +85,19 @@ class Table(Sequence[Any]):
         return self._to_text(None)
 
     def __repr__(self) -> str:
-        return self._to_text(_ROWS_AT_A_GLANCE)
+        return self._to_text(_ROWS_IN_REPR)
 
     def _repr_html_(self) -> str:
-        return self.to_html(_ROWS_AT_A_GLANCE)
+        return self.to_html(_ROWS_IN_REPR)
 
     def to_html(self, max_rows: int | None = None) -> str:
-        """An HTML fragment with all text escaped. Past ``max_rows``, the middle is left out."""
+        """An HTML fragment with all text escaped.
+
+        Parameters
+        ----------
+        max_rows
+            Past this many rows, the middle is left out. By default, all are shown.
+        """
         (header, *body), notes = self._cells(max_rows)
         sides = ["right" if numeric else "left" for numeric in self._numeric_columns()]
 
@@ -87,20 +105,21 @@ class Table(Sequence[Any]):
             pairs = zip(sides, map(html.escape, cells))
             return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
 
-        return "\n".join(
-            [
-                # Without the last two classes, Jupyter typesets a name such as $x$.
-                '<div class="gpu-map-table tex2jax_ignore mathjax_ignore">',
-                *([f"<p><strong>{html.escape(self.title)}</strong></p>"] if self.title else []),
-                f"<table><thead><tr>{row('th', header)}</tr></thead><tbody>",
-                *(f"<tr>{row('td', cells)}</tr>" for cells in body),
-                "</tbody></table>",
-                *([f"<p>{'<br>'.join(map(html.escape, notes))}</p>"] if notes else []),
-                "</div>",
-            ]
-        )
+        title = f"<p><strong>{html.escape(self.title)}</strong></p>" if self.title else None
+        footer = f"<p>{'<br>'.join(map(html.escape, notes))}</p>" if notes else None
+        lines = [
+            # Without the last two classes, Jupyter typesets a name such as $x$.
+            '<div class="gpu-map-table tex2jax_ignore mathjax_ignore">',
+            title,
+            f"<table><thead><tr>{row('th', header)}</tr></thead><tbody>",
+            *(f"<tr>{row('td', cells)}</tr>" for cells in body),
+            "</tbody></table>",
+            footer,
+            "</div>",
+        ]
+        return "\n".join(filter(None, lines))
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> DataFrame:
         """The rows as a pandas DataFrame, unrounded."""
         pandas = require("pandas", "notebook", "to_dataframe()")
         return pandas.DataFrame(list(map(tuple, self.rows)), columns=list(self.columns))
@@ -115,7 +134,8 @@ class Table(Sequence[Any]):
 
     def _cells(self, max_rows: int | None) -> tuple[list[list[str]], tuple[str, ...]]:
         """The header and the rows as text, and the notes to go under them."""
-        rows, notes = self.rows, self.notes
+        rows = self.rows
+        notes = self.notes
         if max_rows is not None and len(rows) > max_rows:
             tail = max_rows // 2
             notes = (f"{len(rows) - max_rows:,} of {len(rows):,} rows are not shown.", *notes)
@@ -123,11 +143,11 @@ class Table(Sequence[Any]):
         return [list(map(_cell, row)) for row in (self.columns, *rows)], notes
 
     def _numeric_columns(self) -> list[bool]:
-        return [all(isinstance(row[at], Real) for row in self.rows) for at in range(len(self.columns))]
+        return [all(isinstance(row[index], Real) for row in self.rows) for index in range(len(self.columns))]
 
 
 class ShownAsTable:
-    """Gives a value the text, HTML and DataFrame of its table."""
+    """Gives an answer the text, HTML and DataFrame of its table."""
 
     def _table(self) -> Table:
         raise NotImplementedError
@@ -141,16 +161,19 @@ class ShownAsTable:
     def _repr_html_(self) -> str:
         return self._table()._repr_html_()
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> DataFrame:
         """The table as a pandas DataFrame, unrounded."""
         return self._table().to_dataframe()
 
 
-def figure(value: float) -> str:
-    """A number as tables show it."""
+def table_number(value: float) -> str:
+    """An AP or the like, as tables show it."""
     if math.isnan(value):
         return "n/a"
     return f"{value:.4f}" if abs(value) < 1e6 else f"{value:.4g}"
+
+
+figure = table_number
 
 
 @lru_cache(maxsize=64)
@@ -167,7 +190,7 @@ def _row_type(columns: tuple[str, ...]) -> Any:
 
 
 def _cell(value: Any) -> str:
-    return figure(value) if isinstance(value, float) else _printable(str(value))
+    return table_number(value) if isinstance(value, float) else _printable(str(value))
 
 
 def _printable(text: str) -> str:
@@ -177,7 +200,8 @@ def _printable(text: str) -> str:
 
 def _width(text: str) -> int:
     """Columns on a terminal: two for a wide character, none for a combining one."""
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
 def _padded(text: str, width: int, to_the_right: bool) -> str:

@@ -1,11 +1,13 @@
 """Resampling images by weighting their records, so that nothing is matched again.
 
-A draw picks I images with replacement; an image's weight is how often it was picked. B counts draws.
+A bootstrap sample picks I images with replacement; an image's weight is how often it was picked. Axis letter:
+B, the samples.
 """
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -20,63 +22,103 @@ from ..structures.curves import Curves
 
 BOOTSTRAP_SAMPLES = 1000
 # These bound the working arrays, whatever the size of the result.
-_DRAWS_IN_BATCH = 100
+_SAMPLES_IN_BATCH = 100
 _CELLS = 1 << 20
+_BLOCK_ROWS = 4096
 
 
-def weight_batches(num_images: int, draws: int, seed: int) -> Iterator[np.ndarray]:
-    """The draws' weights, (B, I) at a time, under a progress bar. The size of a batch changes no draw."""
+def weight_batches(num_images: int, num_samples: int, seed: int) -> Iterator[np.ndarray]:
+    """The samples' weights, (B, I) at a time, under a progress bar. A batch's size changes no sample."""
     generator = np.random.default_rng(whole_number(seed, "seed", least=0))
-    size = _batch_size(num_images)
-    for start in progress(range(0, draws, size), "Resampling images"):
-        weights = np.empty((min(size, draws - start), num_images), np.int64)
-        for draw in weights:
-            draw[:] = np.bincount(
-                generator.integers(max(num_images, 1), size=num_images), minlength=num_images
-            )
+    batch_size = min(_samples_that_fit(num_images), _SAMPLES_IN_BATCH)
+    for start in progress(range(0, num_samples, batch_size), "Resampling images"):
+        weights = np.empty((min(batch_size, num_samples - start), num_images), np.int64)
+        for sample in weights:
+            picked = generator.integers(max(num_images, 1), size=num_images)
+            sample[:] = np.bincount(picked, minlength=num_images)
         yield weights
 
 
-def in_pieces(weights: np.ndarray, width: int) -> list[np.ndarray]:
-    """The draws in pieces small enough to be spread over ``width`` rows."""
-    size = max(_CELLS // max(width, 1), 1)
-    return [weights[start : start + size] for start in range(0, len(weights), size)]
+def _samples_that_fit(width: int) -> int:
+    return max(_CELLS // max(width, 1), 1)
 
 
-def weight_so_far(weights: np.ndarray, images: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """(B, K) the weight of the first ``lengths[k]`` rows, where ``images`` says whose each row is."""
-    totals = np.zeros((len(weights), len(images) + 1), np.int64)
-    np.cumsum(weights.take(images, axis=1), axis=1, out=totals[:, 1:])
-    return totals.take(lengths, axis=1)
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Some bootstrap samples."""
+
+    weights: np.ndarray  # (B, I)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def pieces(self, width: int) -> list[Samples]:
+        """In pieces so small that a (B, ``width``) array is affordable."""
+        size = _samples_that_fit(width)
+        if size >= len(self):
+            return [self]
+        return [Samples(self.weights[start : start + size]) for start in range(0, len(self), size)]
+
+    @cached_property
+    def by_image(self) -> np.ndarray:
+        """(I, B and padding) in the narrowest type that holds a block's sum. A row fills whole uint64s."""
+        dtype = np.min_scalar_type(int(self.weights.max(initial=1)) * _BLOCK_ROWS)
+        padding = -len(self) % (8 // dtype.itemsize)
+        by_image = np.zeros((self.weights.shape[1], len(self) + padding), dtype)
+        by_image[:, : len(self)] = self.weights.T
+        return by_image
+
+
+class Prefixes:
+    """The first ``lengths[k]`` of some rows, for K lengths. ``images`` gives each row's image.
+
+    Weighing them is most of a bootstrap's work. Rows are many and lengths few, so only the stretches between
+    the lengths are summed. One uint64 addition serves several samples, since no narrow sum can overflow.
+    """
+
+    def __init__(self, images: np.ndarray, lengths: np.ndarray) -> None:
+        num_rows = int(lengths.max(initial=0))
+        self._images = images[:num_rows]
+        # (S,) where each stretch begins. None runs past the end of a block.
+        self._starts = np.union1d(lengths[lengths < num_rows], np.arange(0, num_rows, _BLOCK_ROWS))
+        self._num_stretches = np.searchsorted(self._starts, lengths)  # (K,)
+
+    def weights(self, samples: Samples) -> np.ndarray:
+        """(B, K) each prefix's total weight in each sample."""
+        by_image = samples.by_image
+        sums = np.zeros((len(self._starts) + 1, by_image.shape[1]), by_image.dtype)  # 0, then each stretch's
+        for start in range(0, len(self._images), _BLOCK_ROWS):
+            block = by_image.take(self._images[start : start + _BLOCK_ROWS], axis=0).view(np.uint64)
+            first, stop = np.searchsorted(self._starts, [start, start + _BLOCK_ROWS])
+            packed_sums = np.add.reduceat(block, self._starts[first:stop] - start, axis=0)
+            sums[first + 1 : stop + 1] = packed_sums.view(by_image.dtype)
+        totals = sums[:, : len(samples)].T.astype(np.int64, order="C").cumsum(axis=1)  # (B, S + 1)
+        return totals.take(self._num_stretches, axis=1)
 
 
 def resampled_ap(
     cards: Sequence[Scorecard],
-    draws: int,
+    num_samples: int,
     seed: int,
     scope: Scope = HEADLINE,
-    places: Sequence[int] | None = None,
+    class_indices: Sequence[int] | None = None,
 ) -> list[np.ndarray]:
-    """Each card's AP in the same draws, (draws, C) or for some places. All cards hold the same images."""
-    draws, num_images = whole_number(draws, "draws", least=1), cards[0].records.num_images
-    classes = [_weighable_classes(card, scope, places) for card in cards]
-    ap = [np.empty((draws, len(some))) for some in classes]
+    """Each card's AP in the same samples: (B, C), or for some classes. All cards hold the same images."""
+    num_samples = whole_number(num_samples, "draws", least=1)
+    classes_by_card = [_weighable_classes(card, scope, class_indices) for card in cards]
+    ap_by_card = [np.empty((num_samples, len(classes))) for classes in classes_by_card]
     done = 0
-    for weights in weight_batches(num_images, draws, seed):
-        for card_ap, card_classes in zip(ap, classes):
-            for place, one in enumerate(card_classes):
-                card_ap[done : done + len(weights), place] = one.ap(weights)
-        done += len(weights)
-    return ap
+    for samples in map(Samples, weight_batches(cards[0].records.num_images, num_samples, seed)):
+        for ap, classes in zip(ap_by_card, classes_by_card):
+            for column, weighable in enumerate(classes):
+                ap[done : done + len(samples), column] = weighable.ap(samples)
+        done += len(samples)
+    return ap_by_card
 
 
-def _batch_size(num_images: int) -> int:
-    return min(max(_CELLS // max(num_images, 1), 1), _DRAWS_IN_BATCH)
-
-
-def mean_by_draw(ap: np.ndarray) -> np.ndarray:
-    """(B,) each draw's mean over the classes that are defined in it."""
-    return np.array([mean_of_defined(draw) for draw in ap])
+def mean_by_sample(ap: np.ndarray) -> np.ndarray:
+    """(B,) each sample's mean over the classes that are defined in it."""
+    return np.array([mean_of_defined(sample) for sample in ap])
 
 
 def central_range(values: np.ndarray, level: float) -> tuple[float, float]:
@@ -88,66 +130,69 @@ def central_range(values: np.ndarray, level: float) -> tuple[float, float]:
     return low, high
 
 
-class _ThresholdHits(NamedTuple):
-    """A class's true positives at one IoU threshold."""
+class _AtThreshold(NamedTuple):
+    """A class's matches at one IoU threshold, of which P are true positives."""
 
-    matches: np.ndarray  # (H,) their places among the class's matches
-    ignored_images: np.ndarray  # the image of each match that saves a detection from being false
-    ignored_so_far: np.ndarray  # (H,) how many of those stand at or before each hit
+    tps: np.ndarray  # (P,) their indices among the class's matches
+    matched_images: np.ndarray  # of the detections in range that matched, and so are no false positives
+    matched_so_far: Prefixes  # of those, up to each true positive
 
 
 class _WeighableClass:
-    """One class's rows reduced to their images, which is all that a draw's AP depends on."""
+    """One class's rows reduced to their images, which is all that a sample's AP depends on."""
 
-    def __init__(self, card: Scorecard, place: int, object_images: np.ndarray, scope: Scope) -> None:
-        detections, matches = card.records.detections, card.records.matches
-        rows, matched = card.detection_rows(place), card.match_rows(place)
-        at = matches.detections[matched] - rows.start  # (K,)
-        images, in_range = detections.images[rows], detections.in_range[rows, scope.area_index]  # (D,)
+    def __init__(self, card: Scorecard, class_index: int, gt_images: np.ndarray, scope: Scope) -> None:
+        dets, matches = card.records.detections, card.records.matches
+        det_rows, match_rows = card.detection_rows(class_index), card.match_rows(class_index)
+        matched_dets = matches.detections[match_rows] - det_rows.start  # (K,)
+        images = dets.images[det_rows]  # (D,)
+        in_range = dets.in_range[det_rows, scope.area_index]  # (D,)
         self.rules = card.rules
-        self.object_images = object_images
-        self.match_images = images[at]  # (K,)
+        self.gt_images = gt_images
+        self.match_images = images[matched_dets]  # (K,)
         self.in_range_images = images[in_range]
-        self.in_range_so_far = np.cumsum(in_range)[at]  # (K,)
-        self.width = max(len(images), len(at), len(object_images))
+        self.in_range_so_far = Prefixes(self.in_range_images, np.cumsum(in_range)[matched_dets])
         self.by_threshold = []
-        for outcomes in matches.outcomes[matched, scope.area_index, scope.thresholds].T:
-            hits, ignored = np.flatnonzero(outcomes == TRUE_POSITIVE), (outcomes != UNMATCHED) & in_range[at]
-            self.by_threshold.append(
-                _ThresholdHits(hits, self.match_images[ignored], np.cumsum(ignored)[hits])
-            )
+        for outcomes in matches.outcomes[match_rows, scope.area_index, scope.thresholds].T:
+            tps = np.flatnonzero(outcomes == TRUE_POSITIVE)
+            matched = (outcomes != UNMATCHED) & in_range[matched_dets]  # (K,)
+            matched_images = self.match_images[matched]
+            matched_so_far = Prefixes(matched_images, np.cumsum(matched)[tps])
+            self.by_threshold.append(_AtThreshold(tps, matched_images, matched_so_far))
 
-    def ap(self, weights: np.ndarray) -> np.ndarray:
-        """(B,) AP under the weights (B, I), averaged over the IoU thresholds."""
-        return np.concatenate([self._ap(piece) for piece in in_pieces(weights, self.width)])
+    def ap(self, samples: Samples) -> np.ndarray:
+        """(B,) each sample's AP, averaged over the IoU thresholds."""
+        width = max(len(self.match_images), len(self.gt_images))
+        return np.concatenate([self._ap(piece) for piece in samples.pieces(width)])
 
-    def _ap(self, weights: np.ndarray) -> np.ndarray:
-        objects = weights[:, self.object_images].sum(axis=1)  # (B,)
-        # Detections after the last match do not touch the AP.
-        leading = self.in_range_images[: self.in_range_so_far.max(initial=0)]
-        in_range = weight_so_far(weights, leading, self.in_range_so_far)  # (B, K)
-        total = np.zeros(len(weights))
-        for one in self.by_threshold:
-            hits = np.cumsum(weights.take(self.match_images[one.matches], axis=1), axis=1)  # (B, H)
-            ignored = weight_so_far(weights, one.ignored_images, one.ignored_so_far)  # (B, H)
-            counted = hits + in_range.take(one.matches, axis=1) - ignored  # (B, H)
-            curves = Curves.of_rows(hits, counted, objects, partial(self._all_dets, weights, one))
+    def _ap(self, samples: Samples) -> np.ndarray:
+        num_gts = samples.weights[:, self.gt_images].sum(axis=1)  # (B,)
+        in_range = self.in_range_so_far.weights(samples)  # (B, K)
+        total = np.zeros(len(samples))
+        for threshold in self.by_threshold:
+            num_tps = samples.weights.take(self.match_images[threshold.tps], axis=1).cumsum(axis=1)  # (B, P)
+            num_fps = in_range.take(threshold.tps, axis=1) - threshold.matched_so_far.weights(samples)
+            count_all_dets = partial(self._count_all_dets, samples, threshold)
+            curves = Curves.of_rows(num_tps, num_tps + num_fps, num_gts, count_all_dets)
             total += self.rules.average_precision(curves)
         return total / len(self.by_threshold)
 
-    def _all_dets(self, weights: np.ndarray, one: _ThresholdHits) -> np.ndarray:
+    def _count_all_dets(self, samples: Samples, threshold: _AtThreshold) -> np.ndarray:
         """(B,) the true and false positives."""
-        tp_images = self.match_images[one.matches]
         in_range, matched, tps = (
-            weights[:, images].sum(axis=1) for images in (self.in_range_images, one.ignored_images, tp_images)
+            Prefixes(images, np.array([len(images)])).weights(samples)[:, 0]
+            for images in (self.in_range_images, threshold.matched_images, self.match_images[threshold.tps])
         )
         return in_range - matched + tps
 
 
-def _weighable_classes(card: Scorecard, scope: Scope, places: Sequence[int] | None) -> list[_WeighableClass]:
-    objects = card.records.objects
-    counted = np.flatnonzero(objects.counted[:, scope.area_index])
-    by_class = objects.images[counted[np.argsort(card.gt_class_indices[counted], kind="stable")]]
-    object_images = np.split(by_class, np.cumsum(card.gt_counts[:, scope.area_index]))
-    places = range(len(card.keys)) if places is None else places
-    return [_WeighableClass(card, place, object_images[place], scope) for place in places]
+def _weighable_classes(
+    card: Scorecard, scope: Scope, class_indices: Sequence[int] | None
+) -> list[_WeighableClass]:
+    gts = card.records.objects
+    counted = np.flatnonzero(gts.counted[:, scope.area_index])
+    in_class_order = counted[np.argsort(card.gt_class_indices[counted], kind="stable")]
+    gt_images = np.split(gts.images[in_class_order], np.cumsum(card.gt_counts[:, scope.area_index]))
+    if class_indices is None:
+        class_indices = range(len(card.keys))
+    return [_WeighableClass(card, index, gt_images[index], scope) for index in class_indices]

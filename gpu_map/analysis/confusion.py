@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
@@ -18,17 +18,21 @@ from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table
 from .questions import (
     best_claims,
-    checked_threshold,
     det_class_indices,
     diagnostic,
     kept_by,
     missed_objects,
     passes,
-    setting_in_words,
+    score_threshold,
+    threshold_in_words,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
 _MISTAKES_SHOWN = 20
-_MOST_CLASSES_DRAWN, _CLASSES_OF_A_CROWD = 30, 20
+_MOST_CLASSES_DRAWN, _CLASSES_DRAWN_OF_MANY = 30, 20
 
 
 class Cells(NamedTuple):
@@ -52,7 +56,17 @@ class Confusion(ShownAsTable):
     classes : tuple
         The names, or ids, of the C classes.
     threshold : float
+        The score threshold.
     title : str
+        The thresholds in words.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.confusion(0.7).matrix.tolist()
+    [[0, 1], [1, 0]]
     """
 
     cells: Cells
@@ -89,9 +103,19 @@ class Confusion(ShownAsTable):
             background = f"({background})"
         return (*self.classes, background)
 
-    def plot(self, classes: ClassKey | Iterable[ClassKey] | None = None, ax: Any = None) -> Any:
-        """Draw the matrix, or the part for some classes, and return the Axes."""
-        count, title, labels = len(self.classes), self.title, self.labels
+    def plot(self, classes: ClassKey | Iterable[ClassKey] | None = None, ax: Axes | None = None) -> Axes:
+        """Draw the matrix, or the part for some classes, and return the Axes.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them. By default all, or of very many, the most confused.
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        """
+        count = len(self.classes)
+        title = self.title
+        labels = self.labels
         if classes is not None:
             rows = self._rows_of(classes)
         elif count <= _MOST_CLASSES_DRAWN:
@@ -103,22 +127,24 @@ class Confusion(ShownAsTable):
         totals = np.bincount(self.cells.truth, self.cells.times, minlength=count + 1)
         return plot_confusion(self._part(rows), totals[rows], [labels[row] for row in rows], title, ax)
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> DataFrame:
         """The matrix as a pandas DataFrame, with the truth as its index."""
         pandas = require("pandas", "notebook", "to_dataframe()")
         truth, detected = (pandas.Index(self.labels, name=name) for name in ("truth", "detected"))
         return pandas.DataFrame(self.matrix.copy(), truth, detected)
 
     def _table(self) -> Table:
-        labels, (truth, detected, times), background = self.labels, self.cells, len(self.classes)
+        truth, detected, times = self.cells
+        labels = self.labels
+        background = len(self.classes)
         shown = self._mistakes()[:_MISTAKES_SHOWN].tolist()
         rows = [(labels[truth[cell]], labels[detected[cell]], int(times[cell])) for cell in shown]
-        hits, missed, false = (
+        tps, missed, fps = (
             times[cells].sum() for cells in (truth == detected, detected == background, truth == background)
         )
         totals = (
-            f"hits {hits:,}, wrong class {times.sum() - hits - missed - false:,}, "
-            f"missed {missed:,}, other false positives {false:,}"
+            f"true positives {tps:,}, wrong class {times.sum() - tps - missed - fps:,}, "
+            f"missed {missed:,}, other false positives {fps:,}"
         )
         notes = [totals, "These are the commonest mistakes; matrix has every count."]
         return Table(["truth", "detected", "times"], rows, self.title, notes)
@@ -130,10 +156,11 @@ class Confusion(ShownAsTable):
 
     def _part(self, rows: Sequence[int]) -> np.ndarray:
         """The matrix for these rows and the same columns."""
-        places = np.full(len(self.classes) + 1, -1)
-        places[list(rows)] = np.arange(len(rows))
-        row, column = places[self.cells.truth], places[self.cells.detected]
-        part, inside = np.zeros((len(rows), len(rows)), np.int64), (row >= 0) & (column >= 0)
+        positions = np.full(len(self.classes) + 1, -1)
+        positions[list(rows)] = np.arange(len(rows))
+        row, column = positions[self.cells.truth], positions[self.cells.detected]
+        inside = (row >= 0) & (column >= 0)
+        part = np.zeros((len(rows), len(rows)), np.int64)
         part[row[inside], column[inside]] = self.cells.times[inside]
         return part
 
@@ -152,20 +179,22 @@ class Confusion(ShownAsTable):
         return list(dict.fromkeys(known[key] for key in wanted))
 
     def _most_confused(self) -> list[int]:
-        """The classes of the commonest mix-ups, then those most often lost to or found in the background."""
-        cells, background = self._mistakes(), len(self.classes)
+        """The classes of the commonest confusions, then those most confused with the background."""
+        cells = self._mistakes()
+        background = len(self.classes)
         pairs = np.column_stack(self.cells[:2])[cells]  # (n, 2)
         mixed = pairs.max(axis=1) < background
         with_background = np.bincount(pairs[~mixed].min(axis=1), self.cells.times[cells[~mixed]], background)
         ranked = dict.fromkeys(
             [*pairs[mixed].ravel().tolist(), *np.argsort(-with_background, kind="stable").tolist()]
         )
-        return sorted(list(ranked)[:_CLASSES_OF_A_CROWD])
+        return sorted(list(ranked)[:_CLASSES_DRAWN_OF_MANY])
 
 
-def confusion(setting: Setting, threshold: float) -> Confusion:
-    card, threshold = setting.card, checked_threshold(threshold)
-    title = f"Confusion at score >= {threshold:g}, {setting_in_words(setting)}"
+def confusion(setting: Setting, threshold: float | None) -> Confusion:
+    card = setting.card
+    threshold = score_threshold(setting, threshold)
+    title = f"Confusion at {threshold_in_words(threshold)}, {setting.in_words}"
     cells = cells_among(setting, kept_by(setting, threshold))
     return Confusion(cells, card.keys, threshold, title, tuple(card.class_ids.tolist()))
 
@@ -175,20 +204,22 @@ def cells_among(setting: Setting, kept: np.ndarray) -> Cells:
     card = setting.card
     nearest = diagnostic(card.records.detections.nearest, "confusion()")[:, 1]  # (D,) of another class
     overlaps = diagnostic(card.records.detections.overlaps, "confusion()")[:, 1]  # (D,)
-    missed, false = missed_objects(setting, kept), setting.false_positives & kept
+    missed = missed_objects(setting, kept)  # (G,)
+    fps = setting.false_positives & kept  # (D,)
 
-    rows = np.flatnonzero(false & passes(setting, overlaps))
+    rows = np.flatnonzero(fps & passes(setting, overlaps))
     rows = rows[missed[nearest[rows]]]
     claimants, claimed = best_claims(setting, rows, nearest[rows])
     missed[claimed] = False
 
-    background, detected = len(card.keys), det_class_indices(setting)
-    truth = np.where(false, background, detected)  # (D,)
-    truth[claimants] = card.gt_class_indices[claimed]
-    counted = false | (setting.true_positives & kept)
+    background = len(card.keys)
+    detected = det_class_indices(setting)  # (D,)
+    gt_classes = np.where(fps, background, detected)  # (D,)
+    gt_classes[claimants] = card.gt_class_indices[claimed]
+    counted = fps | (setting.true_positives & kept)
     size = background + 1
     flat = np.concatenate(
-        [truth[counted] * size + detected[counted], card.gt_class_indices[missed] * size + background]
+        [gt_classes[counted] * size + detected[counted], card.gt_class_indices[missed] * size + background]
     )
     cells, times = np.unique(flat, return_counts=True)
     return Cells(cells // size, cells % size, times)

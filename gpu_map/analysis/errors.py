@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from ..scoring.precision import mean_of_defined
 from ..scoring.setting import Setting
 from ..structures.curves import Curves
 from ..structures.rules import BACKGROUND_IOU
-from ..table import ShownAsTable, Table, figure
-from .questions import best_claims, det_class_indices, diagnostic, passes, setting_in_words
+from ..table import ShownAsTable, Table, table_number
+from .questions import best_claims, det_class_indices, diagnostic, passes
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 KINDS = ("classification", "localization", "both", "duplicate", "background", "missed")
 CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(KINDS))
 NO_ERROR = -1
@@ -32,6 +34,14 @@ class Errors(ShownAsTable):
         The mean AP at this IoU threshold and area, before any fix.
     by_class : Table
         Columns class, AP, and the AP lost to each kind.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.errors().ap_lost["background"]
+    0.5
     """
 
     mean_ap: float
@@ -49,13 +59,21 @@ class Errors(ShownAsTable):
         """By kind, how many errors there are."""
         return dict(zip(KINDS, self._counts))
 
-    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
-        """Draw the AP lost to each kind, and return the Axes."""
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+        """Draw the AP lost to each kind, and return the Axes.
+
+        Parameters
+        ----------
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        label
+            Names this result in the legend, where several share an Axes.
+        """
         return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax, label)
 
     def _table(self) -> Table:
         rows = zip(KINDS, self._ap_lost, self._counts)
-        notes = [f"mAP {figure(self.mean_ap)} before any fix; by_class has the AP lost in each class"]
+        notes = [f"mAP {table_number(self.mean_ap)} before any fix; by_class has the AP lost in each class"]
         return Table(["error", "AP lost", "errors"], rows, self.by_class.title, notes)
 
 
@@ -81,53 +99,56 @@ def missed_outright(setting: Setting, kinds: np.ndarray) -> np.ndarray:
 
 
 def errors(setting: Setting) -> Errors:
-    card, kinds = setting.card, error_kinds(setting)
-    fixable, their_objects = _fixable(setting, kinds)
+    card = setting.card
+    kinds = error_kinds(setting)
+    fixable, their_gts = _fixable(setting, kinds)
     missed = missed_outright(setting, kinds)
 
-    fixed = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
+    fixed_ap = np.empty((len(KINDS), len(card.keys)))  # the AP after each fix
     for kind in range(len(KINDS)):
-        # A fix turns a fixable detection into a hit on its object, and drops the other errors of the kind.
-        mended = kinds[fixable] == kind
-        places, hits = det_class_indices(setting), setting.true_positives.copy()
-        places[fixable[mended]] = card.gt_class_indices[their_objects[mended]]
-        hits[fixable[mended]] = True
-        rows = np.flatnonzero(hits | (setting.false_positives & (kinds != kind)))
+        # A fix turns a fixable detection into a TP on its object, and drops the other errors of the kind.
+        is_fixed = kinds[fixable] == kind
+        class_indices = det_class_indices(setting)  # (D,)
+        is_tp = setting.true_positives.copy()  # (D,)
+        class_indices[fixable[is_fixed]] = card.gt_class_indices[their_gts[is_fixed]]
+        is_tp[fixable[is_fixed]] = True
+        rows = np.flatnonzero(is_tp | (setting.false_positives & (kinds != kind)))
         if kind == CLASSIFICATION:
             detections = card.records.detections
-            rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows], places[rows]))]
-        objects = setting.gt_counts
+            rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows], class_indices[rows]))]
+        num_gts = setting.gt_counts
         if kind == MISSED:
-            objects = objects - np.bincount(card.gt_class_indices[missed], minlength=len(objects))
-        fixed[kind] = _class_ap(setting, places[rows], hits[rows], objects)
+            num_gts = num_gts - np.bincount(card.gt_class_indices[missed], minlength=len(num_gts))
+        fixed_ap[kind] = _class_ap(setting, class_indices[rows], is_tp[rows], num_gts)
 
     mean_ap = mean_of_defined(setting.ap)
     counts = (*np.bincount(kinds[kinds != NO_ERROR], minlength=MISSED).tolist(), int(missed.sum()))
-    by_class = zip(card.keys, setting.ap.tolist(), *(fixed - setting.ap).tolist())
-    table = Table(
-        ["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting_in_words(setting)}"
-    )
-    return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed), counts)
+    by_class = zip(card.keys, setting.ap.tolist(), *(fixed_ap - setting.ap).tolist())
+    table = Table(["class", "AP", *KINDS], by_class, f"AP lost to each kind of error, at {setting.in_words}")
+    return Errors(mean_ap, table, tuple(mean_of_defined(ap) - mean_ap for ap in fixed_ap), counts)
 
 
 def _fixable(setting: Setting, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The detections that a better box or class would turn into hits, and their objects: one each."""
+    """The detections that a better box or class would turn into TPs, and their objects: one each."""
     nearest = diagnostic(setting.card.records.detections.nearest, "errors()")
     rows = np.flatnonzero((kinds == LOCALIZATION) | (kinds == CLASSIFICATION))
-    objects = np.where(kinds[rows] == LOCALIZATION, nearest[rows, 0], nearest[rows, 1])
-    free = setting.counted_gts[objects] & (setting.matched_det[objects] < 0)
-    return best_claims(setting, rows[free], objects[free])
+    gts = np.where(kinds[rows] == LOCALIZATION, nearest[rows, 0], nearest[rows, 1])
+    free = setting.counted_gts[gts] & (setting.matched_det[gts] < 0)
+    return best_claims(setting, rows[free], gts[free])
 
 
-def _class_ap(setting: Setting, places: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> np.ndarray:
+def _class_ap(
+    setting: Setting, class_indices: np.ndarray, is_tp: np.ndarray, num_gts: np.ndarray
+) -> np.ndarray:
     """(C,) AP of counted detections that are in order of class, then rank."""
     rules = setting.card.rules
-    starts = np.searchsorted(places, np.arange(len(objects) + 1))
-    all_dets, no_points = np.diff(starts), np.empty((len(objects), 0), np.int64)
-    ap = rules.average_precision(Curves.of_rows(no_points, no_points, objects, all_dets.copy))
-    for place in np.unique(places[hits]):
-        num_dets = np.flatnonzero(hits[starts[place] : starts[place + 1]])[None] + 1  # (1, K)
+    starts = np.searchsorted(class_indices, np.arange(len(num_gts) + 1))
+    all_dets = np.diff(starts)
+    no_points = np.empty((len(num_gts), 0), np.int64)
+    ap = rules.average_precision(Curves.of_rows(no_points, no_points, num_gts, all_dets.copy))
+    for class_index in np.unique(class_indices[is_tp]):
+        num_dets = np.flatnonzero(is_tp[starts[class_index] : starts[class_index + 1]])[None] + 1  # (1, K)
         num_tps = np.arange(1, num_dets.size + 1)[None]  # (1, K)
-        one = slice(place, place + 1)
-        ap[one] = rules.average_precision(Curves.of_rows(num_tps, num_dets, objects[one], all_dets[one].copy))
+        one = slice(class_index, class_index + 1)
+        ap[one] = rules.average_precision(Curves.of_rows(num_tps, num_dets, num_gts[one], all_dets[one].copy))
     return ap

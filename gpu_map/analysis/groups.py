@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from ..table import ShownAsTable, Table
 from .intervals import FEWEST_IMAGES, interval
 from .questions import checked_fraction
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 MOST_GROUPS = 200
 
 
@@ -29,21 +31,39 @@ class Groups(ShownAsTable):
     by_group : Table
         Columns group, images, classes (those that its mean is over), mAP, low and high.
     level : float
+        The confidence level of the intervals.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.by({0: "night"}).by_group[0]
+    Row(group='night', images=1, classes=1, map=0.5, low=0.5, high=0.5)
     """
 
     by_group: Table
     level: float
 
-    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
-        """Draw each group's mAP with its interval, and return the Axes."""
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+        """Draw each group's mAP with its interval, and return the Axes.
+
+        Parameters
+        ----------
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        label
+            Names this result in the legend, where several share an Axes.
+        """
         return plot_groups(self.by_group, self.level, ax, label)
 
     def _table(self) -> Table:
         return self.by_group
 
 
-def by(card: Scorecard, groups: Any, level: float, seed: int, draws: int) -> Groups:
-    level, ids = checked_fraction(level, "level", allow_one=False), card.records.image_ids.tolist()
+def by(card: Scorecard, groups: Any, level: float, seed: int, num_samples: int) -> Groups:
+    level = checked_fraction(level, "level", allow_one=False)
+    ids = card.records.image_ids.tolist()
     label_of = _labeller(groups)
     members: dict[Any, list[int]] = {}
     for position, id_ in enumerate(ids):
@@ -60,18 +80,20 @@ def by(card: Scorecard, groups: Any, level: float, seed: int, draws: int) -> Gro
     rows = []
     for label in _in_order(list(members)):
         part = select(card, np.isin(np.arange(len(ids)), members[label]))
-        found, classes = interval(part, level, seed, draws), int(np.count_nonzero(~np.isnan(part.ap)))
-        rows.append((label, len(members[label]), classes, found.mean_ap, found.low, found.high))
-    unlabelled = len(ids) - sum(map(len, members.values()))
-    notes = [
-        f"{level * 100:g}% intervals, from {draws:,} draws of each group's images",
-        f"Left out for want of a label: {unlabelled:,} of {len(ids):,} images" * bool(unlabelled),
-        "The groups' means are over different numbers of classes" * (len({row[2] for row in rows}) > 1),
-        f"With under {FEWEST_IMAGES} images, an interval is too narrow"
-        * any(row[1] < FEWEST_IMAGES for row in rows),
-    ]
-    columns = ["group", "images", "classes", "mAP", "low", "high"]
-    return Groups(Table(columns, rows, card.heading, filter(None, notes)), level)
+        estimate = interval(part, level, seed, num_samples)
+        num_classes = int(np.count_nonzero(~np.isnan(part.ap)))
+        rows.append((label, len(members[label]), num_classes, estimate.mean_ap, estimate.low, estimate.high))
+    table = Table(["group", "images", "classes", "mAP", "low", "high"], rows)
+
+    notes = [f"{level * 100:g}% intervals, from {num_samples:,} bootstrap samples of each group's images"]
+    unlabelled = len(ids) - sum(row.images for row in table)
+    if unlabelled:
+        notes.append(f"Left out for want of a label: {unlabelled:,} of {len(ids):,} images")
+    if len({row.classes for row in table}) > 1:
+        notes.append("The groups' means are over different numbers of classes")
+    if any(row.images < FEWEST_IMAGES for row in table):
+        notes.append(f"With under {FEWEST_IMAGES} images, an interval is too narrow")
+    return Groups(Table(table.columns, table, card.heading, notes), level)
 
 
 def _labeller(groups: Any) -> Callable[[Any], Any]:

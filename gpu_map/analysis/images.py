@@ -3,49 +3,55 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
 import numpy as np
 
 from ..arguments import whole_number
 from ..plots.gallery import Crop, plot_gallery
-from ..plots.picture import ImageView, LabelledBoxes, looks_normalised
+from ..plots.picture import ImageView, LabelledBoxes, looks_normalised, plot_image
 from ..plots.style import ORANGE, RED
 from ..plots.text import printable
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
-from ..scoring.cut import Cut
+from ..scoring.cut import classes_in_words
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from ..table import Table
 from .errors import KINDS, error_kinds
 from .questions import (
-    checked_threshold,
     det_class_indices,
     diagnostic,
     kept_by,
     missed_objects,
-    setting_in_words,
+    score_threshold,
+    threshold_in_words,
 )
-from .thresholds import best_point
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_CROPS = 120
 
 
 def worst_images(
-    setting: Setting, threshold: float, limit: int | None = 20, places: Sequence[int] | None = None
+    setting: Setting,
+    threshold: float | None,
+    limit: int | None = 20,
+    class_indices: Sequence[int] | None = None,
 ) -> Table:
     """The images with the most false positives and misses together; ties keep the images' order."""
-    records, threshold = setting.card.records, checked_threshold(threshold)
-    kept = kept_by(setting, threshold)
-    missed, about = missed_objects(setting, kept), ""
-    if places is not None:
-        kept, missed = (
-            kept & np.isin(det_class_indices(setting), places),
-            missed & np.isin(setting.card.gt_class_indices, places),
-        )
-        about = f" for {Cut(class_ids=()).in_words(0, tuple(setting.card.keys[place] for place in places))}"
-    false, misses, hits = (
+    card, records = setting.card, setting.card.records
+    threshold = score_threshold(setting, threshold, class_indices)
+    kept = kept_by(setting, threshold)  # (D,)
+    missed = missed_objects(setting, kept)  # (G,)
+    subject = "Worst images"
+    if class_indices is not None:
+        kept &= np.isin(det_class_indices(setting), class_indices)
+        missed &= np.isin(card.gt_class_indices, class_indices)
+        subject += f" for {classes_in_words([card.keys[index] for index in class_indices])}"
+    num_fps, num_misses, num_tps = (
         np.bincount(images, minlength=records.num_images)  # (I,)
         for images in (
             records.detections.images[setting.false_positives & kept],
@@ -53,22 +59,23 @@ def worst_images(
             records.detections.images[setting.true_positives & kept],
         )
     )
-    faulty = np.count_nonzero(false + misses)
-    worst = np.argsort(-(false + misses), kind="stable")[:faulty][: _checked_limit(limit)]
+    faulty = np.count_nonzero(num_fps + num_misses)
+    worst = np.argsort(-(num_fps + num_misses), kind="stable")[:faulty][: _checked_limit(limit)]
     return Table(
         ["image id", "false positives", "misses", "hits"],
-        zip(*(column[worst].tolist() for column in (records.image_ids, false, misses, hits))),
-        f"Worst images{about} at score >= {threshold:g}, {setting_in_words(setting)}",
+        zip(*(column[worst].tolist() for column in (records.image_ids, num_fps, num_misses, num_tps))),
+        f"{subject} at {threshold_in_words(threshold)}, {setting.in_words}",
         [f"Images with a mistake: {faulty:,} of {records.num_images:,}", *_ids_note(records)],
     )
 
 
-def false_positives(setting: Setting, place: int, limit: int | None = 20) -> Table:
+def false_positives(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     """One class's false positives, most confident first; with diagnostics, also their kinds and boxes."""
-    records, rows = setting.card.records, setting.counted_rows(place)
+    records = setting.card.records
+    rows = setting.counted_rows(class_index)
     detections = records.detections
-    false = rows[setting.false_positives[rows]]
-    shown = false[: _checked_limit(limit)]
+    fps = rows[setting.false_positives[rows]]
+    shown = fps[: _checked_limit(limit)]
     columns = {"image id": records.image_ids[detections.images[shown]], "score": detections.scores[shown]}
     if detections.boxes is not None:
         columns["error"] = np.array(KINDS)[error_kinds(setting)[shown]]
@@ -76,22 +83,21 @@ def false_positives(setting: Setting, place: int, limit: int | None = 20) -> Tab
     return Table(
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
-        f"Most confident false positives of class {setting.card.keys[place]}, at {setting_in_words(setting)}",
-        [f"False positives at any score: {len(false):,}", *_ids_note(records)],
+        f"Most confident false positives of class {setting.card.keys[class_index]}, at {setting.in_words}",
+        [f"False positives at any score: {len(fps):,}", *_ids_note(records)],
     )
 
 
-def misses(setting: Setting, place: int, limit: int | None = 20) -> Table:
+def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     """One class's objects that were never found, by image; with diagnostics, largest first and with boxes."""
     records = setting.card.records
     objects = records.objects
     missed = np.flatnonzero(
-        setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == place)
+        setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == class_index)
     )
     if objects.boxes is not None:
-        missed = missed[
-            np.argsort(-(objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(1), kind="stable")
-        ]
+        areas = (objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(axis=1)
+        missed = missed[np.argsort(-areas, kind="stable")]
     shown = missed[: _checked_limit(limit)]
     images = objects.images[shown]
     # Padding is not counted, so this is the row in the image's labels only where it has none.
@@ -104,35 +110,40 @@ def misses(setting: Setting, place: int, limit: int | None = 20) -> Table:
     return Table(
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
-        f"Objects of class {setting.card.keys[place]} that were never found, at {setting_in_words(setting)}",
-        [f"Never found: {len(missed):,} of {setting.gt_counts[place]:,}", *_ids_note(records)],
+        f"Objects of class {setting.card.keys[class_index]} that were never found, at {setting.in_words}",
+        [f"Never found: {len(missed):,} of {setting.gt_counts[class_index]:,}", *_ids_note(records)],
     )
 
 
-def gallery(setting: Setting, place: int, images: Any, kind: str, limit: int, size: Any) -> Any:
+def gallery(setting: Setting, class_index: int, images: Any, kind: str, limit: int, size: Any) -> Figure:
     """The first rows of `false_positives` or of `misses`, cut out of their pictures."""
     if kind not in ("false_positives", "misses"):
         raise ValueError(f"kind must be 'false_positives' or 'misses', got {kind!r}")
     if whole_number(limit, "limit", least=1) > MOST_CROPS:
         raise ValueError(f"limit must be at most {MOST_CROPS}, got {limit}")
     records = setting.card.records
-    truth = diagnostic(records.objects.boxes, "gallery()")
-    picture_of, origin = picture_source(images), origin_of(records)
+    gt_boxes = diagnostic(records.objects.boxes, "gallery()")
+    picture_of = picture_source(images)
+    origin = origin_of(records)
     require_real_ids(picture_of, origin.ids_are_positions)
-    table = misses(setting, place, limit) if kind == "misses" else false_positives(setting, place, limit)
+    table = (
+        misses(setting, class_index, limit)
+        if kind == "misses"
+        else false_positives(setting, class_index, limit)
+    )
     crops = [
         Crop(
             row.image_id,
             np.array(row[-4:]),
             f"object {row.object}" if kind == "misses" else f"{row.score:.3g}, {row.error}",
-            truth[records.objects.images == np.searchsorted(records.image_ids, row.image_id)],
+            gt_boxes[records.objects.images == np.searchsorted(records.image_ids, row.image_id)],
         )
         for row in table
         if np.isfinite(row[-4:]).all()
     ]
-    normalised = looks_normalised(truth if len(truth) else np.array([crop.box for crop in crops]))
+    normalised = looks_normalised(gt_boxes if len(gt_boxes) else np.array([crop.box for crop in crops]))
     heading = "Largest misses" if kind == "misses" else "Most confident false positives"
-    title = f"{heading} of {printable(setting.card.keys[place], 32)}, at {setting_in_words(setting)}"
+    title = f"{heading} of {printable(setting.card.keys[class_index], 32)}, at {setting.in_words}"
     colour = ORANGE if kind == "misses" else RED
     return plot_gallery(crops, picture_of, size, normalised, origin.from_files, title, colour)
 
@@ -145,9 +156,27 @@ def image_mask(records: Records, image_ids: Any) -> np.ndarray:
     for id_ in image_ids if several else [image_ids]:
         if isinstance(id_, bool) or not isinstance(id_, (str, Integral)) or id_ not in positions:
             example = f"its first is {records.image_ids.item(0)!r}" if positions else "it has no images"
-            raise ValueError(f"images must be ids of this result, and {id_!r} is not; {example}")
+            raise ValueError(f"image_ids must be ids of this result, and {id_!r} is not; {example}")
         mask[positions[id_]] = True
     return mask
+
+
+def draw(
+    setting: Setting,
+    image_id: Any,
+    threshold: float | None,
+    images: Any,
+    image: Any,
+    size: Any,
+    ax: Axes | None,
+) -> Axes:
+    """One image's boxes by outcome, on its picture from ``images``, on ``image``, or on nothing."""
+    view = image_view(setting, image_id, threshold)
+    if images is not None:
+        picture_of = picture_source(images)
+        require_real_ids(picture_of, origin_of(setting.card.records).ids_are_positions)
+        image = picture_of(view.image_id)
+    return plot_image(view, image, ax, size(view.image_id) if callable(size) else size)
 
 
 def image_view(setting: Setting, image_id: Any, threshold: float | None = None) -> ImageView:
@@ -156,35 +185,33 @@ def image_view(setting: Setting, image_id: Any, threshold: float | None = None) 
     detection_boxes = diagnostic(records.detections.boxes, "draw()")
     object_boxes = diagnostic(records.objects.boxes, "draw()")
     image = _position_of(records, image_id)
-    threshold = _best_threshold(setting) if threshold is None else checked_threshold(threshold)
-    kept, scores, places = kept_by(setting, threshold), records.detections.scores, det_class_indices(setting)
-    found = np.flatnonzero(kept & (records.detections.images == image))
-    found = found[np.argsort(-scores[found], kind="stable")]
-    truth = np.flatnonzero(records.objects.images == image)
+    threshold = score_threshold(setting, threshold)
+    kept = kept_by(setting, threshold)  # (D,)
+    scores = records.detections.scores
+    det_classes = det_class_indices(setting)
+    dets = np.flatnonzero(kept & (records.detections.images == image))
+    dets = dets[np.argsort(-scores[dets], kind="stable")]
+    gts = np.flatnonzero(records.objects.images == image)
 
     def boxes(detections: np.ndarray, objects: np.ndarray) -> LabelledBoxes:
         return LabelledBoxes(
             np.concatenate([detection_boxes[detections], object_boxes[objects]]),
-            tuple(card.keys[place] for place in (*places[detections], *card.gt_class_indices[objects])),
+            tuple(card.keys[index] for index in (*det_classes[detections], *card.gt_class_indices[objects])),
             np.concatenate([scores[detections], np.full(len(objects), np.nan)]),
         )
 
-    true, false, none = setting.true_positives[found], setting.false_positives[found], found[:0]
+    is_tp, is_fp = setting.true_positives[dets], setting.false_positives[dets]
+    no_rows = dets[:0]
     return ImageView(
         records.image_ids.item(image),
         threshold,
-        hits=boxes(found[true], none),
-        false_positives=boxes(found[false], none),
-        misses=boxes(none, truth[missed_objects(setting, kept)[truth]]),
-        ignored=boxes(found[~true & ~false], truth[~setting.counted_gts[truth]]),
-        gt_boxes=object_boxes[truth],
+        true_positives=boxes(dets[is_tp], no_rows),
+        false_positives=boxes(dets[is_fp], no_rows),
+        misses=boxes(no_rows, gts[missed_objects(setting, kept)[gts]]),
+        ignored=boxes(dets[~is_tp & ~is_fp], gts[~setting.counted_gts[gts]]),
+        gt_boxes=object_boxes[gts],
         from_files=origin_of(records).from_files,
     )
-
-
-def _best_threshold(setting: Setting) -> float:
-    best = best_point(setting)
-    return best.threshold if best else -np.inf
 
 
 def _position_of(records: Records, image_id: Any) -> int:

@@ -8,11 +8,11 @@ from ..public import public
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.setting import HEADLINE, Scope
-from ..table import ShownAsTable, Table, figure
-from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_draw, resampled_ap
+from ..table import ShownAsTable, Table, table_number
+from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_sample, resampled_ap
 from .questions import checked_fraction
 
-# Below this, draws are too much alike to stand for new images.
+# Below this, bootstrap samples are too much alike to stand for new images.
 FEWEST_IMAGES = 30
 
 
@@ -26,8 +26,17 @@ class Interval(ShownAsTable):
     mean_ap, low, high : float
         The result's mean AP, and its interval.
     level : float
+        The confidence level of the intervals.
     by_class : Table
         Columns class, AP, low and high.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.interval().by_class[0]
+    Row(class_=0, ap=0.5, low=0.5, high=0.5)
     """
 
     mean_ap: float
@@ -44,27 +53,28 @@ def interval(
     card: Scorecard,
     level: float = 0.95,
     seed: int = 0,
-    draws: int = BOOTSTRAP_SAMPLES,
+    num_samples: int = BOOTSTRAP_SAMPLES,
     scope: Scope = HEADLINE,
 ) -> Interval:
     level = checked_fraction(level, "level", allow_one=False)
-    (drawn,) = resampled_ap([card], draws, seed, scope)  # (draws, C)
+    (resampled,) = resampled_ap([card], num_samples, seed, scope)  # (B, C)
     aps = scope.ap(card)
     mean_ap = mean_of_defined(aps)
-    low, high = central_range(mean_by_draw(drawn), level)
+    low, high = central_range(mean_by_sample(resampled), level)
     rows = [
-        (key, ap, *central_range(column, level)) for key, ap, column in zip(card.keys, aps.tolist(), drawn.T)
+        (key, ap, *central_range(column, level))
+        for key, ap, column in zip(card.keys, aps.tolist(), resampled.T)
     ]
     notes = [
-        f"mAP {figure(mean_ap)}, {level * 100:g}% interval {figure(low)} to {figure(high)}",
-        method_note(card, draws),
+        f"mAP {table_number(mean_ap)}, {level * 100:g}% interval {table_number(low)} to {table_number(high)}",
+        method_note(card, num_samples),
     ]
     table = Table(["class", "AP", "low", "high"], rows, scope.heading(card), notes)
     return Interval(mean_ap, low, high, level, table)
 
 
-def method_note(card: Scorecard, draws: int) -> str:
+def method_note(card: Scorecard, num_samples: int) -> str:
     """Where an interval comes from, and whether to trust it."""
     count = card.records.num_images
     caution = "; so few images make the intervals too narrow" if 0 < count < FEWEST_IMAGES else ""
-    return f"{draws:,} draws of {count:,} image{'' if count == 1 else 's'}{caution}"
+    return f"{num_samples:,} bootstrap samples of {count:,} image{'' if count == 1 else 's'}{caution}"

@@ -1,4 +1,4 @@
-"""A result at a glance: its table, and its figures for a tracker."""
+"""A result at a glance: its table, and its values for a tracker."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ import numpy as np
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.setting import Setting
-from ..scoring.summary import by_class, statistics
+from ..scoring.summary import by_class, statistics, summary_by_key
 from ..scoring.sweep import sweep
 from ..storage.names import tag_stems
-from ..table import Table, figure
-from .questions import setting_in_words
+from ..table import Table, table_number
 
 
 def class_table(card: Scorecard) -> Table:
@@ -24,7 +23,7 @@ def class_table(card: Scorecard) -> Table:
         "AP": card.ap.tolist(),
         "objects": setting.gt_counts.tolist(),
         "detections": np.diff(card.class_starts).tolist(),
-        "best F1": (_best_f1(setting, place) for place in range(len(card.keys))),
+        "best F1": (_best_f1(setting, class_index) for class_index in range(len(card.keys))),
     }
     for line in card.rules.summary:
         if line.class_ids is None and (
@@ -38,39 +37,36 @@ def class_table(card: Scorecard) -> Table:
 
 
 def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:
-    """The mAP, and those of the summary's figures and the classes' APs that are defined, by tag."""
-    aps, summary = (
-        card.ap if aps is None else aps,
-        {line.key: value for line, value in statistics(card).items()},
-    )
+    """The mAP, and those of the summary's values and the classes' APs that are defined, by tag."""
+    if aps is None:
+        aps = card.ap
+    summary = summary_by_key(card)
     tags, class_tags = tag_stems(tuple(summary)), tag_stems(card.keys)
-    figures = {tags[key]: value for key, value in summary.items()}
-    figures.update((f"AP/{class_tags[key]}", ap) for key, ap in zip(card.keys, aps.tolist()))
+    by_tag = {tags[key]: value for key, value in summary.items()}
+    by_tag.update((f"AP/{class_tags[key]}", ap) for key, ap in zip(card.keys, aps.tolist()))
     return {
         "mAP": mean_of_defined(aps),
-        **{tag: value for tag, value in figures.items() if not np.isnan(value)},
+        **{tag: value for tag, value in by_tag.items() if not np.isnan(value)},
     }
 
 
-def _best_f1(setting: Setting, place: int) -> float:
-    if not setting.gt_counts[place]:
+def _best_f1(setting: Setting, class_index: int) -> float:
+    if not setting.gt_counts[class_index]:
         return float("nan")
-    return float(sweep(setting, [place]).f1.max(initial=0))
+    return float(sweep(setting, [class_index]).f1.max(initial=0))
 
 
 def _summary(setting: Setting) -> list[str]:
     card, records = setting.card, setting.card.records
     classes = _counted(int(np.count_nonzero(~np.isnan(card.ap))), "class", "classes")
-    lines = [
-        f"mAP {figure(card.mean_ap)} over {classes} and {_counted(records.num_images, 'image', 'images')}"
-    ]
-    if card.rules.summary:
-        figures = statistics(card).items()
-        for kind in ("AP", "AR"):
-            lines.append(
-                ", ".join(f"{one.key} {figure(value)}" for one, value in figures if one.kind == kind)
-            )
-        lines.append(f"Best F1 is at {setting_in_words(setting)}.")
+    images = _counted(records.num_images, "image", "images")
+    lines = [f"mAP {table_number(card.mean_ap)} over {classes} and {images}"]
+    summary = statistics(card)
+    for kind in dict.fromkeys(line.kind for line in summary):
+        of_kind = [line for line in summary if line.kind == kind]
+        lines.append(", ".join(f"{line.key} {table_number(summary[line])}" for line in of_kind))
+    if setting.is_one_of_several:
+        lines.append(f"Best F1 is at {setting.in_words}.")
     if records.num_repeated:
         lines.append(f"Left out: {_counted(records.num_repeated, 'repeated image', 'repeated images')}.")
     return lines

@@ -1,23 +1,31 @@
-"""What the analyses share: checks of their arguments, and the terms of the lane they ask about."""
+"""What the analyses share: checks of their arguments, and what a setting makes of each row."""
 
 from __future__ import annotations
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
 from ..scoring.setting import Setting
+from ..scoring.sweep import sweep
 
 
-def checked_threshold(value: Any) -> float:
-    """A score threshold: any number but NaN."""
+def score_threshold(setting: Setting, value: Any, class_indices: Sequence[int] | None = None) -> float:
+    """A user's threshold. None is that of these classes' best F1, or any score if they have no TP."""
+    if value is None:
+        pooled = sweep(setting, class_indices)
+        return float(pooled.thresholds[pooled.f1.argmax()]) if pooled.num_tps.any() else -math.inf
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"threshold must be a number, got {value!r}")
     if math.isnan(value):
         raise ValueError("threshold must be a number, got nan")
     return float(value)
+
+
+def threshold_in_words(threshold: float) -> str:
+    return "any score" if threshold == -math.inf else f"score >= {threshold:g}"
 
 
 def checked_fraction(value: Any, argument: str, *, allow_one: bool) -> float:
@@ -47,7 +55,7 @@ def kept_by(setting: Setting, threshold: float) -> np.ndarray:
 
 
 def missed_objects(setting: Setting, kept: np.ndarray) -> np.ndarray:
-    """(G,) the objects that count, and that none of the ``kept`` (D,) detections found."""
+    """(G,) the counted objects that none of the ``kept`` (D,) detections found."""
     return setting.counted_gts & ~np.append(kept, False)[setting.matched_det]
 
 
@@ -59,18 +67,12 @@ def passes(setting: Setting, overlaps: np.ndarray) -> np.ndarray:
 
 
 def det_class_indices(setting: Setting) -> np.ndarray:
-    """(D,) the place of each detection's class."""
+    """(D,) the index of each detection's class."""
     return np.repeat(np.arange(len(setting.card.keys)), np.diff(setting.card.class_starts))
 
 
-def best_claims(setting: Setting, rows: np.ndarray, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of detections ``rows`` that claim ``objects``, each object's best-scored one, and that object."""
+def best_claims(setting: Setting, rows: np.ndarray, gts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where detections ``rows`` claim objects ``gts``: each object's best-scored one, and that object."""
     order = np.argsort(-setting.card.records.detections.scores[rows], kind="stable")
-    claimed, first = np.unique(objects[order], return_index=True)
+    claimed, first = np.unique(gts[order], return_index=True)
     return rows[order[first]], claimed
-
-
-def setting_in_words(setting: Setting) -> str:
-    """The lane in words, for titles."""
-    area = "" if setting.area == "all" else f", area {setting.area}"
-    return f"IoU {setting.iou:g}{area}"

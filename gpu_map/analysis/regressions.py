@@ -24,42 +24,47 @@ CardAt = Callable[[int], Optional[Scorecard]]  # None if the step's records turn
 
 
 def regressions(
-    step: int, figures: Mapping[int, StepSummary], card_at: CardAt, level: float, seed: int, draws: int
+    step: int,
+    summaries: Mapping[int, StepSummary],
+    card_at: CardAt,
+    level: float,
+    seed: int,
+    num_samples: int,
 ) -> Table:
-    """Hold each class at ``step`` against its best among ``figures``, which are all on the same images.
+    """Hold each class at ``step`` against its best among ``summaries``, which are all on the same images.
 
     Where one of the two steps lacks its records, there is no interval. How far the class moves by chance is
     then measured between steps that have them.
     """
     level = checked_fraction(level, "level", allow_one=False)
-    kept = [other for other, one in figures.items() if one.has_records]
+    kept = [other for other, summary in summaries.items() if summary.has_records]
     anchor, card = _first_readable(sorted(kept, key=lambda other: (other != step, -other)), card_at, step)
     judged = _common_classes(card)
-    ap_now = figures[step].ap
+    ap_now = summaries[step].ap
 
     def best_for(key: ClassKey, among: list[int]) -> int | None:
-        return best_step({other: figures[other].ap.get(key, math.nan) for other in among})
+        return best_step({other: summaries[other].ap.get(key, math.nan) for other in among})
 
     bests: dict[ClassKey, int] = {}
     by_partner: dict[int | None, list[ClassKey]] = defaultdict(list)
     for key in judged:
-        best = best_for(key, list(figures))
-        if best is not None and figures[best].ap[key] > ap_now.get(key, math.nan):
+        best = best_for(key, list(summaries))
+        if best is not None and summaries[best].ap[key] > ap_now.get(key, math.nan):
             bests[key] = best
             by_partner[best_for(key, [other for other in kept if other != anchor])].append(key)
 
-    # A class's best step is the luckiest of all, so every class at every step counts as one look.
-    looks = max(len(judged) * (len(figures) - 1), 1)
-    quantile = NormalDist().inv_cdf(1 - (1 - level) / 2 / looks)
+    # A class's best step is the luckiest of all, so every class at every step counts as one comparison.
+    comparisons = max(len(judged) * (len(summaries) - 1), 1)
+    quantile = NormalDist().inv_cdf(1 - (1 - level) / 2 / comparisons)
     rows: list[tuple[Any, ...]] = []
     for partner, keys in by_partner.items():
         other = None if partner is None else card_at(partner)
         try:
-            errors = _standard_errors(card, other, keys, draws, seed)
+            errors = _standard_errors(card, other, keys, num_samples, seed)
         except ValueError as error:
             raise ValueError(f"with step {anchor} as a and step {partner} as b: {error}") from None
         for key, margin in zip(keys, (quantile * errors).tolist()):
-            best, best_ap = bests[key], figures[bests[key]].ap[key]
+            best, best_ap = bests[key], summaries[bests[key]].ap[key]
             delta = ap_now[key] - best_ap
             if delta + margin < 0:
                 is_paired = anchor == step and partner == best and other is not None
@@ -67,7 +72,7 @@ def regressions(
                 rows.append((key, best, best_ap, ap_now[key], delta, *interval))
 
     notes = [
-        f"{len(rows):,} of {len(judged):,} classes, each held against {len(figures) - 1:,} other steps",
+        f"{len(rows):,} of {len(judged):,} classes, each held against {len(summaries) - 1:,} other steps",
         f"The intervals hold together at {level * 100:g}%, over all those comparisons",
     ]
     if any(math.isnan(row[-1]) for row in rows):
@@ -101,12 +106,14 @@ def _common_classes(card: Scorecard) -> list[ClassKey]:
 
 
 def _standard_errors(
-    card: Scorecard, other: Scorecard | None, keys: list[ClassKey], draws: int, seed: int
+    card: Scorecard, other: Scorecard | None, keys: list[ClassKey], num_samples: int, seed: int
 ) -> np.ndarray:
     """Of each class's difference in AP between two results; with one, as if they were independent."""
 
-    def samples(one: Scorecard) -> np.ndarray:
-        return resampled_ap([one], draws, seed, places=one.class_indices_of(keys))[0]  # (draws, classes)
+    def samples(scorecard: Scorecard) -> np.ndarray:
+        return resampled_ap([scorecard], num_samples, seed, class_indices=scorecard.class_indices_of(keys))[
+            0
+        ]  # (B, C)
 
     if other is None:
         return math.sqrt(2) * np.nanstd(samples(card), axis=0)

@@ -14,13 +14,29 @@ from ..scoring.scorecard import ClassKey
 from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
 from ..table import ShownAsTable, Table
-from .bootstrap import BOOTSTRAP_SAMPLES, in_pieces, weight_batches, weight_so_far
-from .questions import checked_fraction, setting_in_words
+from .bootstrap import BOOTSTRAP_SAMPLES, Prefixes, Samples, weight_batches
+from .questions import checked_fraction
 
 
 @public
 class OperatingPoint(NamedTuple):
-    """What keeping the detections with ``score >= threshold`` gives on the evaluated images."""
+    """What keeping the detections with ``score >= threshold`` gives on the evaluated images.
+
+    Attributes
+    ----------
+    threshold : float
+        The lowest score to keep.
+    precision, recall, f1 : float
+        Of the detections that are kept, with their classes pooled.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.operating_point()[:3]
+    (0.6, 0.5, 1.0)
+    """
 
     threshold: float
     precision: float
@@ -37,6 +53,14 @@ class OperatingPoints(ShownAsTable):
     ----------
     by_class : Table
         Columns class, threshold, precision, recall, F1 and note, which says why a class has no threshold.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.operating_points().thresholds
+    {0: 0.6}
     """
 
     by_class: Table
@@ -54,20 +78,14 @@ class _Unreachable(Exception):
     """No threshold gives what was asked for."""
 
 
-def point_of(swept: Sweep, at: int | np.integer) -> OperatingPoint:
+def _point_of(swept: Sweep, index: int | np.integer) -> OperatingPoint:
     columns = (swept.thresholds, swept.precision, swept.recall, swept.f1)
-    return OperatingPoint(*(float(column[at]) for column in columns))
-
-
-def best_point(setting: Setting, places: Sequence[int] | None = None) -> OperatingPoint | None:
-    """That of the best F1; None without a single hit."""
-    pooled = sweep(setting, places)
-    return point_of(pooled, pooled.f1.argmax()) if pooled.hits.any() else None
+    return OperatingPoint(*(float(column[index]) for column in columns))
 
 
 def operating_point(
     setting: Setting,
-    places: Sequence[int],
+    class_indices: Sequence[int],
     precision: float | None = None,
     recall: float | None = None,
     confidence: float | None = None,
@@ -76,18 +94,18 @@ def operating_point(
     """The best F1, the most recall at a precision, or the best precision at a recall."""
     _check_targets(precision, recall, confidence)
     try:
-        return _chosen_point(setting, sweep(setting, places), precision, recall, confidence, seed)
+        return _chosen_point(setting, sweep(setting, class_indices), precision, recall, confidence, seed)
     except _Unreachable as error:
-        keys = [setting.card.keys[place] for place in places]
+        keys = [setting.card.keys[class_index] for class_index in class_indices]
         if len(keys) == 1:
             raise ValueError(f"for class {keys[0]!r}, {error}") from None
-        named = f" ({', '.join(map(repr, keys))})" * (0 < len(keys) <= 5)
+        named = f" ({', '.join(map(repr, keys))})" if 0 < len(keys) <= 5 else ""
         raise ValueError(f"for {len(keys):,} classes pooled{named}, {error}") from None
 
 
 def operating_points(
     setting: Setting,
-    places: Sequence[int],
+    class_indices: Sequence[int],
     precision: float | None,
     recall: float | None,
     confidence: float | None,
@@ -95,25 +113,24 @@ def operating_points(
 ) -> OperatingPoints:
     _check_targets(precision, recall, confidence)
     rows = []
-    for place in places:
+    for class_index in class_indices:
+        note = ""
         try:
-            point, note = (
-                _chosen_point(setting, sweep(setting, [place]), precision, recall, confidence, seed),
-                "",
-            )
+            point = _chosen_point(setting, sweep(setting, [class_index]), precision, recall, confidence, seed)
         except _Unreachable as error:
-            point, note = OperatingPoint(*[math.nan] * 4), str(error)
-        rows.append((setting.card.keys[place], *point, note))
+            point = OperatingPoint(math.nan, math.nan, math.nan, math.nan)
+            note = str(error)
+        rows.append((setting.card.keys[class_index], *point, note))
     targets = {"precision": precision, "recall": recall, "confidence": confidence}
     aim = (
         " with ".join(f"{name} {value}" for name, value in targets.items() if value is not None)
         or "the best F1"
     )
-    without = sum(bool(row[-1]) for row in rows)
-    notes = [f"{without:,} of {len(rows):,} classes have no threshold"] * bool(without)
+    without = len([note for *_, note in rows if note])
+    notes = [f"{without:,} of {len(rows):,} classes have no threshold"] if without else []
     columns = ["class", "threshold", "precision", "recall", "F1", "note"]
     return OperatingPoints(
-        Table(columns, rows, f"Each class's threshold for {aim}, at {setting_in_words(setting)}", notes)
+        Table(columns, rows, f"Each class's threshold for {aim}, at {setting.in_words}", notes)
     )
 
 
@@ -137,65 +154,66 @@ def _chosen_point(
     confidence: float | None,
     seed: int,
 ) -> OperatingPoint:
-    if not pooled.objects:
-        raise _Unreachable("no threshold can be chosen: there is no ground truth that counts")
+    if not pooled.num_gts:
+        raise _Unreachable("no threshold can be chosen: there is no ground truth, or only ignored objects")
     if not len(pooled.thresholds):
-        raise _Unreachable("no threshold can be chosen: there are no scored detections that count")
+        raise _Unreachable("no threshold can be chosen: there are no scored detections, or only ignored ones")
     if precision is not None:
-        return _for_precision(setting, pooled, float(precision), confidence and float(confidence), seed)
-    return point_of(pooled, pooled.f1.argmax()) if recall is None else _for_recall(pooled, float(recall))
+        confidence = None if confidence is None else float(confidence)
+        return _for_precision(setting, pooled, float(precision), confidence, seed)
+    return _point_of(pooled, pooled.f1.argmax()) if recall is None else _for_recall(pooled, float(recall))
 
 
 def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
     enough = np.flatnonzero(pooled.recall >= target)
     if not len(enough):
-        raise _Unreachable(_unreachable(f"recall {target}", pooled.recall, pooled.thresholds))
+        raise _Unreachable(_out_of_reach(f"recall {target}", pooled.recall, pooled.thresholds))
     precision = pooled.precision[enough]
-    return point_of(pooled, enough[precision == precision.max()][-1])
+    return _point_of(pooled, enough[precision == precision.max()][-1])
 
 
 def _for_precision(
     setting: Setting, pooled: Sweep, target: float, confidence: float | None, seed: int
 ) -> OperatingPoint:
     # Lowering the threshold is worth it only where that finds another object.
-    steps = np.flatnonzero(np.diff(pooled.hits, prepend=-1))
-    hopeful = steps[pooled.precision[steps] >= target]
+    points = np.flatnonzero(np.diff(pooled.num_tps, prepend=-1))
+    hopeful = points[pooled.precision[points] >= target]
     enough = hopeful[_assured_precision(setting, pooled, hopeful, confidence, seed) >= target]
     if len(enough):
-        return point_of(pooled, enough[-1])
+        return _point_of(pooled, enough[-1])
     wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
-    attainable = _assured_precision(setting, pooled, steps, confidence, seed)
-    raise _Unreachable(_unreachable(wanted, attainable, pooled.thresholds[steps]))
+    attainable = _assured_precision(setting, pooled, points, confidence, seed)
+    raise _Unreachable(_out_of_reach(wanted, attainable, pooled.thresholds[points]))
 
 
 def _assured_precision(
-    setting: Setting, pooled: Sweep, steps: np.ndarray, confidence: float | None, seed: int
+    setting: Setting, pooled: Sweep, points: np.ndarray, confidence: float | None, seed: int
 ) -> np.ndarray:
-    """The precision at some steps of the sweep; with ``confidence``, a lower bound on the population's."""
-    precision, counted = pooled.precision[steps], pooled.counted[steps]
-    if confidence is None or not len(steps):
+    """The precision at some points of the sweep; with ``confidence``, a lower bound on the population's."""
+    precision = pooled.precision[points]
+    num_dets = pooled.num_dets[points]
+    if confidence is None or not len(points):
         return precision
-    resampled = _resampled_bound(setting, pooled.rows, counted, confidence, seed)
-    # Resampling alone takes three hits out of three for certain precision.
-    return np.min([precision, resampled, _wilson_bound(precision, counted, confidence)], axis=0)
+    resampled = _resampled_bound(setting, pooled.rows, num_dets, confidence, seed)
+    # Resampling alone takes three TPs out of three for certain precision.
+    return np.min([precision, resampled, _wilson_bound(precision, num_dets, confidence)], axis=0)
 
 
 def _resampled_bound(
     setting: Setting, rows: np.ndarray, lengths: np.ndarray, confidence: float, seed: int
 ) -> np.ndarray:
-    """(S,) the precision that a share ``confidence`` of draws reach, for each length of ``rows`` kept."""
-    records, rows = setting.card.records, rows[: lengths[-1]]
-    images, is_hit = records.detections.images[rows], setting.true_positives[rows]
-    hit_images, hit_lengths = images[is_hit], np.cumsum(is_hit)[lengths - 1]
+    """(S,) for each length of ``rows``, the precision that a share ``confidence`` of the samples reach."""
+    records = setting.card.records
+    images, is_tp = records.detections.images[rows], setting.true_positives[rows]
+    dets = Prefixes(images, lengths)
+    tps = Prefixes(images[is_tp], np.cumsum(is_tp)[lengths - 1])
     rank = BOOTSTRAP_SAMPLES - math.ceil(confidence * BOOTSTRAP_SAMPLES)
-    lowest = np.empty((len(lengths), 0))  # only each threshold's worst draws are held
-    for weights in weight_batches(records.num_images, BOOTSTRAP_SAMPLES, seed):
-        drawn = [
-            weight_so_far(piece, hit_images, hit_lengths)
-            / np.maximum(weight_so_far(piece, images, lengths), 1)
-            for piece in in_pieces(weights, len(rows))
+    lowest = np.empty((len(lengths), 0))  # only each threshold's worst samples are held
+    for samples in map(Samples, weight_batches(records.num_images, BOOTSTRAP_SAMPLES, seed)):
+        precisions = [
+            tps.weights(piece) / np.maximum(dets.weights(piece), 1) for piece in samples.pieces(len(lengths))
         ]
-        lowest = np.concatenate([lowest, np.concatenate(drawn).T], axis=1)
+        lowest = np.concatenate([lowest, np.concatenate(precisions).T], axis=1)
         if lowest.shape[1] > rank:
             lowest = np.partition(lowest, rank, axis=1)[:, : rank + 1]
     return lowest[:, rank]
@@ -208,7 +226,7 @@ def _wilson_bound(share: np.ndarray, trials: np.ndarray, confidence: float) -> n
     return np.maximum((share + z**2 / (2 * trials) - spread) / (1 + z**2 / trials), 0)
 
 
-def _unreachable(wanted: str, attainable: np.ndarray, thresholds: np.ndarray) -> str:
+def _out_of_reach(wanted: str, attainable: np.ndarray, thresholds: np.ndarray) -> str:
     best = attainable.argmax()
     # Rounded down, so that asking for it succeeds.
     value = math.floor(attainable[best] * 1e4) / 1e4

@@ -41,29 +41,37 @@ def results_content(
     for number, ((label, card), short) in enumerate(zip(cards.items(), short_labels(list(cards))), 1):
         points = Points.within(card, POINT_BUDGET // len(cards))
         mistakes = _mistakes(card, points, thumbnails, MOST_PICTURES * number // len(cards))
-        results.append({"label": label, "short": short, **_result(card, points, keys, True), **mistakes})
+        results.append(
+            {"label": label, "short": short, **_result(card, points, keys, all_settings=True), **mistakes}
+        )
     opening = {"subject": 0, "baseline": 1 if len(cards) > 1 else None}
     return {**_shared(keys, thumbnails), "results": results, "pairs": pairs, "opening": opening}
 
 
 def steps_content(
-    figures: Mapping[int, StepSummary],
+    summaries: Mapping[int, StepSummary],
     best: int | None,
     card_at: Callable[[int], Scorecard | None],
     thumbnails: Thumbnails,
 ) -> dict[str, Any]:
-    """Every step's figures, and the curves of some. The page opens on the last of those, against the best."""
-    keys = list(dict.fromkeys(key for one in figures.values() for key in one.ap))
-    kept = [step for step, one in figures.items() if one.has_records]
+    """Every step's APs, and the curves of some. The page opens on the last of those, against the best."""
+    keys = list(dict.fromkeys(key for summary in summaries.values() for key in summary.ap))
+    kept = [step for step, summary in summaries.items() if summary.has_records]
     spaced = np.linspace(0, len(kept) - 1, min(len(kept), MOST_STEPS - 1)).round().astype(int)
-    steps = sorted({*(kept[at] for at in spaced), *(step for step in kept if step == best)})
+    steps = sorted({*(kept[index] for index in spaced), *(step for step in kept if step == best)})
     results: list[dict[str, Any]] = []
     for step in progress(steps[::-1], "Reading steps"):
-        card, label = card_at(step), f"step {step}"
+        card = card_at(step)
+        label = f"step {step}"
         if card is None:
             continue
         points = Points.within(card, POINT_BUDGET // len(steps))
-        shown = {"label": label, "short": label, "step": step, **_result(card, points, keys, False)}
+        shown = {
+            "label": label,
+            "short": label,
+            "step": step,
+            **_result(card, points, keys, all_settings=False),
+        }
         if not results or step == best:
             # The last step comes first, and leaves the best one its share of the pictures.
             shares_pictures = not results and best in steps and step != best
@@ -72,8 +80,16 @@ def steps_content(
     if not results:
         raise ValueError("the history has no step with its records")
     steps = [shown["step"] for shown in results]
-    aps = [[one.stats["mAP"], *(one.ap.get(key, np.nan) for key in keys)] for one in figures.values()]
-    run = {"steps": list(figures), "best": best, "withRecords": len(kept), "ap": packed(np.array(aps), "f4")}
+    aps = [
+        [summary.stats["mAP"], *(summary.ap.get(key, np.nan) for key in keys)]
+        for summary in summaries.values()
+    ]
+    run = {
+        "steps": list(summaries),
+        "best": best,
+        "withRecords": len(kept),
+        "ap": packed(np.array(aps), "f4"),
+    }
     opening = {"subject": len(steps) - 1, "baseline": steps.index(best) if best in steps[:-1] else None}
     return {**_shared(keys, thumbnails), "results": results, "pairs": {}, "opening": opening, "run": run}
 
@@ -84,11 +100,12 @@ def short_labels(labels: Sequence[str]) -> list[str]:
     >>> short_labels(["experiments/2024/run1/result.npz", "experiments/2024/run2/result.npz"])
     ['…2024/run1/result.n…', '…2024/run2/result.n…']
     """
-    start = max(len(os.path.commonprefix(list(labels))) - 8, 0) * (len(labels) > 1)  # noqa: RUF071
+    shared = os.path.commonprefix(list(labels)) if len(labels) > 1 else ""  # noqa: RUF071
+    start = max(len(shared) - 8, 0)
+    stop = start + _LONGEST_LABEL - 2
     short = []
     for label in labels:
-        part = label[start : start + _LONGEST_LABEL - 2]
-        cut = f"{'…' * bool(start)}{part}{'…' * (start + len(part) < len(label))}"
+        cut = ("…" if start else "") + label[start:stop] + ("…" if stop < len(label) else "")
         short.append(label if len(label) <= _LONGEST_LABEL else cut)
     return short if len(set(short)) == len(short) else [f"{n}. {text}" for n, text in enumerate(short, 1)]
 
@@ -104,13 +121,16 @@ def _mistakes(card: Scorecard, points: Points, thumbnails: Thumbnails, allowed: 
     }
 
 
-def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lane: bool) -> dict[str, Any]:
-    rules, records, opening = card.rules, card.records, Setting.select(card)
+def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], all_settings: bool) -> dict[str, Any]:
+    rules, records = card.rules, card.records
+    opening = Setting.select(card)
     group_of = {key: group for group, key in enumerate(card.keys, 1)}
-    ious = range(len(rules.iou_thresholds)) if every_lane else [opening.iou_index]
-    areas = range(len(rules.area_names) if every_lane else 1)
+    ious = range(len(rules.iou_thresholds)) if all_settings else [opening.iou_index]
+    areas = range(len(rules.area_names) if all_settings else 1)
     return {
         "rules": card.heading,
+        "overlap": rules.kind.words.overlap,
+        "noun": rules.kind.words.noun,
         "headline": _headline(card),
         "openingIou": _iou_text(opening.iou),
         "groups": [0, *(group_of.get(key) for key in keys)],  # by row
@@ -128,15 +148,16 @@ def _result(card: Scorecard, points: Points, keys: Sequence[ClassKey], every_lan
 
 def _area(card: Scorecard, points: Points, area: int, ious: Sequence[int]) -> dict[str, Any]:
     """Lists, since JavaScript would reorder keys such as "1"."""
-    lanes, objects = [Setting(card, area, iou) for iou in ious], card.gt_counts[:, area]
+    settings = [Setting(card, area, iou) for iou in ious]
+    num_gts = card.gt_counts[:, area]
     aps = {
         _headline(card): card.ap_in(area).mean(axis=1),
-        **{_iou_text(setting.iou): setting.ap for setting in lanes},
+        **{_iou_text(setting.iou): setting.ap for setting in settings},
     }
-    effects = {_iou_text(setting.iou): effects_of_matches(setting) for setting in lanes}
+    effects = {_iou_text(setting.iou): effects_of_matches(setting) for setting in settings}
     return {
         "name": card.rules.area_names[area],
-        "objects": packed(np.append(objects.sum(), objects), "i4"),
+        "objects": packed(np.append(num_gts.sum(), num_gts), "i4"),
         "inRange": packed(points.in_range(area), "i4"),
         "ious": [
             {
@@ -150,7 +171,7 @@ def _area(card: Scorecard, points: Points, area: int, ious: Sequence[int]) -> di
 
 
 def _headline(card: Scorecard) -> str:
-    """The IoU of the mAP."""
+    """The thresholds that the mAP is over."""
     thresholds = card.rules.iou_thresholds
     return "0.50:0.95" if thresholds == COCO_IOU_THRESHOLDS else "/".join(map(_iou_text, thresholds))
 

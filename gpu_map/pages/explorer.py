@@ -13,7 +13,7 @@ from typing import Any
 from ..extras import require
 from ..plots.style import PALETTE
 from ..public import public
-from ..storage.atomic import replacing
+from ..storage.atomic import checked_file_path, replacing
 from ..table import Table
 
 # They share one scope, in this order.
@@ -24,7 +24,13 @@ _SCRIPTS = (*_BASICS, "summary", "classes", "chart", "readout", "steps", "mistak
 @public
 @dataclass(frozen=True, repr=False)
 class Explorer:
-    """Shows itself as a notebook cell's last line. ``html`` is the same as a whole page."""
+    """The interactive page that ``explore()`` returns. It shows itself as a notebook cell's last line.
+
+    Attributes
+    ----------
+    html : str
+        The same as a whole page, which needs no network.
+    """
 
     html: str
 
@@ -61,10 +67,7 @@ def page(title: str, plotly: str, content: dict[str, Any], plain: Table) -> Expl
     return Explorer(markup)
 
 
-def checked_path(path: Any) -> str | os.PathLike[str]:
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"path must be a string or a Path, got {type(path).__name__}")
-    return path
+checked_path = checked_file_path
 
 
 def write(path: str | os.PathLike[str], explorer: Explorer) -> None:

@@ -1,4 +1,4 @@
-"""What mistakes.js reads. A group is 0 for all classes together, else a class's place plus 1."""
+"""What mistakes.js reads. A group is 0 for all classes together, else a class's index plus 1."""
 
 from __future__ import annotations
 
@@ -21,9 +21,11 @@ _MOST_BOXES = 25  # of each outcome in a thumbnail
 def mistakes_content(
     setting: Setting, rounded: Setting, thumbnails: Thumbnails, allowed: int
 ) -> dict[str, Any]:
-    """``rounded`` is the same lane with the page's scores, so that its thresholds are the page's."""
+    """``rounded`` is the same setting with the page's scores, so that its thresholds are the page's."""
     thumbnails.check(setting.card.records)
-    overall, by_class = both = Mistakes.of(rounded, pooled=True), Mistakes.of(rounded, pooled=False)
+    overall = Mistakes.of(rounded, pooled=True)
+    by_class = Mistakes.of(rounded, pooled=False)
+    both = overall, by_class
     content = {
         "totals": packed(np.concatenate([part.totals() for part in both]), "i4"),
         "images": [
@@ -34,12 +36,13 @@ def mistakes_content(
     }
     if not setting.card.records.has_diagnostics:
         return content
-    kinds, found = error_kinds(setting), errors(setting)
+    kinds = error_kinds(setting)
+    costs = errors(setting)
     return {
         **content,
         "errors": packed(np.concatenate([part.error_counts(kinds) for part in both]), "i4"),
-        "apLost": packed(np.array([[*found.ap_lost.values()], *(row[2:] for row in found.by_class)]), "f8"),
-        "mixUps": [packed(part.mix_ups(), "i4") for part in both],
+        "apLost": packed(np.array([[*costs.ap_lost.values()], *(row[2:] for row in costs.by_class)]), "f8"),
+        "confusions": [packed(part.confusions(), "i4") for part in both],
     }
 
 
@@ -47,7 +50,8 @@ def _images(
     setting: Setting, mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
 ) -> list[dict[str, Any]]:
     """Every class's worst image gets its picture before any class's second."""
-    records, listed = setting.card.records, []
+    records = setting.card.records
+    listed = []
     normalised = records.objects.boxes is not None and looks_normalised(records.objects.boxes)
     for _, group, image, *counts in mistakes.worst_images(limit).tolist():
         image_id = records.image_ids.item(image)
@@ -59,18 +63,17 @@ def _images(
 
 
 def _boxes(mistakes: Mistakes, group: int, image: int) -> list[list[list[float]]]:
-    """The corners of an image's false positives, misses and hits."""
+    """The corners of an image's false positives, misses and true positives."""
     detections, objects = mistakes.setting.card.records.detections, mistakes.setting.card.records.objects
     if detections.boxes is None or objects.boxes is None:
         return []
-    found, truth = (np.flatnonzero(table.images == image) for table in (detections, objects))
-    found, truth = (
-        found[mistakes.detection_groups[found] == group],
-        truth[mistakes.object_groups[truth] == group],
-    )
+    det_rows = np.flatnonzero(detections.images == image)
+    det_rows = det_rows[mistakes.det_groups[det_rows] == group]
+    gt_rows = np.flatnonzero(objects.images == image)
+    gt_rows = gt_rows[mistakes.gt_groups[gt_rows] == group]
     by_outcome = (
-        detections.boxes[found[mistakes.false_positives[found]]],
-        objects.boxes[truth[mistakes.misses[truth]]],
-        detections.boxes[found[mistakes.hits[found]]],
+        detections.boxes[det_rows[mistakes.false_positives[det_rows]]],
+        objects.boxes[gt_rows[mistakes.misses[gt_rows]]],
+        detections.boxes[det_rows[mistakes.true_positives[det_rows]]],
     )
     return [boxes[np.isfinite(boxes).all(axis=1)][:_MOST_BOXES].round(3).tolist() for boxes in by_outcome]

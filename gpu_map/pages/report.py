@@ -14,7 +14,9 @@ from .thumbnails import Thumbnails
 
 
 def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstrap: Any) -> Explorer:
-    plotly, (label, card) = plotly_script(), next(iter(cards.items()))
+    """The page opens on the first card. ``bootstrap`` may give ``draws``, ``level`` and ``seed``."""
+    plotly = plotly_script()
+    label, card = next(iter(cards.items()))
     content = results_content(cards, Thumbnails(images, size), **bootstrap)
     table = class_table(card)
     plain = Table(table.columns, table, f"{label}: {table.title}", table.notes)
@@ -22,7 +24,7 @@ def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstr
 
 
 def of_steps(
-    figures: Mapping[int, StepSummary],
+    summaries: Mapping[int, StepSummary],
     best: int | None,
     card_at: Callable[[int], Scorecard | None],
     plain: Table,
@@ -31,5 +33,8 @@ def of_steps(
 ) -> Explorer:
     plotly = plotly_script()
     return page(
-        "A run over its steps", plotly, steps_content(figures, best, card_at, Thumbnails(images, size)), plain
+        "A run over its steps",
+        plotly,
+        steps_content(summaries, best, card_at, Thumbnails(images, size)),
+        plain,
     )

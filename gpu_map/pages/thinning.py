@@ -1,6 +1,6 @@
 """A result's curves in the form that a page holds: counts at each class's distinct scores.
 
-The page adds them up, so any threshold that is typed there gets exact figures. Axis letter: P, the
+The page adds them up, so any threshold that is typed there gets exact values. Axis letter: P, the
 distinct pairs of class and score, which are the points of the curves.
 """
 
@@ -27,33 +27,34 @@ class Points:
 
     @classmethod
     def within(cls, card: Scorecard, budget: int) -> Points:
-        """With the most digits that fit. Rounding down changes no figure at a threshold of as few digits."""
+        """With the most digits that fit. Rounding down changes no value at a threshold of as few digits."""
         points = cls(card)
         for digits in _DIGITS:
             if len(points.first_rows) <= budget:
                 break
-            found = card.records.detections
-            rounded = found._replace(scores=rounded_down(found.scores, digits))
+            dets = card.records.detections
+            rounded = dets._replace(scores=rounded_down(dets.scores, digits))
             points = cls(replace(card, records=replace(card.records, detections=rounded)), digits)
         return points
 
     @cached_property
     def first_rows(self) -> np.ndarray:
         """(P,) the first detection at each point. All of a class's NaN scores make one, which is its last."""
-        found = self.card.records.detections
-        opens, unscored = np.ones(len(found.scores), bool), np.isnan(found.scores)
-        tied = (found.scores[1:] == found.scores[:-1]) | unscored[:-1]
-        opens[1:] = ~tied | (found.classes[1:] != found.classes[:-1])
+        dets = self.card.records.detections
+        unscored = np.isnan(dets.scores)
+        opens = np.ones(len(dets.scores), bool)  # whether a detection is the first at its point
+        tied = (dets.scores[1:] == dets.scores[:-1]) | unscored[:-1]
+        opens[1:] = ~tied | (dets.classes[1:] != dets.classes[:-1])
         return np.flatnonzero(opens)
 
     @property
     def scores(self) -> np.ndarray:
-        """(P,)"""
+        """(P,) the score at each point."""
         return self.card.records.detections.scores[self.first_rows]
 
     @property
     def class_starts(self) -> np.ndarray:
-        """(C + 1,)"""
+        """(C + 1,) where each class's points begin, and where the last end."""
         return np.searchsorted(self.first_rows, self.card.class_starts)
 
     @property
@@ -68,12 +69,14 @@ class Points:
 
 
 def effects_of_matches(setting: Setting) -> tuple[np.ndarray, np.ndarray]:
-    """(K,) each: what a match adds to its point's hits, and to the detections that count there."""
+    """(K,) each: what a match adds to its point's TPs, and to its TPs and FPs together."""
     records = setting.card.records
     outcomes = records.matches.outcomes[:, setting.area_index, setting.iou_index]
     in_range = records.detections.in_range[records.matches.detections, setting.area_index]
-    hits = outcomes == TRUE_POSITIVE
-    return hits, (hits & ~in_range).astype(np.int8) - ((outcomes == IGNORED) & in_range)
+    is_tp = outcomes == TRUE_POSITIVE
+    added = is_tp & ~in_range
+    removed = (outcomes == IGNORED) & in_range
+    return is_tp, added.astype(np.int8) - removed.astype(np.int8)
 
 
 def rounded_down(scores: np.ndarray, digits: int) -> np.ndarray:

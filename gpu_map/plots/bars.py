@@ -12,20 +12,20 @@ from ..scoring.scorecard import ClassKey, Scorecard
 from ..scoring.setting import Scope
 from ..table import Table
 from .selection import both_ends, by_falling_value
-from .style import BLUE, GREEN, GREY, INK, PALETTE, RED, axes_for, figure_text, say_empty, style_axes
+from .style import BLUE, GREEN, GREY, INK, PALETTE, RED, axes_for, plot_number, say_empty, style_axes
 from .text import add_legend, as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROWS = 100
-_ROWS_OF_A_CROWD = 40
+_ROWS_SHOWN_OF_MANY = 40
 _LEAST_ROW_HEIGHT = 0.1  # inches
 
 
 class _BarAxes(NamedTuple):
     ax: Axes
-    places: list[int]  # the classes shown, from the top
+    shown: list[int]  # the indices of the rows that are shown, from the top
     heights: np.ndarray  # where each stands
     font_size: float
 
@@ -42,29 +42,32 @@ class Bars(NamedTuple):
 def plot_ap(
     card: Scorecard,
     scope: Scope,
-    places: Sequence[int] | None = None,
+    class_indices: Sequence[int] | None = None,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
     """Sorted bars. Where not all classes fit, the best and the weakest."""
     every_ap = scope.ap(card).tolist()
-    aps = {
-        card.keys[place]: every_ap[place] for place in (range(len(every_ap)) if places is None else places)
-    }
-    ax, series = with_earlier_bars(ax, Bars(label, aps, {key: figure_text(ap) for key, ap in aps.items()}))
+    if class_indices is None:
+        class_indices = range(len(every_ap))
+    aps = {card.keys[index]: every_ap[index] for index in class_indices}
+    ax, series = with_earlier_bars(ax, Bars(label, aps, {key: plot_number(ap) for key, ap in aps.items()}))
     ax = _sorted_bars(ax, series)
-    means = [mean_of_defined(np.array(list(bars.values.values()))) for bars in series] * (len(aps) > 1)
+    means = [mean_of_defined(np.array(list(bars.values.values()))) for bars in series] if len(aps) > 1 else []
     for mean, colour in zip(means, cycle(PALETTE if len(series) > 1 else [GREY])):
         ax.axvline(mean, color=colour, linestyle="--", linewidth=1.2, zorder=0.9)
-    title = "AP by class" + f" at {printable(scope.in_words)}" * bool(scope.in_words)
-    title += f", mean {' and '.join(map(figure_text, means))} (dashed)" * (not np.isnan(means).all())
+    title = "AP by class"
+    if scope.in_words:
+        title += f" at {printable(scope.in_words)}"
+    if not np.isnan(means).all():
+        title += f", mean {' and '.join(map(plot_number, means))} (dashed)"
     style_axes(ax, title, "AP", grid="x", keep_tick_sizes=True)
     return ax
 
 
 def plot_groups(table: Table, level: float, ax: Axes | None = None, label: str | None = None) -> Axes:
     """A bar for each group of images, with its interval."""
-    texts = {row.group: f"{figure_text(row.map)}  ({row.images:,} images)" for row in table}
+    texts = {row.group: f"{plot_number(row.map)}  ({row.images:,} images)" for row in table}
     bars = Bars(
         label, {row.group: row.map for row in table}, texts, {row.group: (row.low, row.high) for row in table}
     )
@@ -77,7 +80,9 @@ def plot_groups(table: Table, level: float, ax: Axes | None = None, label: str |
 
 def with_earlier_bars(ax: Axes | None, bars: Bars) -> tuple[Axes | None, list[Bars]]:
     """The Axes, cleared if it held other results' bars, and all the bars to draw in it side by side."""
-    earlier = [vars(one)["bars"] for one in getattr(ax, "containers", ()) if "bars" in vars(one)]
+    earlier = [
+        vars(container)["bars"] for container in getattr(ax, "containers", ()) if "bars" in vars(container)
+    ]
     if ax is not None and earlier:
         ax.clear()
     return ax, [*earlier, bars]
@@ -92,27 +97,26 @@ def draw_bars(
     colours: Any = BLUE,
 ) -> None:
     """``colours`` serve while there is one result. Several get a colour each."""
-    backing, thickness = (
-        {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.4},
-        0.76 / len(series),
-    )
+    backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.4}
+    thickness = 0.76 / len(series)
+    is_alone = len(series) == 1
     containers = []
     for turn, (bars, colour) in enumerate(zip(series, cycle(PALETTE))):
         middles = heights + thickness * (turn - (len(series) - 1) / 2)
         widths = np.nan_to_num([bars.values.get(key, np.nan) for key in keys])
-        containers.append(
-            ax.barh(middles, widths, thickness * 0.95, color=colours if len(series) == 1 else colour)
-        )
-        vars(containers[-1])["bars"], ends = bars, widths
+        containers.append(ax.barh(middles, widths, thickness * 0.95, color=colours if is_alone else colour))
+        vars(containers[-1])["bars"] = bars  # for `with_earlier_bars`
+        ends = widths
         if bars.ranges is not None:
             low, high = np.nan_to_num([bars.ranges.get(key, (0, 0)) for key in keys]).reshape(-1, 2).T
             ax.hlines(middles, low, high, color=INK, linewidth=1.3)
             ends = np.maximum(widths, high)
-        room = (
-            72 * ax.bbox.height / ax.figure.dpi / max(heights.max(initial=0) + 1.4, 1) * thickness
-        )  # points
-        for key, end, middle in zip(keys, ends, middles) if len(series) == 1 or room >= 6 else ():
-            size = font_size if len(series) == 1 else min(font_size, room)
+        axes_points = 72 * ax.bbox.height / ax.figure.dpi
+        bar_points = axes_points / max(heights.max(initial=0) + 1.4, 1) * thickness
+        if not is_alone and bar_points < 6:  # too thin for a caption
+            continue
+        size = font_size if is_alone else min(font_size, bar_points)
+        for key, end, middle in zip(keys, ends, middles):
             style: dict = {"textcoords": "offset points", "va": "center", "fontsize": size, "bbox": backing}
             ax.annotate(bars.texts.get(key, ""), (max(end, 0), middle), (4, 0), in_layout=False, **style)
     if len(series) > 1 or series[0].label is not None:
@@ -127,11 +131,11 @@ def _sorted_bars(ax: Axes | None, series: Sequence[Bars], right: float = 1.09) -
     """The first result decides the order."""
     keys = list(dict.fromkeys(key for bars in series for key in bars.values))
     order = np.array([series[0].values.get(key, np.nan) for key in keys], float)
-    ax, shown, heights, font_size = _bar_axes(keys, order, None, ax)
+    ax, shown, heights, font_size = _bar_axes(keys, order, ax)
     ax.tick_params(axis="y", labelsize=font_size)
     ax.tick_params(axis="x", labelsize=9)
     ax.set(xlim=(0, right), xticks=np.linspace(0, 1, 6))
-    draw_bars(ax, series, [keys[at] for at in shown], heights, font_size)
+    draw_bars(ax, series, [keys[index] for index in shown], heights, font_size)
     return ax
 
 
@@ -143,13 +147,13 @@ def plot_comparison(
     ``mean`` is the change of the mAP, with its low and high end, as the table has them for each class.
     """
     delta, low, high = np.array([(row.delta, row.low, row.high) for row in table]).reshape(-1, 3).T
-    ax, shown, heights, font_size = _bar_axes([row[0] for row in table], delta, None, ax)
+    ax, shown, heights, font_size = _bar_axes([row[0] for row in table], delta, ax)
     style_axes(
         ax, verdict.replace(": ", "\n", 1), f"AP of b minus a, with {level * 100:g}% intervals", grid="x"
     )
     ax.tick_params(axis="y", labelsize=font_size)
     ax.axvline(0, color=GREY, linewidth=1)
-    colours = [GREEN if low[place] > 0 else RED if high[place] < 0 else GREY for place in shown]
+    colours = [GREEN if low[index] > 0 else RED if high[index] < 0 else GREY for index in shown]
     if np.isfinite(low[shown]).any():  # older matplotlib warns where there is no line at all
         ax.hlines(heights, low[shown], high[shown], colors=colours, linewidth=1.8)
     ax.scatter(delta[shown], heights, c=colours, s=24, zorder=3)
@@ -160,20 +164,19 @@ def plot_comparison(
     return ax
 
 
-def _bar_axes(
-    keys: Sequence[ClassKey], values: np.ndarray, places: Sequence[int] | None, ax: Axes | None
-) -> _BarAxes:
+def _bar_axes(keys: Sequence[ClassKey], values: np.ndarray, ax: Axes | None) -> _BarAxes:
     """Label a row for each class that fits, by falling value, with a gap that counts the rest."""
-    ranked = by_falling_value(values, places)
-    room = len(ranked) if len(ranked) <= _MOST_ROWS else _ROWS_OF_A_CROWD
-    ax = axes_for(ax, 7, 1.4 + max(room, 2) * (0.22 if room <= _ROWS_OF_A_CROWD else 0.16))
+    ranked = by_falling_value(values)
+    room = len(ranked) if len(ranked) <= _MOST_ROWS else _ROWS_SHOWN_OF_MANY
+    ax = axes_for(ax, 7, 1.4 + max(room, 2) * (0.22 if room <= _ROWS_SHOWN_OF_MANY else 0.16))
     inches = ax.bbox.height / ax.figure.dpi
     room = min(room, max(int(inches / _LEAST_ROW_HEIGHT), 2))
     shown = ranked
     if room < len(ranked):
-        shown = both_ends([place for place in ranked if not np.isnan(values[place])], room)
+        shown = both_ends([index for index in ranked if not np.isnan(values[index])], room)
 
-    labels, heights = [printable(keys[place], 32) for place in shown], np.arange(len(shown))
+    labels = [printable(keys[index], 32) for index in shown]
+    heights = np.arange(len(shown))
     if len(shown) < len(ranked):
         # Short of the room, all that is left out is undefined, and would have come last.
         gap = room // 2 if np.count_nonzero(~np.isnan(values[ranked])) > room else len(shown)

@@ -1,8 +1,9 @@
-"""Precision-recall curves, alone and in a grid, and the figures against the score threshold."""
+"""Precision-recall curves, alone and in a grid, and precision and recall against the score threshold."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Sequence
+import math
+from typing import TYPE_CHECKING, Sequence
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from .style import (
     GREY,
     ORANGE,
     axes_for,
-    figure_text,
     new_figure,
+    plot_number,
     say_empty,
     shade,
     shown_once,
@@ -31,38 +32,47 @@ from .text import as_typed, printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 _MOST_NAMED = 20  # ten colours, solid and dashed
-_NAMED_IN_A_CROWD = 10
+_NAMED_OF_MANY = 10
 _MOST_PANELS = 80
 _MOST_THRESHOLDS = 4000
 
 
 def plot_curves(
-    setting: Setting, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+    setting: Setting,
+    class_indices: Sequence[int] | None = None,
+    ax: Axes | None = None,
+    label: str | None = None,
 ) -> Axes:
-    """Each class's precision envelope. In a crowd, only the best and the weakest are coloured and named."""
-    own_figure, ax = ax is None, axes_for(ax, 8, 5)
-    ranked = by_falling_value(setting.ap, places)
-    defined = [place for place in ranked if not np.isnan(setting.ap[place])]
-    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_IN_A_CROWD)
+    """Each class's precision envelope. Of very many, only the best and the weakest are coloured and named."""
+    own_figure = ax is None
+    ax = axes_for(ax, 8, 5)
+    ranked = by_falling_value(setting.ap, class_indices)
+    defined = [class_index for class_index in ranked if not np.isnan(setting.ap[class_index])]
+    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_OF_MANY)
     others = sorted(set(defined) - set(named))
 
-    overlay, card, handles = Overlay(ax, label), setting.card, []
-    for place in named:
+    card = setting.card
+    overlay = Overlay(ax, label)
+    handles = []
+    for class_index in named:
         style: dict = {
             "linewidth": 1.6,
             "drawstyle": "steps-pre",
-            **overlay.class_style(int(card.class_ids[place])),
+            **overlay.class_style(int(card.class_ids[class_index])),
         }
-        name = f"{overlay.prefix}{printable(card.keys[place], 32)}  {figure_text(setting.ap[place])}"
-        handles += ax.plot(*_steps(setting, place), label=name, **style)
+        name = (
+            f"{overlay.prefix}{printable(card.keys[class_index], 32)}  {plot_number(setting.ap[class_index])}"
+        )
+        handles += ax.plot(*_envelope(setting, class_index), label=name, **style)
     if len(ranked) == 1:
-        shade(ax, *_steps(setting, ranked[0]), style["color"])
+        shade(ax, *_envelope(setting, ranked[0]), style["color"])
         _mark_recall_grid(ax, setting, ranked[0], style["color"])
     if others:
         handles.insert(
-            len(named) // 2, _draw_crowd(ax, setting, others, f"{overlay.prefix}{len(others):,} others")
+            len(named) // 2, _draw_faintly(ax, setting, others, f"{overlay.prefix}{len(others):,} others")
         )
 
     # The mean in a title would be that of the last result alone.
@@ -76,18 +86,18 @@ def plot_curves(
     return ax
 
 
-def plot_grid(setting: Setting, places: Sequence[int] | None = None) -> Figure:
+def plot_grid(setting: Setting, class_indices: Sequence[int] | None = None) -> Figure:
     """A small curve for each class, best first. Of very many, the best and the weakest."""
-    ranked = by_falling_value(setting.ap, places)
+    ranked = by_falling_value(setting.ap, class_indices)
     title = _title(setting, ranked)
     if len(ranked) > _MOST_PANELS:
-        defined = [place for place in ranked if not np.isnan(setting.ap[place])]
+        defined = [class_index for class_index in ranked if not np.isnan(setting.ap[class_index])]
         shown = both_ends(defined, _MOST_PANELS)
         title += _what_is_shown(len(shown), len(defined))
     else:
         shown = ranked
     columns = max(len(shown), 1) if len(shown) <= 4 else int(np.ceil(np.sqrt(1.25 * len(shown))))
-    rows = max(-(-len(shown) // columns), 1)
+    rows = max(math.ceil(len(shown) / columns), 1)
     side = 3.6 if columns == 1 else 2.0 if columns <= 6 else 1.5
 
     # Fixed margins, in inches: a layout engine takes seconds over eighty panels.
@@ -100,9 +110,9 @@ def plot_grid(setting: Setting, places: Sequence[int] | None = None) -> Figure:
         "top": 1 - 0.9 / height,
     }
     cells = figure.add_gridspec(rows, columns, wspace=0.14, hspace=0.34, **margins)
-    for turn, place in enumerate(shown):
+    for turn, class_index in enumerate(shown):
         ax = figure.add_subplot(cells[turn])
-        _draw_panel(ax, setting, place, letters=int(side * 11))
+        _draw_panel(ax, setting, class_index, letters=int(side * 11))
         ax.tick_params(labelleft=turn % columns == 0, labelbottom=turn + columns >= len(shown))
     if not shown:
         ax = figure.add_subplot(cells[0])
@@ -116,14 +126,17 @@ def plot_grid(setting: Setting, places: Sequence[int] | None = None) -> Figure:
 
 
 def plot_thresholds(
-    setting: Setting, places: Sequence[int] | None = None, ax: Axes | None = None, label: str | None = None
+    setting: Setting,
+    class_indices: Sequence[int] | None = None,
+    ax: Axes | None = None,
+    label: str | None = None,
 ) -> Axes:
     """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
     ax = axes_for(ax, 7, 4.5)
-    places = list(range(len(setting.card.keys)) if places is None else places)
-    style_axes(ax, _subject(setting, places), "Score threshold")
+    class_indices = list(range(len(setting.card.keys)) if class_indices is None else class_indices)
+    style_axes(ax, _subject(setting, class_indices), "Score threshold")
     ax.set_ylim(0, 1.02)
-    swept = sweep(setting, places)
+    swept = sweep(setting, class_indices)
     finite = np.flatnonzero(np.isfinite(swept.thresholds))
     if not len(finite):
         say_empty(ax, "No detections to show")
@@ -131,7 +144,8 @@ def plot_thresholds(
 
     best = finite[swept.f1[finite].argmax()]
     drawn = _spread(finite, swept.thresholds, best)
-    overlay, lines = Overlay(ax, label), []
+    overlay = Overlay(ax, label)
+    lines = []
     for name, values, colour in (
         ("Precision", swept.precision, BLUE),
         ("Recall", swept.recall, ORANGE),
@@ -158,46 +172,46 @@ def plot_thresholds(
     return ax
 
 
-def _steps(setting: Setting, place: int) -> tuple[np.ndarray, np.ndarray]:
-    curve = setting.curve(place)
+def _envelope(setting: Setting, class_index: int) -> tuple[np.ndarray, np.ndarray]:
+    curve = setting.curve(class_index)
     return envelope_steps(curve.recall, curve.precision)
 
 
-def _mark_recall_grid(ax: Axes, setting: Setting, place: int, colour: str) -> None:
+def _mark_recall_grid(ax: Axes, setting: Setting, class_index: int, colour: str) -> None:
     """Under the 11-point rule, dot the heights whose mean is the AP."""
     grid = setting.card.rules.recall_grid
-    if grid is not None and len(grid) == 11 and setting.gt_counts[place]:
-        recall, precision = _steps(setting, place)
+    if grid is not None and len(grid) == 11 and setting.gt_counts[class_index]:
+        recall, precision = _envelope(setting, class_index)
         heights = precision[np.minimum(np.searchsorted(recall, grid), len(recall) - 1)]
         ax.scatter(grid, heights, s=22, color=colour, zorder=3, clip_on=False, in_layout=False)
 
 
-def _draw_crowd(ax: Axes, setting: Setting, places: Sequence[int], label: str) -> Any:
+def _draw_faintly(ax: Axes, setting: Setting, class_indices: Sequence[int], label: str) -> Line2D:
     """Draw many curves faintly, as one artist, and return a legend handle for them."""
     from matplotlib.collections import LineCollection
 
-    steps = (_steps(setting, place) for place in places)
+    steps = (_envelope(setting, class_index) for class_index in class_indices)
     paths = [np.column_stack([np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]]) for x, y in steps]
     alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
     ax.add_collection(LineCollection(list(paths), colors=GREY, linewidths=0.7, alpha=alpha, zorder=1))
     return ax.plot([], [], color=GREY, linewidth=0.7, label=label)[0]
 
 
-def _draw_panel(ax: Axes, setting: Setting, place: int, letters: int) -> None:
-    recall, precision = _steps(setting, place)
-    colour = class_colour(int(setting.card.class_ids[place]))
+def _draw_panel(ax: Axes, setting: Setting, class_index: int, letters: int) -> None:
+    recall, precision = _envelope(setting, class_index)
+    colour = class_colour(int(setting.card.class_ids[class_index]))
     shade(ax, recall, precision, colour)
     ax.plot(recall, precision, drawstyle="steps-pre", color=colour, linewidth=1.3)
-    style_axes(ax, printable(setting.card.keys[place], letters))
+    style_axes(ax, printable(setting.card.keys[class_index], letters))
     ax.title.set_fontsize(9)
     ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
     ax.tick_params(length=2, labelsize=8)
-    ap = setting.ap[place]
+    ap = setting.ap[class_index]
     # The corner that the curve is least likely to cross.
     x, y, ha, va = (0.05, 0.05, "left", "bottom") if ap >= 0.35 else (0.97, 0.95, "right", "top")
-    ax.text(x, y, f"AP {figure_text(ap)}", ha=ha, va=va, fontsize=8.5, transform=ax.transAxes)
+    ax.text(x, y, f"AP {plot_number(ap)}", ha=ha, va=va, fontsize=8.5, transform=ax.transAxes)
 
 
 def _what_is_shown(shown: int, defined: int) -> str:
@@ -216,21 +230,21 @@ def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray
     return np.union1d(points[np.append(by_rank, by_value.clip(max=len(points) - 1))], [best])
 
 
-def _title(setting: Setting, places: Sequence[int]) -> str:
-    mean = figure_text(mean_of_defined(setting.ap[list(places)]))
-    subject = "AP" if len(places) == 1 else f"{len(places):,} classes, mean AP"
+def _title(setting: Setting, class_indices: Sequence[int]) -> str:
+    mean = plot_number(mean_of_defined(setting.ap[list(class_indices)]))
+    subject = "AP" if len(class_indices) == 1 else f"{len(class_indices):,} classes, mean AP"
     return f"{subject} {mean}{setting_suffix(setting)}"
 
 
-def _subject(setting: Setting, places: Sequence[int]) -> str:
-    if len(places) == 1:
-        return printable(setting.card.keys[places[0]], 40) + setting_suffix(setting)
-    return f"{len(places):,} classes pooled{setting_suffix(setting)}"
+def _subject(setting: Setting, class_indices: Sequence[int]) -> str:
+    if len(class_indices) == 1:
+        return printable(setting.card.keys[class_indices[0]], 40) + setting_suffix(setting)
+    return f"{len(class_indices):,} classes pooled{setting_suffix(setting)}"
 
 
 def setting_suffix(setting: Setting) -> str:
-    """Which of a COCO result's lanes is shown."""
-    if not setting.card.rules.area_ranges:
+    """For a title: which setting is shown, where the rules have several."""
+    if not setting.is_one_of_several:
         return ""
     size = f", {printable(setting.area, 20)}" if setting.area_index else ""
-    return f" (IoU {setting.iou:g}{size})"
+    return f" ({setting.iou_in_words}{size})"

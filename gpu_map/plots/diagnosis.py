@@ -9,7 +9,7 @@ import numpy as np
 from ..table import Table
 from .bars import Bars, draw_bars, with_earlier_bars
 from .overlay import Overlay
-from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, figure_text, say_empty, style_axes
+from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, plot_number, say_empty, style_axes
 from .text import as_typed, printable
 
 if TYPE_CHECKING:
@@ -28,12 +28,13 @@ def plot_errors(
 ) -> Axes:
     """A bar for each kind of error: the AP that it costs, and how many there are."""
     texts = {
-        kind: f"{figure_text(lost)}  ({count:,} error{'' if count == 1 else 's'})"
+        kind: f"{plot_number(lost)}  ({count:,} error{'' if count == 1 else 's'})"
         for (kind, lost), count in zip(ap_lost.items(), counts)
     }
     ax, series = with_earlier_bars(ax, Bars(label, dict(ap_lost), texts))
-    ax, kinds = axes_for(ax, 7, 3.2), list(ap_lost)
-    start = f", from {figure_text(mean_ap)}," * (len(series) == 1)
+    ax = axes_for(ax, 7, 3.2)
+    kinds = list(ap_lost)
+    start = f", from {plot_number(mean_ap)}," if len(series) == 1 else ""
     style_axes(ax, title, f"Rise in mAP{start} if that kind alone were fixed", grid="x")
     draw_bars(ax, series, kinds, np.arange(len(kinds)), 9, ERROR_COLOURS)
     ax.set_yticks(range(len(kinds)), kinds)
@@ -46,20 +47,19 @@ def plot_errors(
 def plot_reliability(bins: Table, ece: float, ax: Axes | None = None, label: str | None = None) -> Axes:
     """Precision against the mean score of each bin. A dot's area follows the logarithm of its detections."""
     ax = axes_for(ax, 5.6, 5.4)
-    overlay, filled = Overlay(ax, label), [row for row in bins if row.detections]
+    overlay = Overlay(ax, label)
+    filled = [row for row in bins if row.detections]
     style_axes(ax, bins.title, "Mean score (larger dots hold more detections)", "Precision")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if overlay.is_first:
         ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     if not filled:
         say_empty(ax, "No detections to show")
-    scores, precision, colour = (
-        [row.mean_score for row in filled],
-        [row.precision for row in filled],
-        overlay.colour(BLUE),
-    )
+    scores = [row.mean_score for row in filled]
+    precision = [row.precision for row in filled]
+    colour = overlay.colour(BLUE)
     lines = ax.plot(
-        scores, precision, color=colour, linewidth=1.6, label=f"{overlay.prefix}ECE {figure_text(ece)}"
+        scores, precision, color=colour, linewidth=1.6, label=f"{overlay.prefix}ECE {plot_number(ece)}"
     )
     ax.scatter(scores, precision, [8 + 22 * np.log10(row.detections) for row in filled], colour, zorder=3)
     overlay.legend(lines, loc="upper left")
@@ -70,7 +70,8 @@ def plot_confusion(
     counts: np.ndarray, row_totals: np.ndarray, keys: Sequence[object], title: str, ax: Axes | None = None
 ) -> Axes:
     """(n, n) counts with the background last, shaded by their share of the (n,) totals of the whole rows."""
-    shares, size = counts / np.maximum(row_totals, 1)[:, None], len(counts)
+    shares = counts / np.maximum(row_totals, 1)[:, None]
+    size = len(counts)
     side = float(np.clip(0.33 * size, 3, 14))
     ax = axes_for(ax, side + 2.3, side + 1.5)
     from matplotlib.colors import PowerNorm

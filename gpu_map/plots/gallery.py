@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
 
 import numpy as np
@@ -43,9 +44,9 @@ def plot_gallery(
         gt_boxes = crop.gt_boxes if frame is None else None
         picture = orientations.suited(picture_of(crop.image_id), crop.image_id, gt_boxes, from_files)
         cut_outs.append(_cut_out(pixels_of(picture), crop.box, frame, normalised))
-    orientations.warn(stacklevel=4)
+    orientations.warn()
     columns = max(min(len(crops), _COLUMNS), 1)
-    rows = max(-(-len(crops) // columns), 1)
+    rows = max(math.ceil(len(crops) / columns), 1)
     figure = shown_once(new_figure(max(1.9 * columns, 6), 2.25 * rows + 0.4))
     from matplotlib.patches import Rectangle
 
@@ -70,7 +71,8 @@ def _cut_out(pixels: np.ndarray, box: np.ndarray, size: Any, normalised: bool) -
     """The pixels round a box, their extent, the box, and a square view, all in the picture's own pixels."""
     sides = np.array(pixels.shape[1::-1])  # width, height
     corners = box.reshape(2, 2) * sides / frame_of(pixels, size, normalised)
-    centre, half = corners.mean(axis=0), max(np.ptp(corners, axis=0).max() * _CONTEXT, 8) / 2
+    centre = corners.mean(axis=0)
+    half = max(np.ptp(corners, axis=0).max() * _CONTEXT, 8) / 2
     low, high = np.clip([np.floor(centre - half), np.ceil(centre + half)], 0, sides).astype(int)
     view = centre[0] - half, centre[0] + half, centre[1] + half, centre[1] - half
     return (

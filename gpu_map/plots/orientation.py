@@ -58,7 +58,8 @@ class Orientations:
         self._assumed.setdefault(from_files, {})[image_id] = None
         return upright if from_files else image
 
-    def warn(self, stacklevel: int) -> None:
+    def warn(self) -> None:
+        """Say which way the undecided photos were taken to lie."""
         for turned, image_ids in self._assumed.items():
             assumption = (
                 "turned upright, as is usual for boxes from files"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
@@ -48,7 +49,8 @@ class Overlay:
 
     def class_style(self, class_id: int) -> dict[str, Any]:
         """Classes that share a colour differ in their dashes."""
-        colour, first = self.colour(class_colour(class_id)), class_id // len(PALETTE) % 2
+        colour = self.colour(class_colour(class_id))
+        first = class_id // len(PALETTE) % 2
         free = [dashes for dashes in (_DASHES[first], *_DASHES) if (colour, dashes) not in self._styles]
         dashes = free[0] if free else _DASHES[first]
         self._styles.add((colour, dashes))
@@ -60,6 +62,6 @@ class Overlay:
         for line in handles:
             line.set_gid(_IN_LEGEND)
         if len(handles) > outside_past:
-            options.update(loc="upper left", bbox_to_anchor=(1.01, 1.02), ncol=-(-len(handles) // 22))
+            options.update(loc="upper left", bbox_to_anchor=(1.01, 1.02), ncol=math.ceil(len(handles) / 22))
         if handles:
             add_legend(self._ax, handles, [str(line.get_label()) for line in handles], **options)

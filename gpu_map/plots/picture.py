@@ -1,4 +1,4 @@
-"""One image's hits, false positives and misses."""
+"""One image's true positives, false positives and misses."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class ImageView(NamedTuple):
 
     image_id: int | str
     threshold: float
-    hits: LabelledBoxes
+    true_positives: LabelledBoxes
     false_positives: LabelledBoxes
     misses: LabelledBoxes
     ignored: LabelledBoxes  # detections and ground truth that do not count
@@ -39,13 +39,13 @@ class ImageView(NamedTuple):
     from_files: bool
 
 
-def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any = None) -> Axes:
+def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any = None) -> Axes:
     """Draw the boxes, on ``image`` if given: a path, a PIL image or an array.
 
     ``size`` is the (width, height) that the boxes refer to: by default the image's, or 1 for normalised ones.
     """
     outcomes = (
-        ("Hits", view.hits, GREEN, "solid"),
+        ("True positives", view.true_positives, GREEN, "solid"),
         ("False positives", view.false_positives, RED, "solid"),
         ("Misses", view.misses, ORANGE, "dashed"),
         ("Ignored", view.ignored, GREY, "dotted"),
@@ -58,17 +58,17 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any =
         orientations = Orientations()
         gt_boxes = view.gt_boxes if size is None else None
         pixels = pixels_of(orientations.suited(image, view.image_id, gt_boxes, view.from_files))
-        orientations.warn(stacklevel=3)
+        orientations.warn()
     if pixels is None:
         extent = [] if size is None else [[0, 0, *_checked_size(size)]]
         left, right, top, bottom = _frame(np.array([*corners, *extent]), normalised)
-        shape = (bottom - top) / (right - left)
+        height_over_width = (bottom - top) / (right - left)
     else:
         left, top = 0.0, 0.0
         right, bottom = frame_of(pixels, size, normalised)
-        shape = pixels.shape[0] / pixels.shape[1]
+        height_over_width = pixels.shape[0] / pixels.shape[1]
 
-    ax = axes_for(ax, 7, float(np.clip(6.4 * shape, 2, 7)) + 1)
+    ax = axes_for(ax, 7, float(np.clip(6.4 * height_over_width, 2, 7)) + 1)
     from matplotlib.patches import Patch
 
     kept = "any score" if view.threshold == -np.inf else f"score ≥ {view.threshold:.3g}"
@@ -79,7 +79,7 @@ def draw(view: ImageView, image: Any = None, ax: Axes | None = None, size: Any =
         ax.set(xticks=[], yticks=[])
     elif not len(corners):
         say_empty(ax, "No boxes to show")
-    ax.set(xlim=(left, right), ylim=(bottom, top), aspect=shape * (right - left) / (bottom - top))
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect=height_over_width * (right - left) / (bottom - top))
 
     handles, labels = [], []
     for name, boxes, colour, dashes in outcomes:
@@ -99,7 +99,9 @@ def looks_normalised(corners: np.ndarray) -> bool:
 
 def frame_of(pixels: np.ndarray, size: Any, normalised: bool) -> tuple[float, ...]:
     """The picture's width and height, in the units of the boxes."""
-    return _checked_size(size) if size is not None else (1, 1) if normalised else pixels.shape[1::-1]
+    if size is not None:
+        return _checked_size(size)
+    return (1, 1) if normalised else pixels.shape[1::-1]
 
 
 def _checked_size(size: Any) -> tuple[float, ...]:
@@ -115,13 +117,13 @@ def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, captions_below: boo
 
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     backing = {"facecolor": style["edgecolor"], "edgecolor": "none", "pad": 1.2, "alpha": 0.9}
-    for turn, at in enumerate(np.flatnonzero(np.isfinite(boxes.boxes).all(axis=1))):
-        x1, y1, x2, y2 = boxes.boxes[at]
+    for turn, row in enumerate(np.flatnonzero(np.isfinite(boxes.boxes).all(axis=1))):
+        x1, y1, x2, y2 = boxes.boxes[row]
         ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, **style))
         if turn >= _MOST_CAPTIONS or x2 < left or x1 > right or y2 < top or y1 > bottom:
             continue
-        score = "" if np.isnan(boxes.scores[at]) else f" {boxes.scores[at]:.2f}"
-        caption = printable(boxes.keys[at], 24) + score
+        score = "" if np.isnan(boxes.scores[row]) else f" {boxes.scores[row]:.2f}"
+        caption = printable(boxes.keys[row], 24) + score
         ax.annotate(
             caption,
             (max(x1, left), min(y2, bottom) if captions_below else max(y1, top)),

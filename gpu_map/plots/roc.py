@@ -8,7 +8,7 @@ import numpy as np
 
 from ..scoring.scorecard import ClassKey
 from .envelope import envelope_steps
-from .style import BLUE, figure_text, shade, style_curve_axes
+from .style import BLUE, plot_number, shade, style_curve_axes
 from .text import add_legend, printable
 
 if TYPE_CHECKING:
@@ -28,5 +28,5 @@ def roc_figure(key: ClassKey, recall: Any, precision: Any, ap: float) -> Figure:
     style_curve_axes(ax, printable(key))
     shade(ax, *envelope_steps(recall, precision))
     lines = ax.plot(recall, precision, color=BLUE, linewidth=1.6, marker="o" if len(recall) == 1 else "")
-    add_legend(ax, lines, [f"AP = {figure_text(float(ap))}"], loc="lower left", fontsize=11)
+    add_legend(ax, lines, [f"AP = {plot_number(float(ap))}"], loc="lower left", fontsize=11)
     return figure

@@ -7,13 +7,13 @@ from typing import Sequence
 import numpy as np
 
 
-def by_falling_value(values: np.ndarray, places: Sequence[int] | None = None) -> list[int]:
-    """The given places, or all, from the highest value down to NaN.
+def by_falling_value(values: np.ndarray, indices: Sequence[int] | None = None) -> list[int]:
+    """The given indices, or all, from the highest value down to NaN.
 
     >>> by_falling_value(np.array([0.2, np.nan, 0.7]))
     [2, 0, 1]
     """
-    chosen = np.arange(len(values)) if places is None else np.array(places, int)
+    chosen = np.arange(len(values)) if indices is None else np.array(indices, int)
     return chosen[np.argsort(-values[chosen], kind="stable")].tolist()
 
 

@@ -1,7 +1,8 @@
-"""A run over its steps: its figures, and one class's curve."""
+"""A run over its steps: its APs, and one class's curve."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 import numpy as np
@@ -11,13 +12,14 @@ from .curves import setting_suffix
 from .envelope import envelope_steps
 from .overlay import Overlay
 from .selection import both_ends, by_falling_value
-from .style import GREY, INK, axes_for, figure_text, say_empty, style_axes, style_curve_axes
+from .style import GREY, INK, axes_for, plot_number, say_empty, style_axes, style_curve_axes
 from .text import add_legend, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NAMED, _NAMED_IN_A_CROWD = 20, 10
+_MOST_NAMED = 20
+_NAMED_OF_MANY = 10
 
 
 class StepCurve(NamedTuple):
@@ -27,11 +29,11 @@ class StepCurve(NamedTuple):
     setting: str
 
 
-def step_curve(setting: Setting, place: int) -> StepCurve:
+def step_curve(setting: Setting, class_index: int) -> StepCurve:
     """All that is drawn, so that a step's records can be let go."""
-    curve = setting.curve(place)
+    curve = setting.curve(class_index)
     return StepCurve(
-        *envelope_steps(curve.recall, curve.precision), setting.ap[place], setting_suffix(setting)
+        *envelope_steps(curve.recall, curve.precision), setting.ap[class_index], setting_suffix(setting)
     )
 
 
@@ -50,7 +52,8 @@ def plot_steps(
     ax = axes_for(ax, 8, 4.8)
     from matplotlib.ticker import MaxNLocator
 
-    overlay, marker = Overlay(ax, label), "o" if len(steps) <= 30 else ""
+    overlay = Overlay(ax, label)
+    marker = "o" if len(steps) <= 30 else ""
     style_axes(ax, "AP over the steps", "Step", "AP")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if not steps:
@@ -74,11 +77,11 @@ def plot_steps(
         lines += ax.plot(list(unranked), list(unranked.values()), "o", label=text, **hollow)
 
     ranked = by_falling_value(np.array([aps[-1] for _, _, aps in classes], float))
-    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(ranked, _NAMED_IN_A_CROWD)
-    for key, class_id, aps in (classes[at] for at in named):
+    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(ranked, _NAMED_OF_MANY)
+    for key, class_id, aps in (classes[index] for index in named):
         style = {"linewidth": 1.3, "marker": marker, "markersize": 2.5, **overlay.class_style(class_id)}
         lines += ax.plot(steps, aps, label=overlay.prefix + printable(key, 32), **style)
-    others = [classes[at][2] for at in sorted(set(ranked) - set(named))]
+    others = [classes[index][2] for index in sorted(set(ranked) - set(named))]
     if others:
         # As one line with gaps, which draws far quicker than many.
         x, y = np.tile([*steps, np.nan], len(others)), np.ravel([[*aps, np.nan] for aps in others])
@@ -102,7 +105,7 @@ def plot_curves_by_step(
     for (step, curve), depth in zip(curves.items(), np.linspace(0, 0.88, len(curves))[::-1]):
         style = {"color": colormaps["viridis"](depth), "linewidth": 1.7, "drawstyle": "steps-pre"}
         lines += ax.plot(
-            curve.recall, curve.precision, label=f"step {step}  {figure_text(curve.ap)}", **style
+            curve.recall, curve.precision, label=f"step {step}  {plot_number(curve.ap)}", **style
         )
     if lines:
         labels = [str(line.get_label()) for line in lines]
@@ -113,7 +116,7 @@ def plot_curves_by_step(
             title="AP",
             loc="upper left",
             bbox_to_anchor=(1.01, 1.02),
-            ncol=-(-len(lines) // 22),
+            ncol=math.ceil(len(lines) / 22),
         )
     else:
         say_empty(ax, "No step has kept its records")

@@ -71,7 +71,7 @@ def style_axes(
 
 
 def style_curve_axes(ax: Axes, title: str) -> None:
-    """Dress the Axes for precision against recall."""
+    """Style the Axes for precision against recall."""
     style_axes(ax, title, "Recall", "Precision")
     ax.set(xlim=(0, 1.005), ylim=(0, 1.02))
 
@@ -85,6 +85,6 @@ def say_empty(ax: Axes, message: str) -> None:
     ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=GREY)
 
 
-def figure_text(value: float) -> str:
+def plot_number(value: float) -> str:
     """An AP or the like, as plots show it."""
     return "n/a" if np.isnan(value) else f"{value:.3f}"

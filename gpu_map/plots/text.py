@@ -12,15 +12,17 @@ if TYPE_CHECKING:
 
 # matplotlib takes each letter from the first family that has it. These come with Linux, Windows or macOS.
 _FALLBACKS = (
-    *(
-        "DejaVu Sans",
-        "Noto Sans",
-        "Noto Sans CJK SC",
-        "Noto Sans CJK JP",
-        "WenQuanYi Zen Hei",
-        "Droid Sans Fallback",
-    ),
-    *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Arial Unicode MS", "STIXGeneral"),
+    "DejaVu Sans",
+    "Noto Sans",
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "Nirmala UI",
+    "Arial Unicode MS",
+    "STIXGeneral",
 )
 
 

@@ -15,7 +15,9 @@ from .scorecard import Scorecard
 
 def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
     """Join results under the same rules and names. Those without ids follow each other in order."""
-    first, parts, seen = cards[0], [], 0
+    first = cards[0]
+    parts = []
+    seen = 0  # images
     for card in cards:
         difference = rules_difference(first.rules, card.rules) or names_difference(first, card)
         if not difference and first.cut[1:] != card.cut[1:]:
@@ -35,20 +37,19 @@ def rules_difference(a: Rules, b: Rules) -> str | None:
     if a.iou_type != b.iou_type:
         return f"iou_type: {a.iou_type!r} and {b.iou_type!r}"
     of_a, of_b = ({**rules.options(), **rules.kind.options()} for rules in (a, b))
-    options = [(name, of_a[name], of_b[name]) for name in of_a]
-    return (
-        "; ".join(f"{name}: {x!r:.200} and {y!r:.200}" for name, x, y in options if repr(x) != repr(y))
-        or None
-    )
+    differing = [name for name in of_a if repr(of_a[name]) != repr(of_b[name])]
+    return "; ".join(f"{name}: {of_a[name]!r:.200} and {of_b[name]!r:.200}" for name in differing) or None
 
 
 def names_difference(a: Scorecard, b: Scorecard) -> str | None:
     """The first difference between two results' class names, in words; None if they are equal."""
-    ours, theirs = a.class_names or (), b.class_names or ()
-    for class_id, (x, y) in enumerate(zip(ours, theirs)):
-        if x != y:
-            return f"class_names: class {class_id} is {x!r} and {y!r}"
-    return f"class_names: {len(ours)} names and {len(theirs)}" if len(ours) != len(theirs) else None
+    names_a, names_b = a.class_names or (), b.class_names or ()
+    for class_id, (name_a, name_b) in enumerate(zip(names_a, names_b)):
+        if name_a != name_b:
+            return f"class_names: class {class_id} is {name_a!r} and {name_b!r}"
+    if len(names_a) != len(names_b):
+        return f"class_names: {len(names_a)} names and {len(names_b)}"
+    return None
 
 
 def merge_records(parts: Sequence[Records]) -> Records:
@@ -56,34 +57,36 @@ def merge_records(parts: Sequence[Records]) -> Records:
     filled = [part for part in parts if part.num_images]
     if not filled:
         return parts[0]
-    joined = _concatenate(filled)
+    joined = _end_to_end(filled)
     if len(filled) == 1 and (joined.image_ids[1:] > joined.image_ids[:-1]).all():
         return joined
     return _arrange(joined, _one_copy_of_each(joined))
 
 
-def _concatenate(parts: Sequence[Records]) -> Records:
+def _end_to_end(parts: Sequence[Records]) -> Records:
     """All parts in a row, their references shifted to suit."""
-    kinds = {_kind_of_ids(part) for part in parts}
+    kinds = {_ids_in_words(part) for part in parts}
     if len(kinds) > 1:
         raise ValueError(f"cannot merge results that have {' with others that have '.join(sorted(kinds))}")
     if len(parts) == 1:
         return parts[0]
     detections, objects, matches = [], [], []
-    image = detection = obj = 0
+    images_before = dets_before = gts_before = 0
     for part in parts:
         nearest = part.detections.nearest
-        nearest = None if nearest is None else np.where(nearest < 0, nearest, nearest + obj)
-        detections.append(part.detections._replace(images=part.detections.images + image, nearest=nearest))
-        objects.append(part.objects._replace(images=part.objects.images + image))
+        nearest = None if nearest is None else np.where(nearest < 0, nearest, nearest + gts_before)
+        detections.append(
+            part.detections._replace(images=part.detections.images + images_before, nearest=nearest)
+        )
+        objects.append(part.objects._replace(images=part.objects.images + images_before))
         matches.append(
             part.matches._replace(
-                detections=part.matches.detections + detection, objects=part.matches.objects + obj
+                detections=part.matches.detections + dets_before, objects=part.matches.objects + gts_before
             )
         )
-        image += part.num_images
-        detection += len(part.detections.images)
-        obj += len(part.objects.images)
+        images_before += part.num_images
+        dets_before += len(part.detections.images)
+        gts_before += len(part.objects.images)
     return Records(
         np.concatenate([part.image_ids for part in parts]),
         concatenate(detections),
@@ -94,7 +97,7 @@ def _concatenate(parts: Sequence[Records]) -> Records:
     )
 
 
-def _kind_of_ids(records: Records) -> str:
+def _ids_in_words(records: Records) -> str:
     return f"{kind_of_ids(records.image_ids if records.has_ids else None)} image ids"
 
 
@@ -102,14 +105,15 @@ def _one_copy_of_each(records: Records) -> np.ndarray:
     """The images to keep, by ascending id. Among copies that differ, content decides."""
     order = np.argsort(records.image_ids, kind="stable")
     ids, starts, copies = np.unique(records.image_ids[order], return_index=True, return_counts=True)
-    kept, differing = order[starts], []
+    kept = order[starts]
+    differing = []
     repeated = np.flatnonzero(copies > 1)
     contents = _contents(records, order[np.repeat(copies > 1, copies)]) if len(repeated) else {}
-    for place in repeated:
-        candidates = order[starts[place] : starts[place] + copies[place]].tolist()
-        kept[place] = max(candidates, key=contents.__getitem__)
-        if any(contents[image] != contents[kept[place]] for image in candidates):
-            differing.append(ids.item(place))
+    for index in repeated:
+        candidates = order[starts[index] : starts[index] + copies[index]].tolist()
+        kept[index] = max(candidates, key=contents.__getitem__)
+        if any(contents[image] != contents[kept[index]] for image in candidates):
+            differing.append(ids.item(index))
     if differing:
         warn(
             f"{len(differing)} repeated image ids have copies that differ (the first is {differing[0]!r}). "
@@ -123,26 +127,27 @@ def _contents(records: Records, images: np.ndarray) -> dict[int, tuple[bytes, ..
     """What the records say of each given image, in a form that does not depend on where it stands."""
     detections, objects, matches = records.detections, records.objects, records.matches
     contents = {}
-    for image, found, truth, matched in zip(
+    for image, det_rows, gt_rows, match_rows in zip(
         images.tolist(),
         _rows_of(detections.images, images),
         _rows_of(objects.images, images),
         _rows_of(objects.images[matches.objects], images),
     ):
-        ours, theirs, pairs = (
-            take_rows(detections, found),
-            take_rows(objects, truth),
-            take_rows(matches, matched),
-        )
+        dets = take_rows(detections, det_rows)
+        gts = take_rows(objects, gt_rows)
+        pairs = take_rows(matches, match_rows)
         columns = (
-            *(ours.classes, ours.scores.astype(np.float64), ours.in_range, theirs.classes, theirs.counted),
-            *(
-                np.searchsorted(found, pairs.detections),
-                np.searchsorted(truth, pairs.objects),
-                pairs.outcomes,
-            ),
-            # Last, so that the figures are the same with and without diagnostics.
-            *(ours.boxes, theirs.boxes),
+            dets.classes,
+            dets.scores.astype(np.float64),
+            dets.in_range,
+            gts.classes,
+            gts.counted,
+            np.searchsorted(det_rows, pairs.detections),
+            np.searchsorted(gt_rows, pairs.objects),
+            pairs.outcomes,
+            # Last, so that the same copy wins with and without diagnostics.
+            dets.boxes,
+            gts.boxes,
         )
         contents[image] = tuple(column.tobytes() for column in columns if column is not None)
     return contents
@@ -169,7 +174,7 @@ def _arrange(records: Records, kept_images: np.ndarray) -> Records:
     order = _merge_runs(detections)
     if not in_order:
         detections = detections._replace(images=new_image[detections.images])
-        order = _settle_ties(_without_dropped(order, detections.images), detections)
+        order = _break_ties(_without_dropped(order, detections.images), detections)
     if detections.nearest is not None:
         detections = detections._replace(
             nearest=np.append(new_object, -1).astype(np.int32)[detections.nearest]
@@ -202,7 +207,7 @@ def _merge_runs(detections: Detections) -> np.ndarray:
     return order
 
 
-def _settle_ties(order: np.ndarray, detections: Detections) -> np.ndarray:
+def _break_ties(order: np.ndarray, detections: Detections) -> np.ndarray:
     """Rank equal scores of a class by image. Within an image they are in row order already."""
     classes, scores = detections.classes[order], detections.scores[order]
     follows = np.zeros(len(order) + 1, bool)  # whether a row ties with the one before it

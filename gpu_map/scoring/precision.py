@@ -1,4 +1,4 @@
-"""Small sums that the scoring shares."""
+"""The AP of a curve of ratios, and the mean over the classes that have an AP."""
 
 from __future__ import annotations
 

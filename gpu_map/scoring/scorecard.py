@@ -1,4 +1,4 @@
-"""Records with their rules and names, and the figures that follow from them."""
+"""Records with their rules and names, and the APs that follow from them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ ClassKey = Union[str, int]
 class Scorecard:
     """What `Result` wraps, and what analyses and reports read.
 
-    Its C classes are those named or seen, by ascending id. A "place" is a position among them.
+    Its C classes are those named or seen, by ascending id. A ``class_index`` is a position among them.
     """
 
     rules: Rules
@@ -66,7 +66,7 @@ class Scorecard:
 
     @cached_property
     def gt_class_indices(self) -> np.ndarray:
-        """(G,) the place of each object's class."""
+        """(G,) the index of each object's class."""
         return np.searchsorted(self.class_ids, self.records.objects.classes)
 
     @cached_property
@@ -78,19 +78,21 @@ class Scorecard:
         ]
         return np.stack(counts, axis=1)
 
-    def hits(self, area: int) -> TruePositives:
+    def true_positives(self, area_index: int) -> TruePositives:
         """The true positives under one area range, found when they are first asked for."""
-        if area not in self._hits:
-            self._hits[area] = TruePositives.of(self.records, self.class_starts, area)
-        return self._hits[area]
+        if area_index not in self._true_positives:
+            self._true_positives[area_index] = TruePositives.of(self.records, self.class_starts, area_index)
+        return self._true_positives[area_index]
 
-    def ap_in(self, area: int) -> np.ndarray:
+    def ap_in(self, area_index: int) -> np.ndarray:
         """(C, T) AP under one area range, NaN for a class without objects there."""
-        if area not in self._aps:
-            true_positives = self.hits(area)
-            ap = self.rules.average_precision(true_positives.curves(self.gt_counts[:, area]))  # (T * C,)
-            self._aps[area] = np.ascontiguousarray(ap.reshape(true_positives.shape).T)
-        return self._aps[area]
+        if area_index not in self._aps:
+            true_positives = self.true_positives(area_index)
+            ap = self.rules.average_precision(
+                true_positives.curves(self.gt_counts[:, area_index])
+            )  # (T * C,)
+            self._aps[area_index] = np.ascontiguousarray(ap.reshape(true_positives.shape).T)
+        return self._aps[area_index]
 
     @cached_property
     def ap(self) -> np.ndarray:
@@ -101,25 +103,25 @@ class Scorecard:
     def mean_ap(self) -> float:
         return mean_of_defined(self.ap)
 
-    def detection_rows(self, place: int) -> slice:
+    def detection_rows(self, class_index: int) -> slice:
         """One class's rows of the detections."""
-        return slice(*self.class_starts[place : place + 2].tolist())
+        return slice(*self.class_starts[class_index : class_index + 2].tolist())
 
-    def match_rows(self, place: int) -> slice:
+    def match_rows(self, class_index: int) -> slice:
         """One class's rows of the matches."""
-        starts = self.class_starts[place : place + 2]
+        starts = self.class_starts[class_index : class_index + 2]
         return slice(*np.searchsorted(self.records.matches.detections, starts).tolist())
 
     def class_index_of(self, key: Any) -> int:
-        """The place of a class given by name or id."""
-        if isinstance(key, str) and key in self._places:
-            return self._places[key]
-        if isinstance(key, Integral) and not isinstance(key, bool) and int(key) in self._places:
-            return self._places[int(key)]
+        """The index of a class given by name or id."""
+        if isinstance(key, str) and key in self._class_indices:
+            return self._class_indices[key]
+        if isinstance(key, Integral) and not isinstance(key, bool) and int(key) in self._class_indices:
+            return self._class_indices[int(key)]
         raise no_such_class(key, self.keys)
 
     def class_indices_of(self, classes: ClassKey | Iterable[ClassKey] | None) -> list[int]:
-        """The places of one class, of several, or of all for None."""
+        """The indices of one class, of several, or of all for None."""
         if classes is None:
             return list(range(len(self.keys)))
         several = isinstance(classes, Iterable) and not isinstance(classes, str)
@@ -127,12 +129,12 @@ class Scorecard:
         return list(dict.fromkeys(self.class_index_of(key) for key in keys))
 
     @cached_property
-    def _places(self) -> dict[ClassKey, int]:
-        by_id = {class_id: place for place, class_id in enumerate(self.class_ids.tolist())}
-        return {**by_id, **{key: place for place, key in enumerate(self.keys)}}
+    def _class_indices(self) -> dict[ClassKey, int]:
+        by_id = {class_id: index for index, class_id in enumerate(self.class_ids.tolist())}
+        return {**by_id, **{key: index for index, key in enumerate(self.keys)}}
 
     @cached_property
-    def _hits(self) -> dict[int, TruePositives]:
+    def _true_positives(self) -> dict[int, TruePositives]:
         return {}
 
     @cached_property
@@ -154,15 +156,14 @@ def no_such_class(key: Any, keys: tuple[ClassKey, ...]) -> UnknownClassError:
 
 
 def origin_of(records: Records) -> Origin:
+    """Without ids, images are known by position, whatever the records say."""
     return records.origin if records.has_ids else records.origin._replace(ids_are_positions=True)
 
 
 def with_origin(card: Scorecard, origin: Origin) -> Scorecard:
-    return (
-        card
-        if origin == origin_of(card.records)
-        else replace(card, records=replace(card.records, origin=origin))
-    )
+    if origin == origin_of(card.records):
+        return card
+    return replace(card, records=replace(card.records, origin=origin))
 
 
 def common_origin(cards: Sequence[Scorecard]) -> Origin:

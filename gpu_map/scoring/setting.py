@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arguments import real_number
 from ..public import public
 from ..records import TRUE_POSITIVE, UNMATCHED
 from .scorecard import Scorecard
@@ -16,12 +17,20 @@ from .scorecard import Scorecard
 @public
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A precision-recall curve, with a point for each detection that counts, best score first.
+    """A precision-recall curve, with a point for each true or false positive, best score first.
 
     Attributes
     ----------
     recall, precision, scores : (n,) float64, read-only
         Recall is 0 throughout for a class without ground truth.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
+    >>> result.curve(0).precision.tolist()
+    [0.0, 0.5]
     """
 
     recall: np.ndarray
@@ -47,11 +56,13 @@ class Setting:
 
     @classmethod
     def select(cls, card: Scorecard, iou: float | None = None, area: str = "all") -> Setting:
-        """The lane that a user names. None is 0.5, or the first threshold if 0.5 was not evaluated."""
-        thresholds, names = card.rules.iou_thresholds, card.rules.area_names
+        """The setting that a user names. None is 0.5, or the first threshold if 0.5 was not evaluated."""
+        thresholds = card.rules.iou_thresholds
+        names = card.rules.area_names
         if area not in names:
             raise ValueError(f"area {area!r} was not evaluated; choose from {', '.join(map(repr, names))}")
-        distance = np.abs(np.subtract(thresholds, 0.5 if iou is None else iou))
+        wanted = 0.5 if iou is None else real_number(iou, "iou_threshold")
+        distance = np.abs(np.subtract(thresholds, wanted))
         if distance.min() < 1e-7:
             return cls(card, names.index(area), int(distance.argmin()))
         if iou is None:
@@ -68,8 +79,23 @@ class Setting:
         return self.card.rules.area_names[self.area_index]
 
     @property
+    def iou_in_words(self) -> str:
+        """Such as "IoU 0.5" or "OKS 0.75"."""
+        return f"{self.card.rules.kind.words.overlap} {self.iou:g}"
+
+    @property
+    def in_words(self) -> str:
+        """For titles, such as "IoU 0.5, area small"."""
+        return self.iou_in_words if self.area == "all" else f"{self.iou_in_words}, area {self.area}"
+
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether the rules have other settings, so that a title should name this one."""
+        return len(self.card.rules.iou_thresholds) > 1 or bool(self.card.rules.area_ranges)
+
+    @property
     def ap(self) -> np.ndarray:
-        """(C,)"""
+        """(C,) each class's AP."""
         return self.card.ap_in(self.area_index)[:, self.iou_index]
 
     @property
@@ -79,39 +105,40 @@ class Setting:
 
     @property
     def counted_gts(self) -> np.ndarray:
-        """(G,) bool."""
+        """(G,) whether each object counts toward recall."""
         return self.card.records.objects.counted[:, self.area_index]
 
     @cached_property
     def true_positives(self) -> np.ndarray:
-        """(D,) bool."""
+        """(D,) whether each detection is one."""
         return self._detections_with(self._outcomes == TRUE_POSITIVE)
 
     @cached_property
     def false_positives(self) -> np.ndarray:
-        """(D,) bool. A detection that is neither true nor false is ignored."""
+        """(D,) whether each detection is one. A detection that is neither true nor false is ignored."""
         matched = self._detections_with(self._outcomes != UNMATCHED)
         return self.card.records.detections.in_range[:, self.area_index] & ~matched
 
     @cached_property
     def matched_det(self) -> np.ndarray:
         """(G,) the row of the true positive that took each object, or -1."""
-        records, hits = self.card.records, self._outcomes == TRUE_POSITIVE
+        records = self.card.records
+        is_tp = self._outcomes == TRUE_POSITIVE  # (K,)
         matched_det = np.full(len(records.objects.classes), -1)
-        matched_det[records.matches.objects[hits]] = records.matches.detections[hits]
+        matched_det[records.matches.objects[is_tp]] = records.matches.detections[is_tp]
         return matched_det
 
-    def counted_rows(self, place: int) -> np.ndarray:
+    def counted_rows(self, class_index: int) -> np.ndarray:
         """The rows of one class's true and false positives, best first."""
-        rows = self.card.detection_rows(place)
+        rows = self.card.detection_rows(class_index)
         return rows.start + np.flatnonzero(self.true_positives[rows] | self.false_positives[rows])
 
-    def curve(self, place: int) -> Curve:
-        rows = self.counted_rows(place)
-        hits = np.cumsum(self.true_positives[rows])
+    def curve(self, class_index: int) -> Curve:
+        rows = self.counted_rows(class_index)
+        num_tps = np.cumsum(self.true_positives[rows])
         return Curve(
-            recall=hits / max(self.gt_counts[place], 1),
-            precision=hits / np.arange(1, len(rows) + 1),
+            recall=num_tps / max(self.gt_counts[class_index], 1),
+            precision=num_tps / np.arange(1, len(rows) + 1),
             scores=self.card.records.detections.scores[rows].astype(np.float64),
         )
 
@@ -135,12 +162,17 @@ class Scope(NamedTuple):
     @classmethod
     def select(cls, card: Scorecard, iou: float | None, area: str) -> Scope:
         setting = Setting.select(card, iou, area)
-        words = [f"IoU {setting.iou:g}"] * (iou is not None) + [f"area {area}"] * bool(setting.area_index)
-        thresholds = slice(None) if iou is None else slice(setting.iou_index, setting.iou_index + 1)
+        thresholds = slice(None)
+        words = []
+        if iou is not None:
+            thresholds = slice(setting.iou_index, setting.iou_index + 1)
+            words.append(setting.iou_in_words)
+        if setting.area_index:
+            words.append(f"area {area}")
         return cls(setting.area_index, thresholds, ", ".join(words))
 
     def ap(self, card: Scorecard) -> np.ndarray:
-        """(C,)"""
+        """(C,) each class's AP, averaged over the thresholds."""
         return card.ap_in(self.area_index)[:, self.thresholds].mean(axis=1)
 
     def heading(self, card: Scorecard) -> str:

@@ -25,6 +25,13 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
         draft.replace(target)
 
 
+def checked_file_path(path: Any) -> Path:
+    """A user's ``path`` argument."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"path must be a string or a Path, got {type(path).__name__}")
+    return Path(path)
+
+
 def check_replaceable(path: str | os.PathLike) -> None:
     """Raise now the OSError that writing would raise later, as far as it can be foreseen."""
     with _drafting(path) as (draft, _):

@@ -29,6 +29,7 @@ def check_records(records: Records, rules: Rules) -> None:
 
 
 def check_cut(card: Scorecard) -> None:
+    """Raise if the records hold a class that the result was cut to be without."""
     classes = np.concatenate([card.records.detections.classes, card.records.objects.classes])
     _require(
         card.cut.class_ids is None or np.isin(classes, card.cut.class_ids),
@@ -113,13 +114,14 @@ def _ascend(*keys: np.ndarray, ties: bool = True) -> np.ndarray:
 def _check_outcomes(records: Records) -> None:
     matches = records.matches
     counted = records.objects.counted[matches.objects][:, :, None]  # (K, A, 1)
-    matched, hits = matches.outcomes != UNMATCHED, matches.outcomes == TRUE_POSITIVE  # (K, A, T)
+    matched = matches.outcomes != UNMATCHED  # (K, A, T)
+    is_tp = matches.outcomes == TRUE_POSITIVE  # (K, A, T)
     _require(
-        ~matched | np.where(counted, hits, matches.outcomes == IGNORED),
+        ~matched | np.where(counted, is_tp, matches.outcomes == IGNORED),
         "matches.outcomes must be 0, or else 1 on an object that counts and 2 on one that does not",
     )
     _require(_at_most_once(matched, matches.detections), "a detection must match at most one object")
-    _require(_at_most_once(hits, matches.objects), "an object must be found at most once")
+    _require(_at_most_once(is_tp, matches.objects), "an object must be found at most once")
 
 
 def _at_most_once(flags: np.ndarray, owners: np.ndarray) -> bool:
@@ -129,13 +131,13 @@ def _at_most_once(flags: np.ndarray, owners: np.ndarray) -> bool:
     return np.count_nonzero(np.logical_or.reduceat(flags[order], starts, axis=0)) == np.count_nonzero(flags)
 
 
-def _check_ranks(records: Records, cap: int) -> None:
+def _check_ranks(records: Records, det_limit: int) -> None:
     detections = records.detections
     assert detections.ranks is not None
-    places = ranks_in_groups(detections.classes, detections.images)
+    ranks = ranks_in_groups(detections.classes, detections.images)
     _require(
-        (detections.ranks == places) & (places < cap),
-        "detections.ranks must be each detection's place in its image and class, below the largest cap",
+        (detections.ranks == ranks) & (ranks < det_limit),
+        "detections.ranks must be each detection's rank in its image and class, below the largest max_dets",
     )
 
 

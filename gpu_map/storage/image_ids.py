@@ -29,7 +29,8 @@ def ids_from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[
     text, ends = others.pop(_TEXT), others.pop(_ENDS)
     if (text.dtype, text.ndim, ends.dtype, ends.ndim) != (np.uint8, 1, np.int64, 1):
         raise ValueError(f"damaged: {_TEXT} must be a row of uint8, and {_ENDS} one of int64")
-    bounds, content = [0, *ends.tolist()], text.tobytes()
+    bounds = [0, *ends.tolist()]
+    content = text.tobytes()
     if bounds != sorted(bounds) or bounds[-1] != len(content):
         raise ValueError(f"damaged: {_ENDS} must ascend to the length of {_TEXT}")
     try:

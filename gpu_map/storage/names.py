@@ -64,7 +64,10 @@ def _unrivalled(spellings: Mapping[ClassKey, str]) -> set[ClassKey]:
     An id gives way to a name: ids turn up during a run, and a name's output must not move when they do.
     """
     names = Counter(spelling for key, spelling in spellings.items() if isinstance(key, str))
-    return {key for key, spelling in spellings.items() if names[spelling] == int(isinstance(key, str))}
+    rivals = {
+        key: names[text] - 1 if isinstance(key, str) else names[text] for key, text in spellings.items()
+    }
+    return {key for key, count in rivals.items() if not count}
 
 
 def _marked(stem: str, separator: str, key: ClassKey) -> str:

@@ -10,20 +10,19 @@ import tokenize
 import zipfile
 import zlib
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO, Iterator
 
 import numpy as np
 
 from ..scoring.scorecard import Scorecard
-from .atomic import replacing
+from .atomic import checked_file_path, replacing
 from .consistency import check_cut, check_records
 from .schema import Document, document_of, scorecard_from, version_of
 
 MAX_BYTES, MAX_HEADER_BYTES = 32 * 2**30, 64 * 2**20
 # Our own files are not compressed. This admits one that was packed again, and no zip bomb.
 MAX_EXPANSION = 100
-# Classes x area ranges x IoU thresholds x caps: a few lines of header must not claim all memory.
+# Classes x area ranges x IoU thresholds x max_dets: a few lines of header must not claim all memory.
 MAX_CURVES = 2**24
 
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError)
@@ -35,7 +34,7 @@ def save(card: Scorecard, path: str | os.PathLike) -> None:
     _check_curves(card)
     header, arrays = document_of(card)
     # Not `np.savez`, which leaves its archive open if a write fails.
-    with replacing(_checked_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(checked_file_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -43,7 +42,7 @@ def save(card: Scorecard, path: str | os.PathLike) -> None:
 
 def load(path: str | os.PathLike) -> Scorecard:
     """Read a file that `save` wrote. Any other raises a ValueError with its name and the cause."""
-    with _checked_path(path).open("rb") as file:
+    with checked_file_path(path).open("rb") as file:
         try:
             card = scorecard_from(_read_document(file))
             try:
@@ -68,7 +67,8 @@ def _read_document(file: BinaryIO) -> Document:
         archive = np.load(file, allow_pickle=False)
     with archive:
         sizes = {member.filename: member.file_size for member in archive.zip.infolist()}
-        unpacked, limit = sum(sizes.values()), min(MAX_BYTES, size * MAX_EXPANSION)
+        unpacked = sum(sizes.values())
+        limit = min(MAX_BYTES, size * MAX_EXPANSION)
         if unpacked > limit:
             raise ValueError(
                 f"too large: it unpacks to {unpacked:,} bytes, and the limit for its size is {limit:,}"
@@ -103,18 +103,12 @@ def _reporting_damage() -> Iterator[None]:
         raise ValueError(f"truncated or damaged: {cause or 'it ends too soon'}") from None
 
 
-def _checked_path(path: Any) -> Path:
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"path must be a string or a Path, got {type(path).__name__}")
-    return Path(path)
-
-
 def _check_curves(card: Scorecard) -> None:
     rules = card.rules
-    lanes = len(rules.area_names) * len(rules.iou_thresholds)
-    curves = max(len(card.keys), 1) * lanes * max(len(rules.max_dets), 1)
+    settings = len(rules.area_names) * len(rules.iou_thresholds)
+    curves = max(len(card.keys), 1) * settings * max(len(rules.max_dets), 1)
     if curves > MAX_CURVES:
         raise ValueError(
-            f"too large: classes x area ranges x IoU thresholds x caps is {curves:,}, "
+            f"too large: classes x area ranges x IoU thresholds x max_dets is {curves:,}, "
             f"and the limit for a saved result is {MAX_CURVES:,}"
         )

@@ -2,7 +2,7 @@
 
 Nothing here follows from a class's fields, so the classes may change while the format stays. A change to
 what is written raises `VERSION` and adds a step to `migrations`, unless it is an optional key of the header
-that no figure depends on. docs/files.md describes each version.
+that no value depends on. docs/files.md describes each version.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _COLUMNS = (
     *("objects.classes", "objects.images", "objects.counted"),
     *("matches.detections", "matches.objects", "matches.outcomes"),
 )
-_COLUMNS_WITH_A_CAP = ("detections.ranks",)
+_COLUMNS_WITH_A_DET_LIMIT = ("detections.ranks",)
 _COLUMNS_WITH_DIAGNOSTICS = ("detections.boxes", "detections.nearest", "detections.overlaps", "objects.boxes")
 _COLUMNS_FOR_RESCORING = ("detections.areas", "objects.flagged", "objects.areas")
 
@@ -59,7 +59,7 @@ def document_of(card: Scorecard) -> Document:
     header["origin"] = {"ids_are_positions": origin.ids_are_positions, "from_files": origin.from_files}
     arrays = id_arrays(records.image_ids)
     for name in _columns(card.rules, header):
-        table, field = name.split(".")
+        table, field = _table_and_field(name)
         arrays[name] = getattr(getattr(records, table), field)
     return Document(header, arrays)
 
@@ -70,8 +70,11 @@ def scorecard_from(document: Document) -> Scorecard:
     for version in range(version_of(header), VERSION):
         header, arrays = MIGRATIONS[version](header, arrays)
     try:
-        rules, class_names = Rules.from_json(header["rules"]), checked_class_names(header["class_names"])
-        has_ids, cut, names = _flag(header, "has_ids"), _cut_from_json(header["cut"]), _columns(rules, header)
+        rules = Rules.from_json(header["rules"])
+        class_names = checked_class_names(header["class_names"])
+        has_ids = _flag(header, "has_ids")
+        cut = _cut_from_json(header["cut"])
+        names = _columns(rules, header)
         num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
         origin = _origin_from_json(header["origin"]) if "origin" in header else None
     except KeyError as error:
@@ -83,12 +86,11 @@ def scorecard_from(document: Document) -> Scorecard:
     odd = sorted(set(names).symmetric_difference(columns))
     if odd:
         raise ValueError(f"damaged: arrays are missing or unknown: {odd[:5]}")
-    tables = {
-        table: kind(
-            **{name.split(".")[1]: array for name, array in columns.items() if name.startswith(table)}
-        )
-        for table, kind in _TABLES.items()
-    }
+    fields: dict[str, dict[str, np.ndarray]] = {table: {} for table in _TABLES}
+    for name, array in columns.items():
+        table, field = _table_and_field(name)
+        fields[table][field] = array
+    tables = {table: table_type(**fields[table]) for table, table_type in _TABLES.items()}
     records = Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
     card = Scorecard(rules, class_names, records, cut)
     return card if origin is None else with_origin(card, origin)
@@ -125,10 +127,20 @@ def _origin_from_json(written: dict[str, Any]) -> Origin:
 
 
 def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:
-    columns = _COLUMNS + _COLUMNS_WITH_A_CAP * (rules.det_limit is not None)
+    columns: tuple[str, ...] = _COLUMNS
+    if rules.det_limit is not None:
+        columns += _COLUMNS_WITH_A_DET_LIMIT
     if _flag(header, "diagnostics"):
-        return columns + _COLUMNS_WITH_DIAGNOSTICS + _COLUMNS_FOR_RESCORING * _flag(header, "flags_and_areas")
+        columns += _COLUMNS_WITH_DIAGNOSTICS
+        if _flag(header, "flags_and_areas"):
+            columns += _COLUMNS_FOR_RESCORING
     return columns
+
+
+def _table_and_field(stored_name: str) -> tuple[str, str]:
+    """Where `Records` holds a stored column."""
+    table, field = stored_name.split(".")
+    return table, field
 
 
 def _flag(header: dict[str, Any], key: str) -> bool:

@@ -134,3 +134,15 @@ def test_later_checkpoint_is_no_clear_gain_on_voc2007(yolo):
     assert comparison.delta == pytest.approx(0.0005, abs=0.0001)
     assert (comparison.low, comparison.high) == pytest.approx((-0.004, 0.003), abs=0.001)
     assert comparison.verdict.startswith("No clear difference")
+
+
+@pytest.mark.parametrize("heaviest", [1, 15, 16, 2**21])
+def test_prefixes_weigh_as_a_running_total_does(heaviest):
+    """The last sample has the largest weight throughout, which is the most that a packed sum must hold."""
+    rng = np.random.default_rng(0)
+    images, weights = rng.integers(50, size=13_000), rng.integers(heaviest + 1, size=(7, 50))
+    weights[-1] = heaviest
+    lengths = np.array([0, 0, 1, 5, 5, 4095, 4096, 12_289, 13_000])
+    running = np.pad(weights[:, images].cumsum(axis=1), [(0, 0), (1, 0)])
+    weighed = bootstrap.Prefixes(images, lengths).weights(bootstrap.Samples(weights))
+    np.testing.assert_array_equal(weighed, running[:, lengths])

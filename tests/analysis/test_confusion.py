@@ -28,7 +28,7 @@ def test_by_hand():
     assert confusion.matrix.tolist() == [[1, 0, 1, 1], [1, 0, 0, 0], [0, 0, 0, 0], [0, 3, 0, 0]]
     assert confusion.labels == ("cat", "dog", "eel", "background")
     assert str(confusion).splitlines()[3].split() == ["background", "dog", "3"]
-    assert "hits 1, wrong class 2, missed 1, other false positives 3" in str(confusion)
+    assert "true positives 1, wrong class 2, missed 1, other false positives 3" in str(confusion)
 
 
 def test_equal_claims_go_to_the_lower_class_and_nan_scores_are_not_kept():
@@ -60,7 +60,7 @@ def test_dataframe_tells_background_from_a_class_of_that_name():
 
 
 @pytest.mark.parametrize(
-    ("threshold", "error"), [(math.nan, ValueError), ("0.5", TypeError), (None, TypeError)]
+    ("threshold", "error"), [(math.nan, ValueError), ("0.5", TypeError), (True, TypeError)]
 )
 def test_bad_threshold(threshold, error):
     with pytest.raises(error, match="threshold must be a number"):

@@ -55,7 +55,7 @@ def test_view_sorts_an_images_boxes_by_outcome():
     setting = Setting.select(street(diagnostics=True)._card)
     view = image_view(setting, "b", 0.5)
     expected = [
-        (view.hits, [box(0)], ("car",), [0.8]),
+        (view.true_positives, [box(0)], ("car",), [0.8]),
         (view.false_positives, [box(0)], ("car",), [0.6]),
         (view.misses, [box(1)], ("bus",), [math.nan]),
         (view.ignored, [box(2), box(2)], ("car", "car"), [0.7, math.nan]),

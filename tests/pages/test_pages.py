@@ -87,7 +87,8 @@ def test_real_results_lead_from_a_class_to_its_mistakes(show, voc2007):
     assert page.locator("figcaption b").all_text_contents() == [row.image_id for row in worst]
     for figure, row in zip(page.locator("figure").all(), worst):
         assert (
-            tuple(figure.locator(f".{kind}").count() for kind in ("false-positive", "miss", "hit")) == row[1:]
+            tuple(figure.locator(f".{kind}").count() for kind in ("false-positive", "miss", "true-positive"))
+            == row[1:]
         )
         assert (
             figure.locator("img").evaluate("async image => (await image.decode(), image.naturalWidth)") == 40

@@ -30,7 +30,7 @@ def test_each_outcome_has_its_colour_caption_and_count():
     }
     assert [text.get_text() for text in ax.texts] == ["cat 0.90", "dog 0.60", "dog", "cat"]
     legend = [text.get_text() for text in ax.get_legend().get_texts()]
-    assert legend == ["Hits: 1", "False positives: 1", "Misses: 1", "Ignored: 1"]
+    assert legend == ["True positives: 1", "False positives: 1", "Misses: 1", "Ignored: 1"]
     assert ax.get_title() == "Image street, score ≥ 0.5"
     assert ax.yaxis_inverted()
     assert ax.get_xlim()[1] > 200
@@ -80,3 +80,22 @@ def test_ids_and_names_are_not_mathematics():
     ax.figure.draw_without_rendering()
     assert "$_^$0" in ax.get_title()
     assert any(text.get_text().startswith(r"$\frac{x$") for text in ax.texts)
+
+
+def test_images_is_a_folder_or_a_function_in_draw_as_in_gallery(tmp_path):
+    from PIL import Image
+
+    Image.fromarray(PICTURE).save(tmp_path / "street.png")
+    result = street()
+    expected = result.draw("street", PICTURE).images[0].get_array()
+    for images in (tmp_path, {"street": PICTURE}.get):
+        (shown,) = result.draw("street", images=images, size={"street": (400, 200)}.get).images
+        np.testing.assert_array_equal(shown.get_array(), expected)
+        assert list(shown.get_extent()) == [0, 400, 200, 0]
+        (crop,) = result.gallery(classes="dog", images=images).axes
+        assert crop.get_title().startswith("street\n0.6")
+    with pytest.raises(ValueError, match="give images or image, not both"):
+        result.draw("street", PICTURE, images=tmp_path)
+    without_ids = scored(gpu_map.MApMetric(diagnostics=True), LABELS, PREDS)
+    with pytest.raises(ValueError, match="these images have none"):
+        without_ids.draw(0, images=tmp_path)

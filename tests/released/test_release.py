@@ -42,9 +42,11 @@ def test_released_signatures_and_flags_are_kept(release, now):
     for name, released in RELEASES[release].items():
         assert name in now
         if released is not None:
-            kept = [parameter for parameter in now[name] if parameter in released]
+            # A released parameter may gain a default.
+            present = [one.split("=")[0] if one.split("=")[0] in released else one for one in now[name]]
+            kept = [parameter for parameter in present if parameter in released]
             assert in_any_order_of_keywords(kept) == in_any_order_of_keywords(released), name
-            added = [parameter for parameter in now[name] if parameter not in released]
+            added = [parameter for parameter in present if parameter not in released]
             named = [parameter for parameter in added if not parameter.startswith("**")]
             assert all(parameter.startswith("keyword ") and "=" in parameter for parameter in named), name
 

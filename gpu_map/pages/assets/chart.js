@@ -63,9 +63,9 @@ function pointText({ curve, row, point }) {
   return lines(
     nameOf(curve.result, row),
     `threshold ${curve.thresholdText(point)}`,
-    `precision ${figure(point.precision)} (${count(point.hits)} of ${count(point.kept)})`,
-    `recall ${figure(point.recall)} (${count(point.hits)} of ${count(curve.objects)})`,
-    `F1 ${figure(point.f1)}`,
+    `precision ${decimal(point.precision)} (${count(point.tps)} of ${count(point.kept)})`,
+    `recall ${decimal(point.recall)} (${count(point.tps)} of ${count(curve.objects)})`,
+    `F1 ${decimal(point.f1)}`,
   );
 }
 
@@ -161,13 +161,13 @@ function showChart() {
   const annotations = message
     ? [{ xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false, text: message }]
     : [];
-  const title = `${view.xTitle}, at ${setting(curveIou(), state.area)}`;
+  const title = `${view.xTitle}, at ${setting(state.subject, curveIou(), state.area)}`;
   if (plot("chart", traces, { title, range: [...x] }, { title: view.yTitle, range: [...y] }, { annotations }))
     listenToChart();
 
   byId("chart").setAttribute(
     "aria-label",
-    `${view.yTitle} against ${title}. The table below has its figures.`,
+    `${view.yTitle} against ${title}. The table below has its values.`,
   );
   byId("view").value = state.view;
   byId("others").checked = state.others;

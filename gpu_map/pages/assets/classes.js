@@ -3,8 +3,8 @@
 // A column has a title, a value to sort by, and a cell.
 function apColumn(key, result) {
   const value = (row) => shownAp(result, row);
-  const title = ["AP", whose(result), setting(state.iou, state.area)];
-  return { key, title, value, cell: (row) => barCell(figure(value(row)), value(row)) };
+  const title = ["AP", whose(result), setting(result, state.iou, state.area)];
+  return { key, title, value, cell: (row) => barCell(decimal(value(row)), value(row)) };
 }
 
 function changeColumns(b, a) {
@@ -28,7 +28,7 @@ function changeColumns(b, a) {
 
 function curveColumns(result) {
   const curve = (row) => shownCurve(result, row);
-  const about = [whose(result), setting(curveIou(), state.area)];
+  const about = [whose(result), setting(result, curveIou(), state.area)];
   const column = (key, title, value, text) => ({
     key,
     title,
@@ -43,7 +43,7 @@ function curveColumns(result) {
       (row) => curve(row)?.objects ?? NaN,
       count,
     ),
-    !baseline() && column("f1", ["Best F1", ...about], (row) => curve(row)?.bestF1 ?? NaN, figure),
+    !baseline() && column("f1", ["Best F1", ...about], (row) => curve(row)?.bestF1 ?? NaN, decimal),
     column("threshold", ["Threshold", ...about], (row) => curve(row)?.best?.threshold ?? NaN, threshold),
   ];
 }
@@ -78,7 +78,7 @@ function columns() {
 
 const sortingColumn = (shown) => shown.find((column) => column.key === state.order.column) ?? shown[1];
 
-// The classes that pass the filter, in the chosen order. Those without the figure come last.
+// The classes that pass the filter, in the chosen order. Those without the value come last.
 function listedRows() {
   const wanted = state.filter.trim().toLowerCase();
   const rows = classRows.filter((row) => data.names[row].toLowerCase().includes(wanted));
@@ -106,6 +106,7 @@ function sortingHead(column, isSorting) {
 function showClasses() {
   const { areas } = state.subject;
   const options = (list) => list.map(({ name }) => [name, name]);
+  byId("overlap").textContent = state.subject.overlap;
   fillMenu("iou", options(named(areas, state.area).ious), state.iou);
   fillMenu("area", options(areas), state.area);
   byId("filter").value = state.filter;
@@ -127,7 +128,9 @@ function showClasses() {
     pair?.ends &&
       isHeadline() &&
       "A change is coloured where its interval excludes 0; among many classes, some do by chance.",
-    pair?.ends && !isHeadline() && `Intervals are at IoU ${state.subject.headline} and all sizes only.`,
+    pair?.ends &&
+      !isHeadline() &&
+      `Intervals are at ${setting(state.subject, state.subject.headline)} and all sizes only.`,
   );
 }
 

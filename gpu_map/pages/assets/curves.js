@@ -1,19 +1,19 @@
 // Curves and thresholds, added up from the counts of thinning.py.
 
-// The hits, and the detections that count, at each of a result's points. Two lanes are held:
+// The TPs, and the TPs and FPs together, at each of a result's points. Two settings are held:
 // the one that the page opens on, which the summary and the mistakes use, and the latest other.
 function countsOf(result, iou, area) {
   const range = named(result.areas, area);
-  const [hitEffects, keptEffects] = named(range?.ious, iou)?.effects ?? [];
-  if (!hitEffects) return null;
-  const slot = iou === result.openingIou && area === "all" ? "openingLane" : "latestLane";
-  if (result[slot]?.effects !== hitEffects) {
-    const [hits, kept] = [new Int32Array(range.inRange.length), range.inRange.slice()];
+  const [tpEffects, keptEffects] = named(range?.ious, iou)?.effects ?? [];
+  if (!tpEffects) return null;
+  const slot = iou === result.openingIou && area === "all" ? "openingSetting" : "latestSetting";
+  if (result[slot]?.effects !== tpEffects) {
+    const [tps, kept] = [new Int32Array(range.inRange.length), range.inRange.slice()];
     result.matchPoints.forEach((point, match) => {
-      hits[point] += hitEffects[match];
+      tps[point] += tpEffects[match];
       kept[point] += keptEffects[match];
     });
-    result[slot] = { effects: hitEffects, hits, kept, objects: range.objects, curves: new Map() };
+    result[slot] = { effects: tpEffects, tps, kept, objects: range.objects, curves: new Map() };
   }
   return result[slot];
 }
@@ -31,29 +31,29 @@ function pointsOf(result, group) {
 
 class Curve {
   constructor(result, group, counts) {
-    Object.assign(this, { result, objects: counts.objects[group], scores: [], hits: [], kept: [] });
-    let [hits, kept] = [0, 0];
+    Object.assign(this, { result, objects: counts.objects[group], scores: [], tps: [], kept: [] });
+    let [tps, kept] = [0, 0];
     for (const point of pointsOf(result, group)) {
       if (!counts.kept[point]) continue;
       const at = this.scores.length - (this.scores.at(-1) === result.scores[point]);
       this.scores[at] = result.scores[point];
-      this.hits[at] = hits += counts.hits[point];
+      this.tps[at] = tps += counts.tps[point];
       this.kept[at] = kept += counts.kept[point];
     }
     // Lowering the threshold is worth it only where that finds another object.
-    this.gains = [...this.hits.keys()].filter((at) => this.hits[at] > (this.hits[at - 1] ?? 0));
-    const f1 = (at) => this.hits[at] / (this.kept[at] + this.objects);
+    this.gains = [...this.tps.keys()].filter((at) => this.tps[at] > (this.tps[at - 1] ?? 0));
+    const f1 = (at) => this.tps[at] / (this.kept[at] + this.objects);
     this.best = this.gains.length ? this.point(this.gains.reduce((a, b) => (f1(b) > f1(a) ? b : a))) : null;
     this.bestF1 = this.best?.f1 ?? (this.objects ? 0 : NaN);
   }
 
   // At -1, nothing is kept.
   point(at) {
-    const [threshold, hits, kept] = [this.scores[at], this.hits[at] ?? 0, this.kept[at] ?? 0];
+    const [threshold, tps, kept] = [this.scores[at], this.tps[at] ?? 0, this.kept[at] ?? 0];
     const [recall, f1] = this.objects
-      ? [hits / this.objects, (2 * hits) / (kept + this.objects)]
+      ? [tps / this.objects, (2 * tps) / (kept + this.objects)]
       : [NaN, NaN];
-    return { at, threshold, hits, kept, precision: hits / kept, recall, f1 };
+    return { at, threshold, tps, kept, precision: tps / kept, recall, f1 };
   }
 
   atScore(threshold) {
@@ -68,7 +68,7 @@ class Curve {
 
   // The most recall that has this precision, or null.
   atPrecision(wanted) {
-    const at = this.gains.findLast((one) => this.hits[one] / this.kept[one] >= wanted);
+    const at = this.gains.findLast((one) => this.tps[one] / this.kept[one] >= wanted);
     return at === undefined ? null : this.point(at);
   }
 

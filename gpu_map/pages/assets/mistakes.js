@@ -1,38 +1,38 @@
 // What goes wrong in the class that was chosen last: mistakes.py describes the data.
 
-const ERROR_KINDS = [
+const errorKinds = (noun) => [
   ["classification", "right place, wrong class"],
-  ["localization", "right class, poor box"],
-  ["both", "wrong class and poor box"],
+  ["localization", `right class, poor ${noun}`],
+  ["both", `wrong class and poor ${noun}`],
   ["duplicate", "the object was found already"],
   ["background", "nothing there"],
   ["missed", "no detection came near"],
 ];
-const OUTCOMES = ["false-positive", "miss", "hit"];
-const MOST_MIX_UPS = 8;
+const OUTCOMES = ["false-positive", "miss", "true-positive"];
+const MOST_CONFUSIONS = 8;
 
 const part = (heading, ...content) =>
   element("div", { class: "stack" }, element("h3", {}, heading), ...content);
 
 // "Missed" is only a part of the objects that were not found, so say where the others are.
-function notFound(mistakes, group) {
+function notFound({ mistakes, noun }, group) {
   const [, , misses, lower] = recordAt(mistakes.totals, group, 4);
   if (!misses) return "";
   const start = `Of the ${counted(misses, "object")} not found, a lower threshold finds ${count(lower)}.`;
   if (!mistakes.errors) return start;
   const missed = recordAt(mistakes.errors, group, 12).at(-1);
   return (
-    `${start} Another ${count(misses - lower - missed)} have a detection with a poor box or the wrong class, ` +
-    `and count under those kinds. The other ${count(missed)} are "missed".`
+    `${start} Another ${count(misses - lower - missed)} have a detection with a poor ${noun} ` +
+    `or the wrong class, and count under those kinds. The other ${count(missed)} are "missed".`
   );
 }
 
-function errorTable(mistakes, group) {
+function errorTable({ mistakes, noun }, group) {
   const [lost, counts] = [recordAt(mistakes.apLost, group, 6), recordAt(mistakes.errors, group, 12)];
   const most = Math.max(...lost.map((value) => value || 0));
-  const rows = ERROR_KINDS.map(([kind, meaning], at) => [
+  const rows = errorKinds(noun).map(([kind, meaning], at) => [
     rowHead(`${kind} `, element("small", {}, meaning)),
-    barCell(figure(lost[at]), lost[at] / most),
+    barCell(decimal(lost[at]), lost[at] / most),
     cell(count(counts[at])),
     cell(count(counts[6 + at])),
   ]);
@@ -40,17 +40,17 @@ function errorTable(mistakes, group) {
   return [table(heads, rows), note("AP lost is how far the AP would rise if that kind alone were fixed.")];
 }
 
-function mixUpTable(result, group) {
-  const cells = result.mistakes.mixUps[group === POOLED ? 0 : 1];
+function confusionTable(result, group) {
+  const cells = result.mistakes.confusions[group === POOLED ? 0 : 1];
   const all = Array.from({ length: cells.length / 3 }, (_, at) => recordAt(cells, at, 3));
-  const own = all.filter(([truth, detected]) => [POOLED, truth + 1, detected + 1].includes(group));
+  const own = all.filter(([gtClass, detClass]) => [POOLED, gtClass + 1, detClass + 1].includes(group));
   if (!own.length) return [note("None at this threshold.")];
-  const name = (place) => cell(data.names[result.groups.indexOf(place + 1)], "text");
+  const name = (classIndex) => cell(data.names[result.groups.indexOf(classIndex + 1)], "text");
   const rows = own
-    .slice(0, MOST_MIX_UPS)
-    .map(([truth, detected, times]) => [name(truth), name(detected), cell(count(times))]);
+    .slice(0, MOST_CONFUSIONS)
+    .map(([gtClass, detClass, times]) => [name(gtClass), name(detClass), cell(count(times))]);
   const remarks = [
-    own.length > MOST_MIX_UPS && `The commonest of ${count(own.length)} pairs.`,
+    own.length > MOST_CONFUSIONS && `The commonest of ${count(own.length)} pairs.`,
     group !== POOLED && "Each class is cut at its own threshold.",
   ];
   return [table(["Object", "Taken for", "Times"], rows, 2), note(remarks.filter(Boolean).join(" "))];
@@ -81,8 +81,8 @@ function worstImages(mistakes, group) {
   const images = mistakes.images.filter((image) => image.group === group);
   if (!images.length) return [note("No image has a mistake.")];
   const figures = images.map((image) => {
-    const [falsePositives, misses, hits] = image.counts;
-    const counts = `${count(falsePositives)} false, ${count(misses)} not found, ${counted(hits, "hit")}`;
+    const [falsePositives, misses, tps] = image.counts;
+    const counts = `${count(falsePositives)} false, ${count(misses)} not found, ${count(tps)} found`;
     const caption = element("figcaption", {}, element("b", {}, image.id), element("small", {}, counts));
     return element("figure", {}, image.boxes && thumbnail(image), caption);
   });
@@ -90,7 +90,7 @@ function worstImages(mistakes, group) {
   const remarks = lines(
     drawn &&
       mistakes.errors &&
-      "Solid red is a false positive, dashed orange an object not found, dotted green a hit.",
+      "Solid red is a false positive, dashed orange an object not found, dotted green a true positive.",
     !data.pictures.length && "For thumbnails, pass images= (or --images).",
     data.pictures.length &&
       drawn < images.length &&
@@ -106,16 +106,21 @@ function mistakesOf(result, row) {
   if (!mistakes)
     return [note(`The page has those of the best and the last step. Use history[${result.step}].explore().`)];
   const curve = curveOf(result, row, result.openingIou, "all");
-  const [hits, falsePositives, misses] = recordAt(mistakes.totals, group, 4);
+  const [tps, falsePositives, misses] = recordAt(mistakes.totals, group, 4);
   const threshold = curve.best ? `score ≥ ${curve.thresholdText(curve.best)}, its best F1` : "any score";
-  const totals = `${counted(hits, "hit")}, ${counted(falsePositives, "false positive")}, ${counted(misses, "object")} not found`;
+  const totals = [
+    counted(tps, "true positive"),
+    counted(falsePositives, "false positive"),
+    `${counted(misses, "object")} not found`,
+  ].join(", ");
+  const opening = setting(result, result.openingIou);
   const analysis = mistakes.errors && [
-    part("Kinds of error", errorTable(mistakes, group)),
-    part("Mistakes between classes", mixUpTable(result, group)),
+    part("Kinds of error", errorTable(result, group)),
+    part("Mistakes between classes", confusionTable(result, group)),
   ];
   return [
-    element("p", { id: "totals" }, `At IoU ${result.openingIou}, all sizes, and ${threshold}: ${totals}.`),
-    element("p", { id: "not-found" }, notFound(mistakes, group)),
+    element("p", { id: "totals" }, `At ${opening}, all sizes, and ${threshold}: ${totals}.`),
+    element("p", { id: "not-found" }, notFound(result, group)),
     analysis
       ? element("div", { class: "columns" }, analysis)
       : note(

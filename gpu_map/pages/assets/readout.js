@@ -31,12 +31,12 @@ function readoutRow(result, row) {
   const head = [
     rowHead(element("span", { class: "named" }, swatch(result, row), data.names[row])),
     whose(result) && cell(whose(result), "text"),
-    cell(figure(state.view === "f1" ? curve?.bestF1 : shownAp(result, row))),
+    cell(decimal(state.view === "f1" ? curve?.bestF1 : shownAp(result, row))),
   ];
   if (point)
     return [
       ...head,
-      ...[aimedThreshold(curve, point), ...[point.precision, point.recall, point.f1].map(figure)].map(
+      ...[aimedThreshold(curve, point), ...[point.precision, point.recall, point.f1].map(decimal)].map(
         (text) => cell(text),
       ),
     ];
@@ -46,7 +46,7 @@ function readoutRow(result, row) {
       ? "no objects"
       : curve.best
         ? "never that precise"
-        : "no hits";
+        : "no true positives";
   return [...head, element("td", { colspan: 4, class: "note" }, reason)];
 }
 
@@ -80,11 +80,11 @@ function showReadout() {
   const rows = chosen
     .slice(0, MOST_READ)
     .flatMap((row) => shownResults().map((result) => readoutRow(result, row)));
-  const at = setting(curveIou(), state.area);
+  const at = setting(state.subject, curveIou(), state.area);
   const heads = [
     "Class",
     whose(state.subject) && "Result",
-    state.view === "f1" ? ["Best F1", at] : ["AP", setting(state.iou, state.area)],
+    state.view === "f1" ? ["Best F1", at] : ["AP", setting(state.subject, state.iou, state.area)],
     ["Score ≥", at],
     "Precision",
     "Recall",
@@ -95,12 +95,13 @@ function showReadout() {
   byId("caption").textContent = lines(
     "★ is the best F1, and ○ the threshold asked for. Click a curve to take its threshold; drag to zoom.",
     curveIou() !== state.iou &&
-      `AP is the mean over IoU ${state.iou}; curves and thresholds are at IoU ${curveIou()}.`,
+      `AP is the mean over ${setting(state.subject, state.iou)}; ` +
+        `curves and thresholds are at ${setting(state.subject, curveIou())}.`,
     chosen.length > MOST_READ &&
       `The table has the first ${MOST_READ} of ${count(chosen.length)} chosen classes.`,
     ...rounded.map(
       ({ label, digits }) =>
-        `To keep the page small, thresholds of ${label} have ${counted(digits, "significant digit")}. Their figures are exact.`,
+        `To keep the page small, thresholds of ${label} have ${counted(digits, "significant digit")}. Their values are exact.`,
     ),
   );
 }

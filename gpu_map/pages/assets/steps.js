@@ -11,7 +11,7 @@ function stepsTrace(row) {
     marker: { size: 5 },
     hoverinfo: "none",
     meta: (at) =>
-      lines(`step ${steps[at]}`, `${row === POOLED ? "mAP" : data.names[row]} ${figure(values[at])}`),
+      lines(`step ${steps[at]}`, `${row === POOLED ? "mAP" : data.names[row]} ${decimal(values[at])}`),
   };
 }
 
@@ -23,11 +23,11 @@ function stepsNote() {
       ? `, evenly spaced among the ${count(withRecords)} that kept their records, and the best`
       : "";
   return [
-    `The thick line is the mAP${best === null ? "" : `, whose best is ${figure(bestAp)} at step ${best}`}.`,
+    `The thick line is the mAP${best === null ? "" : `, whose best is ${decimal(bestAp)} at step ${best}`}.`,
     length < steps.length &&
       `The lines have all ${count(steps.length)} steps. The slider has the curves of ${length}${thinned}.`,
     state.subject.headline !== state.subject.openingIou &&
-      "For other IoUs and sizes, use history[step].explore().",
+      `For other ${state.subject.overlap} thresholds and sizes, use history[step].explore().`,
   ];
 }
 
@@ -42,7 +42,8 @@ function showSteps() {
   }));
   const [first, last] = [data.run.steps[0], data.run.steps.at(-1)];
   const xaxis = { title: "Step", fixedrange: true, tickformat: "d", dtick: last - first < 8 ? 1 : undefined };
-  const yaxis = { title: `AP, IoU ${state.subject.headline}`, fixedrange: true, rangemode: "nonnegative" };
+  const yTitle = `AP, ${setting(state.subject, state.subject.headline)}`;
+  const yaxis = { title: yTitle, fixedrange: true, rangemode: "nonnegative" };
   if (plot("steps-chart", [...rows, POOLED].map(stepsTrace), xaxis, yaxis, { shapes })) {
     byId("steps-chart").on("plotly_click", ({ points: [{ x }] }) => {
       update({
@@ -52,10 +53,10 @@ function showSteps() {
   }
   byId("steps-chart").setAttribute(
     "aria-label",
-    "AP over the steps. The slider below brings each step's figures.",
+    "AP over the steps. The slider below brings each step's values.",
   );
   Object.assign(byId("step"), { max: data.results.length - 1, value: data.results.indexOf(state.subject) });
-  byId("step").setAttribute("aria-valuetext", `${state.subject.label}, mAP ${figure(meanAp(state.subject))}`);
+  byId("step").setAttribute("aria-valuetext", `${state.subject.label}, mAP ${decimal(meanAp(state.subject))}`);
   byId("step-label").textContent = `Step ${state.subject.step}`;
   byId("steps-note").textContent = stepsNote().filter(Boolean).join(" ");
 }

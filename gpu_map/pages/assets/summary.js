@@ -1,4 +1,4 @@
-// The top of the page: which results are shown, the verdict, and their figures.
+// The top of the page: which results are shown, the verdict, and their values.
 
 const meanAp = (result) => apOf(result, POOLED, result.headline, "all");
 const changeStyle = ([low, high]) => (low > 0 ? "better" : high < 0 ? "worse" : undefined);
@@ -26,23 +26,27 @@ function definition(term, ...description) {
   return element("div", {}, element("dt", {}, term), element("dd", {}, ...description));
 }
 
-function figuresOf(result) {
+function tilesOf(result) {
   const tile = (term, value, remark) =>
     definition(term, element("b", {}, value), element("small", {}, remark));
   const curve = curveOf(result, POOLED, result.openingIou, "all");
   const classes = classRows.filter((row) => !Number.isNaN(apOf(result, row, result.headline, "all")));
   const tiles = [
-    tile(`mAP, IoU ${result.headline}`, figure(meanAp(result)), counted(classes.length, "class", "classes")),
     tile(
-      `Best F1, IoU ${result.openingIou}`,
-      figure(curve.bestF1),
+      `mAP, ${setting(result, result.headline)}`,
+      decimal(meanAp(result)),
+      counted(classes.length, "class", "classes"),
+    ),
+    tile(
+      `Best F1, ${setting(result, result.openingIou)}`,
+      decimal(curve.bestF1),
       curve.best && `score ≥ ${curve.thresholdText(curve.best)}`,
     ),
     tile("Images", count(result.images), result.repeated && `${counted(result.repeated, "repeat")} left out`),
     tile("Objects", count(curve.objects), "that count"),
     tile("Detections", count(result.detections)),
   ];
-  const statistics = result.statistics.map(([key, value]) => definition(key, figure(value)));
+  const statistics = result.statistics.map(([key, value]) => definition(key, decimal(value)));
   return element(
     "div",
     { class: "stack" },
@@ -60,8 +64,8 @@ function ranking() {
     const ends = pair?.ends && recordAt(pair.ends, POOLED, 2);
     return [
       rowHead(result.label),
-      cell(figure(meanAp(result))),
-      cell(result.headline),
+      cell(decimal(meanAp(result))),
+      cell(setting(result, result.headline)),
       cell(
         ends && signed(meanAp(result) - meanAp(against)),
         ends && claims(pair) ? changeStyle(ends) : undefined,
@@ -69,7 +73,7 @@ function ranking() {
       cell(ends ? intervalText(ends) : pair && "cannot be paired"),
     ];
   });
-  return table(["Result", "mAP", "IoU", ["Change", `from ${against.short}`], "Interval"], rows);
+  return table(["Result", "mAP", "At", ["Change", `from ${against.short}`], "Interval"], rows);
 }
 
 function showSummary() {
@@ -84,7 +88,7 @@ function showSummary() {
   if (data.run && state.baseline && !baseline())
     byId("verdict").append(element("b", {}, state.subject.label));
   const described = data.run ? [state.subject, state.baseline].filter(Boolean) : shownResults();
-  byId("figures").replaceChildren(...described.map(figuresOf));
+  byId("figures").replaceChildren(...described.map(tilesOf));
   byId("ranking").hidden = options.length < 3 || Boolean(data.run);
   if (!byId("ranking").hidden) byId("ranking").replaceChildren(ranking());
 }

@@ -1,14 +1,15 @@
 // Numbers as text, and elements. Strings only ever enter the page as text nodes.
 
-const figure = (value) => (Number.isFinite(value) ? value.toFixed(4) : "n/a");
-const signed = (value) => (value >= 0 ? "+" : "") + figure(value);
+const decimal = (value) => (Number.isFinite(value) ? value.toFixed(4) : "n/a");
+const signed = (value) => (value >= 0 ? "+" : "") + decimal(value);
 const count = (value) => (Number.isFinite(value) ? value.toLocaleString("en") : "n/a");
 const counted = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
 const lines = (...texts) => texts.filter(Boolean).join("\n");
 
-// Several results need their names beside their figures; one does not.
+// Several results need their names beside their values; one does not.
 const whose = (result) => (data.results.length > 1 || data.run ? result.short : "");
-const setting = (iou, area) => `IoU ${iou}${area === "all" ? "" : `, ${area}`}`;
+// Such as "IoU 0.5" or "OKS 0.75, large".
+const setting = (result, iou, area = "all") => `${result.overlap} ${iou}${area === "all" ? "" : `, ${area}`}`;
 
 const SVG_TAGS = ["svg", "line", "rect"];
 
@@ -27,12 +28,12 @@ const note = (text) => element("p", { class: "note" }, text);
 const cell = (content, style) => element("td", { class: style }, content);
 const rowHead = (...content) => element("th", { scope: "row", class: "text" }, ...content);
 
-// A figure with a line under it, whose length is `share` of the cell.
+// A value with a line under it, whose length is `share` of the cell.
 function barCell(text, share) {
   return element("td", { class: "bar", style: `--share: ${100 * Math.max(share || 0, 0)}%` }, text);
 }
 
-// A column's title, and under it whose figure it is and at which IoU.
+// A column's title, and under it whose value it is and at which IoU.
 function columnTitle(title, ...about) {
   return [element("b", {}, title), ...about.filter(Boolean).map((text) => element("small", {}, text))];
 }
