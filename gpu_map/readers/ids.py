@@ -22,6 +22,7 @@ ImageSet = Union[str, os.PathLike, Iterable[Union[int, str]]]
 MAX_ID_LENGTH = 1000
 
 _PICTURE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|xml)$", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"(\d+)(\.0+)?")
 # The devkit's lists for one class say whether the image shows it. All their images count.
 _CLASS_FLAG = re.compile(r"\s(-1|0|1)$")
 
@@ -69,13 +70,15 @@ def _unique_positions(keys: Iterable[Any]) -> dict[Any, int | None]:
 
 def plain(id_: Any) -> str:
     """An id without its case, outer spaces, odd forms of letters, leading zeros or ``.0``."""
+    if type(id_) is int:  # The usual id, of which a file has thousands.
+        return str(id_)
     text = unicodedata.normalize("NFKC", str(id_).strip()).casefold()
-    whole = re.fullmatch(r"(\d+)(\.0+)?", text)
+    whole = _WHOLE_NUMBER.fullmatch(text)
     return (whole[1].lstrip("0") or "0") if whole else text
 
 
 def stem(file_name: str) -> str:
-    return _PICTURE.sub("", re.split(r"[/\\]", file_name)[-1])
+    return _PICTURE.sub("", file_name.rpartition("/")[2].rpartition("\\")[2])
 
 
 def is_picture(name: Any) -> bool:
@@ -87,7 +90,7 @@ def id_fault(id_: Any) -> str | None:
     if isinstance(id_, str):
         is_valid = len(id_) <= MAX_ID_LENGTH and "\0" not in id_
         return None if is_valid else f"must have at most {MAX_ID_LENGTH:,} characters, and no NUL"
-    is_whole = isinstance(id_, Real) and not isinstance(id_, bool) and id_ % 1 == 0
+    is_whole = isinstance(id_, (int, Real)) and not isinstance(id_, bool) and id_ % 1 == 0
     return None if is_whole else f"must be an integer or a string, got {shown(id_)}"
 
 

@@ -16,6 +16,9 @@ from ..arguments import shown
 MAX_JSON_BYTES = 2 * 2**30
 MAX_LINES_BYTES = 2**30
 
+# From here on JSON goes to msgspec. Less is parsed in about the time that importing it takes.
+LARGE_JSON_BYTES = 4 * 2**20
+
 _BLOCK_BYTES = 2**16
 _ARCHIVE_MARKS = (b"\x1f\x8b", b"PK\x03\x04")  # gzip, zip
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -119,6 +122,12 @@ def read_json(path: Path) -> Any:
 
 def parse_json(data: bytes, path: Path) -> Any:
     """A file's JSON, with NaN and Infinity as Python writes them. An error gives the line and the column."""
+    if len(data) >= LARGE_JSON_BYTES:
+        import msgspec
+
+        # It takes only strict JSON in UTF-8, and its errors give no line.
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return msgspec.json.decode(data)
     text = decode(data, path)
     if not text or text.isspace():
         raise ValueError(f"{path}: is empty, and JSON was expected")

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from gpu_map.readers import text
 from gpu_map.readers.annotations import Request
-from gpu_map.readers.formats import coco
+from gpu_map.readers.formats import coco, coco_boxes
 from gpu_map.readers.formats.coco_boxes import read_plain_results
 
 ROW = '{"image_id": 7, "category_id": "cat", "bbox": [1, 2.5, 3e1, 0.30000000000000004], "score": 0.1}'
@@ -19,6 +20,9 @@ PLAIN = {
     "two rows": results("7", "8"),
     "no rows": b"[]",
     "other keys": results("{", '{"segmentation": {"counts": "é"}, "id": [null], '),
+    "a row within a row": results("{", f'{{"parts": [{ROW}, {ROW}], '),
+    "a cut within a name": results('"cat"', '"}, {"'),
+    "long id": results("7", "7" * 30),
     "repeated key": results("}", ', "score": 0.25}'),
     "escapes": results('"cat"', '"\\u732b"'),
     "long numbers": results("2.5", "9007199254740993").replace(b"0.1", b"0.1000000000000000124900090270330"),
@@ -29,6 +33,7 @@ OTHERS = {
     "beyond float64": results("2.5", "1e999"),
     "quoted numbers": results("0.1", '"0.1"'),
     "whole float as id": results("7", "7.0"),
+    "half a character": results('"cat"', '"\\ud800"'),
     "true as id": results("7", "true"),
     "mark": results(encoding="utf-8-sig"),
     "utf-16": results(encoding="utf-16-le"),
@@ -39,6 +44,8 @@ OTHERS = {
     "no score": results("score", "conf"),
     "cut short": results()[:-5],
     "two documents": results() * 2,
+    "two lists": results() + b"," + results(),
+    "trailing comma": results()[:-1] + b",]",
     "too deep": results("{", '{"a": ' + "[" * 10**5),
 }
 
@@ -59,14 +66,23 @@ def test_a_large_file_reads_as_a_small_one(name, tmp_path, monkeypatch):
     assert (read_plain_results(data, "") is not None) == (name in PLAIN)
     (tmp_path / "a.json").write_bytes(data)
     as_small = outcome(tmp_path / "a.json")
-    monkeypatch.setattr(coco, "LARGE_FILE_BYTES", 0)
-    assert outcome(tmp_path / "a.json") == as_small
+    monkeypatch.setattr(coco, "LARGE_JSON_BYTES", 0)
+    monkeypatch.setattr(text, "LARGE_JSON_BYTES", 0)
+    for piece_bytes in (1, 100, 2**16):
+        monkeypatch.setattr(coco_boxes, "PIECE_BYTES", piece_bytes)
+        assert outcome(tmp_path / "a.json") == as_small
+
+
+def test_any_large_json_has_the_values_that_python_reads(monkeypatch):
+    data = b'{"a": [1, 1.0, -0.0, 1e-320, 0.1e1, 123456789012345678901234567890, null, true, "\\u00e9"]}'
+    expected = repr(json.loads(data))
+    monkeypatch.setattr(text, "LARGE_JSON_BYTES", 0)
+    assert repr(text.parse_json(data, "a.json")) == expected
 
 
 def test_a_large_file_of_plain_boxes_makes_no_dicts(tmp_path, monkeypatch):
-    count = coco.LARGE_FILE_BYTES // len(ROW)
+    count = coco.LARGE_JSON_BYTES // len(ROW)
     (tmp_path / "a.json").write_text(f"[{', '.join([ROW] * count)}]")
-    monkeypatch.delattr(json, "loads")
+    monkeypatch.delattr(coco, "parse_json")
     dets = coco.read(tmp_path / "a.json", Request(False))
-    monkeypatch.undo()
     assert dets.boxes.tolist() == [[1, 2.5, 30, 0.30000000000000004]] * count

@@ -18,11 +18,9 @@ from ..annotations import ARGUMENT_ORDER, Annotations, Image, Reader, Request, i
 from ..fields import flag
 from ..ids import Index
 from ..names import distinct_names
-from ..text import MAX_JSON_BYTES, is_path, parse_json, read_bytes, starts_like_json
+from ..text import LARGE_JSON_BYTES, MAX_JSON_BYTES, is_path, parse_json, read_bytes, starts_like_json
 from .coco_entries import Entries
 
-# Smaller files are parsed in about the time that importing the typed parser takes.
-LARGE_FILE_BYTES = 4 * 2**20
 _JSON_SCALARS = (str, int, float, bool, type(None))
 
 
@@ -58,7 +56,7 @@ READER = Reader(
 def _from_file(path: str | Path, request: Request) -> Annotations:
     data = read_bytes(Path(path), MAX_JSON_BYTES)
     needs_only_boxes = type(request.rules.kind).read_coco is Kind.read_coco
-    if len(data) >= LARGE_FILE_BYTES and needs_only_boxes and not request.is_truth:
+    if len(data) >= LARGE_JSON_BYTES and needs_only_boxes and not request.is_truth:
         from .coco_boxes import read_plain_results
 
         dets = read_plain_results(data, str(path))

@@ -137,7 +137,10 @@ def _ways(
 
 
 def _file_name(side: Annotations, label: Any) -> Any:
-    known = side.known_images or {}
+    """The file name that a side has for one of its image ids, or else the id."""
+    known = side.known_images
+    if not known:
+        return label
     image = known.get(label) or known.get(str(label)) or known.get(as_number(label), Image())
     return image.file_name or label
 
