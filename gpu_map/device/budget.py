@@ -7,7 +7,7 @@ from typing import Any
 
 from ..arguments import checked_memory_mb
 from ..structures.rules import Rules
-from .ops.sizes import LEAST_SIZE, size_class_within
+from .ops.sizes import size_class_within
 
 DEFAULT_MEMORY_MB = 256
 
@@ -21,15 +21,13 @@ _ROW_BYTES = 128
 _PAIR_BYTES = 150
 _LISTING_BYTES = 64
 _CELL_BYTES = 12
-_RUN_BYTES = 128
-_PIXEL_BYTES = 8
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A quarter for each of two stages, and at most an eighth for any one step.
+    """A quarter for each of two stages, and at most an eighth for any one graph.
 
-    The rest is for results between steps, and for blocks of other sizes that a GPU's pool keeps.
+    The rest is for results between graphs, and for blocks of other sizes that a GPU's pool keeps.
     """
 
     total_bytes: int
@@ -48,31 +46,23 @@ class Budget:
     @property
     def rows(self) -> int:
         """How many detections, and how many objects, a chunk may hold."""
-        return self._items(_ROW_BYTES + self.extra_bytes, _MOST_ROWS)
+        return self.items(_ROW_BYTES + self.extra_bytes, _MOST_ROWS)
 
     @property
     def pairs(self) -> int:
         """How many pairs of a detection and an object can be in hand at once."""
-        return self._items(_PAIR_BYTES + self.settings // 4 + self.extra_bytes, _MOST_ROWS)
+        return self.items(_PAIR_BYTES + self.settings // 4 + self.extra_bytes, _MOST_ROWS)
 
     @property
     def listings(self) -> int:
         """How many times, in all, a grid may list objects in its cells."""
-        return self._items(_LISTING_BYTES, 2 * _MOST_ROWS)
+        return self.items(_LISTING_BYTES, 2 * _MOST_ROWS)
 
     @property
     def cells(self) -> int:
-        return self._items(_CELL_BYTES, 16 * _MOST_ROWS)
+        """How many cells the grids of a chunk may have."""
+        return self.items(_CELL_BYTES, 16 * _MOST_ROWS)
 
-    @property
-    def runs(self) -> int:
-        """How many runs of detections can be laid on their objects at once."""
-        return max(self._items(_RUN_BYTES, _MOST_ROWS // 4), LEAST_SIZE)
-
-    @property
-    def pixels(self) -> int:
-        """How many pixels of masks can be searched for runs at once."""
-        return max(self._items(_PIXEL_BYTES, 8 * _MOST_ROWS), 32 * LEAST_SIZE)
-
-    def _items(self, item_bytes: int, most: int) -> int:
+    def items(self, item_bytes: int, most: int) -> int:
+        """How many items of this peak cost one graph may handle: a size class, up to ``most``."""
         return size_class_within(min(self.total_bytes // 8 // item_bytes, most))

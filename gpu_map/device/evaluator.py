@@ -47,7 +47,7 @@ class Snapshot(NamedTuple):
     findings: Findings
     arrivals: int
     kind_of_ids: str | None
-    damage: str | None  # why the figures would be wrong
+    damage: str | None  # why the values would be wrong
     warned: frozenset[str]
 
 
@@ -67,8 +67,8 @@ class Evaluator:
         Ground truth to look up by image id, for batches that bring none.
     box_formats
         How the labels and the predictions come.
-    finds_mixups
-        Whether to look for them and warn. Whoever holds all the boxes can do better.
+    checks_input
+        Whether to look for input that was misread, and warn. Whoever holds all the boxes can do better.
     """
 
     def __init__(
@@ -91,13 +91,15 @@ class Evaluator:
         self.class_names = class_names
         self.ctx = ctx
         self._runtime = runtime_for(ctx)
+        sampled_images = SAMPLED_IMAGES if checks_input else 0
         self._options = ChunkOptions(
-            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, SAMPLED_IMAGES * checks_input
+            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, sampled_images
         )
         if image_ids is not None and num_images not in (None, len(image_ids)):
             raise ValueError(f"num_images is {num_images}, but image_ids holds {len(image_ids)} ids")
         self._set_size = num_images if image_ids is None else len(image_ids)
-        self._set_ids, self._dataset = image_ids, dataset
+        self._set_ids = image_ids
+        self._dataset = dataset
         self.lock = threading.RLock()
         self.reset()
 
@@ -123,6 +125,10 @@ class Evaluator:
         ids = None if image_ids is None else checked_ids(image_ids, count)
         if not count:
             return
+        if self.rules.needs_class_lists and sum(len(batch.lists) for batch in batches) != count:
+            raise ValueError(
+                f"protocol {self.rules.protocol!r} needs each image's negative and not exhaustive classes"
+            )
         with self.lock:
             if self._ids_by_arrival is not None:
                 if ids is not None:
@@ -145,7 +151,8 @@ class Evaluator:
                 )
             elif self._damage is None:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
-                self._damage, self._kind_of_ids = "an update was interrupted or failed part way", kind
+                self._damage = "an update was interrupted or failed part way"
+                self._kind_of_ids = kind
                 self._runtime.isolated(self._stage_all, batches, ids, room)
                 self._damage = None
 
@@ -187,7 +194,7 @@ class Evaluator:
             return self._cards[window][1]
 
     def flush(self) -> _State:
-        """The ledger, with every stage matched and merged into it."""
+        """The state, with every stage matched and merged into it."""
         with self.lock:
             if self._damage is not None:
                 return self._state
@@ -199,9 +206,10 @@ class Evaluator:
                 raise
             earlier, window, findings, covered = self._state
             if covered < self.arrivals:
-                stages = sorted(item for line in self._pipelines.values() for item in line.matched.items())
-                records, news = zip(*(part for first, parts in stages if first >= covered for part in parts))
-                window, findings = merge_records([window, *records]), reduce(Findings.plus, news, findings)
+                stages = sorted(item for own in self._pipelines.values() for item in own.matched.items())
+                chunks = [chunk for first, matched in stages if first >= covered for chunk in matched]
+                window = merge_records([window, *(records for records, _ in chunks)])
+                findings = reduce(Findings.plus, (new for _, new in chunks), findings)
                 self._state = _State(earlier, window, findings, self.arrivals)
                 for pipeline in self._pipelines.values():
                     pipeline.matched.clear()
@@ -218,11 +226,9 @@ class Evaluator:
         self._state = _State(
             snapshot.windows[:-1], snapshot.windows[-1], snapshot.findings, snapshot.arrivals
         )
-        self.arrivals, self._kind_of_ids, self._damage = (
-            snapshot.arrivals,
-            snapshot.kind_of_ids,
-            snapshot.damage,
-        )
+        self.arrivals = snapshot.arrivals
+        self._kind_of_ids = snapshot.kind_of_ids
+        self._damage = snapshot.damage
         self._warned = set(snapshot.warned)
 
     def _stage_all(self, batches: Sequence[Batch], ids: np.ndarray | None, room: int) -> None:
@@ -245,8 +251,8 @@ class Evaluator:
         """The first ``count`` images, in pieces that fit a stage."""
         if count == batch.layout.num_images == 1:
             return [batch]
-        graph = images_in_budget(batch.layout, self._options.budget.stage_bytes)
-        return [batch.images(start, min(start + graph, count)) for start in range(0, count, graph)]
+        stride = images_in_budget(batch.layout, self._options.budget.stage_bytes)
+        return [batch.images(start, min(start + stride, count)) for start in range(0, count, stride)]
 
     def _drain(self) -> None:
         """The contexts take turns, so that their devices work side by side."""
@@ -268,7 +274,9 @@ class Evaluator:
                 self._warn_once(diagnosis.kind, diagnosis.in_words())
         unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]
         if unnamed:
-            listed = ", ".join(map(str, unnamed[:20])) + ", ..." * (len(unnamed) > 20)
+            listed = ", ".join(map(str, unnamed[:20]))
+            if len(unnamed) > 20:
+                listed += ", ..."
             self._warn_once(
                 "unnamed",
                 f"Class ids beyond the {len(card.keys) - len(unnamed)} class_names: {listed}. "

@@ -1,11 +1,11 @@
-"""One context's batches on their way to records, a step further with each call, so that none waits long."""
+"""One context's batches on their way to records, one graph further with each call, so that none waits long."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from .chunk import ChunkOptions
-from .intake.inputs import Batch, Layout
+from .intake.inputs import Batch, BatchLayout
 from .intake.pacing import MOST_CALLS_AHEAD, CopyCount
 from .intake.staging import Stage, capacities_for
 from .ops.graph import Task
@@ -16,7 +16,8 @@ from .stage_matching import LabelSource, MatchedChunks, match_stage
 _MOST_FILLING = 8
 # Large chunks cost least, and small ones leave least for `get`. So stages are matched before they are
 # full only while the caller has time to spare: if it has waited this long within so many calls.
-_SPARE_SECONDS, _CALLS_WITH_SPARE_TIME = 0.05, 16
+_SPARE_SECONDS = 0.05
+_CALLS_WITH_SPARE_TIME = 16
 
 
 class _Job:
@@ -24,8 +25,8 @@ class _Job:
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self.due: int | None = None  # the call from which its steps are worth reading; None while it fills
-        self.steps: Task[MatchedChunks] | None = None
+        self.due: int | None = None  # the call from which its task is worth advancing; None while it fills
+        self.task: Task[MatchedChunks] | None = None
 
 
 class Pipeline:
@@ -39,11 +40,13 @@ class Pipeline:
 
     def __init__(self, ctx: Context, options: ChunkOptions, source: LabelSource | None) -> None:
         self.matched: dict[int, MatchedChunks] = {}
-        self._options, self._source = options, source
+        self._options = options
+        self._source = source
         self._jobs: list[_Job] = []
         self._spare: Stage | None = None
         self._copies = CopyCount(ctx)
-        self._calls, self._last_call = 0, -1
+        self._calls = 0
+        self._last_call = -1
 
     @property
     def is_idle(self) -> bool:
@@ -52,7 +55,8 @@ class Pipeline:
     def add(self, batch: Batch, first_arrival: int, ids: np.ndarray | None, call: int) -> None:
         """Stage a batch that fits the budget. ``call`` is the same for all batches of one ``update``."""
         if call != self._last_call:
-            self._calls, self._last_call = self._calls + 1, call
+            self._calls += 1
+            self._last_call = call
             self._advance_those_due()
             self._copies.keep_pace()
             if self._calls % _CALLS_WITH_SPARE_TIME == 0:
@@ -60,7 +64,7 @@ class Pipeline:
         self._stage_for(batch.layout).add(batch, first_arrival, ids, self._copies.expect_one())
 
     def advance(self) -> None:
-        """Take a stage one step further, full or not, waiting if need be."""
+        """Take a stage one graph further, full or not, waiting if need be."""
         job = next((job for job in self._jobs if job.due is not None), self._jobs[0])
         job.due = self._calls
         self._advance(job)
@@ -69,7 +73,8 @@ class Pipeline:
         self._copies.check()
 
     def _use_spare_time(self) -> None:
-        waited, self._copies.seconds_waited = self._copies.seconds_waited, 0
+        waited = self._copies.seconds_waited
+        self._copies.seconds_waited = 0
         filling = [job for job in self._jobs if job.due is None]
         if waited > _SPARE_SECONDS and filling:
             self._close(filling[0])
@@ -80,17 +85,18 @@ class Pipeline:
                 self._advance(job)
 
     def _advance(self, job: _Job) -> None:
-        # Ctrl-C ends a generator. It then finds no steps here, and the stage is matched afresh.
-        steps, job.steps = job.steps or match_stage(job.stage, self._options, self._source), None
+        # Ctrl-C ends a generator. It then finds no task here, and the stage is matched afresh.
+        task = job.task or match_stage(job.stage, self._options, self._source)
+        job.task = None
         try:
-            next(steps)
-            job.steps = steps
+            next(task)
+            job.task = task
         except StopIteration as end:
             self.matched[job.stage.arrivals[0]] = end.value
             self._jobs = [other for other in self._jobs if other is not job]
             self._spare = job.stage
 
-    def _stage_for(self, layout: Layout) -> Stage:
+    def _stage_for(self, layout: BatchLayout) -> Stage:
         """Each pair of formats fills a stage of its own, so formats that alternate cost no more."""
         for job in self._jobs:
             if job.due is None and job.stage.formats == layout.formats:
@@ -101,11 +107,12 @@ class Pipeline:
         if len(filling) >= _MOST_FILLING:
             self._close(filling[0])
         capacities = capacities_for(layout, self._options.budget, share=power_of_two(len(filling) + 1))
-        stage, self._spare = self._spare, None
+        stage = self._spare
+        self._spare = None
         if stage is not None and (stage.formats, stage.capacities) == (layout.formats, capacities):
             stage.clear()
         else:
-            del stage
+            del stage  # Its memory is free before the new one takes any.
             stage = Stage(layout, capacities)
         self._jobs = [*self._jobs, _Job(stage)]
         return stage

@@ -12,6 +12,9 @@ from .budget import Budget
 from .ops.segments import or_padding
 from .ops.tensor import Tensor, where
 
+# `image_and_class` keeps the class in so many low bits.
+CLASS_BITS = 16
+
 
 class Rows(NamedTuple):
     """Labels or predictions as the user gave them, by image and row, in floats that hold them exactly."""
@@ -20,9 +23,9 @@ class Rows(NamedTuple):
     classes: Tensor  # (n,) not yet known to be whole
     geometry: Tensor  # (n, width), in the similarity's terms, which begin with the corners of a box
     scores: Tensor | None = None  # (n,)
-    flags: Tensor | None = None  # (n,) above 0 for a difficult box or a crowd
+    crowd_or_difficult: Tensor | None = None  # (n,) above 0 for either
     areas: Tensor | None = None  # (n,) the stored area, which decides an object's range
-    details: Tensor | None = None  # (n, width) keypoints or outlines, until they become part of the shapes
+    raw_geometry: Tensor | None = None  # (n, width) the kind's own numbers, until `Similarity.completed`
 
 
 class ChunkSide(NamedTuple):
@@ -30,12 +33,12 @@ class ChunkSide(NamedTuple):
 
     rows: Rows
     count: int  # type: ignore[assignment]
-    most: int  # no image has more
-    runs: Tensor | None = None  # (R, 2) where each run of its masks' pixels starts and stops
+    most: int  # no image has more rows
+    ragged: Tensor | None = None  # (R, width) the kind's ragged array, which its geometry points into
 
 
 class RankedDetections(NamedTuple):
-    """By class and falling score, so a detection's position is its rank, and a lower one comes first."""
+    """By class and falling score, so a detection's row is its rank, and a lower one comes first."""
 
     images: Tensor  # (D,) int32
     classes: Tensor  # (D,) int32
@@ -50,28 +53,34 @@ class GroundTruth(NamedTuple):
     classes: Tensor  # (G,) int32
     geometry: Tensor  # (G, width)
     ignored: Tensor  # (G,) int32, 1 for a crowd, or a difficult box that does not count
-    range_codes: Tensor  # (G,) the `AreaRangeCodes` zone that says in which ranges it counts
+    range_codes: Tensor  # (G,) the `AreaRangeCodes` code that says in which ranges it counts
 
 
 class MatchInput(NamedTuple):
-    """At least one detection and one object."""
+    """What a matcher gets: a chunk with at least one detection and one object."""
 
-    detections: RankedDetections
-    objects: GroundTruth
+    dets: RankedDetections
+    gts: GroundTruth
     num_images: int
     num_classes: int  # above every class id
-    most_detections: int  # no image has more of one class
+    max_dets_per_gt: int  # no image has more detections of one class
     rules: Rules
     budget: Budget
-    runs: tuple[Any, Any]  # the detections' and the objects'
+    det_ragged: Tensor | None = None  # as in `ChunkSide`
+    gt_ragged: Tensor | None = None
 
 
 RowTable = TypeVar("RowTable", Rows, RankedDetections)
 
 
-def take_or_pad(table: RowTable, at: Tensor) -> RowTable:
-    """The rows at these positions, and padding for -1."""
-    columns: list[Any] = [None if column is None else column.take(at) for column in table]
+def take_or_pad(table: RowTable, indices: Tensor) -> RowTable:
+    """The rows at these indices, and padding for -1."""
+    columns: list[Any] = [None if column is None else column.take(indices) for column in table]
     taken = type(table)(*columns)
-    real = at >= 0
-    return taken._replace(images=or_padding(taken.images, real), classes=where(real, taken.classes, -1))
+    is_real = indices >= 0
+    return taken._replace(images=or_padding(taken.images, is_real), classes=where(is_real, taken.classes, -1))
+
+
+def image_and_class(table: Rows | RankedDetections | GroundTruth) -> Tensor:
+    """(n,) both in one int32 key, which is negative for padding."""
+    return table.images * 2**CLASS_BITS + table.classes.astype(table.images.dtype)

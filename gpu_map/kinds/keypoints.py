@@ -8,8 +8,9 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..device.evaluator import Evaluator
-from ..device.intake.geometry_inputs import keypoint_batch
-from ..device.intake.inputs import Batch
+from ..device.intake.geometry_inputs import geometry_batch
+from ..device.intake.inputs import Batch, checked_arrays, row_shape
+from ..device.ops.runtime import Context
 from ..device.similarity.base import Similarity
 from ..device.similarity.keypoints import KeypointSimilarity
 from ..protocol.coco import COCO_AREA_RANGES, COCORules
@@ -43,6 +44,8 @@ class KeypointRules(COCORules):
 
 @dataclass(frozen=True)
 class Keypoints(Kind):
+    """Each detection and object has a point for each sigma, and an object says which are labelled."""
+
     sigmas: tuple[float, ...] = COCO_SIGMAS  # how far each point may stray
 
     name = "keypoints"
@@ -115,3 +118,24 @@ class Keypoints(Kind):
         low, high = dets.geometry[:, :, :2].min(axis=1), dets.geometry[:, :, :2].max(axis=1)  # (D, 2)
         with np.errstate(all="ignore"):
             return gts, replace(dets, boxes=np.column_stack([low, high - low]))
+
+
+def keypoint_batch(
+    arrays: Sequence[Any], num_points: int, ctx: Context | None, carried_areas: bool = False
+) -> Batch:
+    """From preds, their points (B, N, K, 2 or 3), labels, and theirs (B, M, K, 3)."""
+    names = "preds", "pred_points", "labels", "label_points"
+    arrays = checked_arrays(arrays, names)
+    preds, pred_points, labels, label_points = (array.shape for array in arrays)
+    row_shape(labels, "labels", 5, "id, x1, y1, x2, y2")
+    for name, shape, rows_shape, widths in (
+        ("pred_points", pred_points, preds, (2, 3)),
+        ("label_points", label_points, labels, (3,)),
+    ):
+        expected = [(*rows_shape[:-1], num_points, width) for width in widths]
+        if shape not in expected:
+            raise ValueError(
+                f"{name} must have shape {' or '.join(map(str, expected))}, with a point for each of "
+                f"the {num_points} sigmas; got shape {shape}"
+            )
+    return geometry_batch(arrays, names, ctx, carried_areas)

@@ -8,11 +8,14 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..arguments import MAX_CLASS_ID, shown
+from ..device.budget import Budget
 from ..device.evaluator import Evaluator
-from ..device.intake.geometry_inputs import mask_batch, outline_batch
-from ..device.intake.inputs import Batch
+from ..device.intake.geometry_inputs import geometry_batch, geometry_layout
+from ..device.intake.inputs import Batch, checked_arrays, describe, home_of, upload_context
+from ..device.ops.runtime import Context, mxnet, runtime_for
 from ..device.similarity.base import Similarity
 from ..device.similarity.masks import MaskIoU
+from ..device.similarity.rle import encode_masks
 from ..protocol.coco import COCORules
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
@@ -22,9 +25,13 @@ from ..structures.dataset import BoxTable, Dataset, PaddedRows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules
 
+_ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
+
 
 @dataclass(frozen=True)
 class Masks(Kind):
+    """The engine holds masks in RLE: a row of `MaskStats` each, and their runs as the ragged arrays."""
+
     name = "segm"
     words = Words(overlap="mask IoU", noun="mask", plural="masks")
     geometry_arguments = ("label_masks", "pred_masks")
@@ -56,7 +63,8 @@ class Masks(Kind):
         gt_stats, gt_runs = _stats_and_runs(dataset, gts, rows.gts, gt_rows)
         det_stats, det_runs = _stats_and_runs(dataset, dets, rows.dets, det_rows)
         arrays = dets.padded(rows.dets), det_stats, gts.padded(rows.gts), gt_stats
-        return outline_batch(arrays, (det_runs, gt_runs), evaluator.ctx, carried_areas=True)
+        ctx = evaluator.ctx or mxnet().current_context()
+        return geometry_batch(arrays, _ARGUMENTS, ctx, carried_areas=True, ragged=(det_runs, gt_runs))
 
     def read_coco(self, entries: Entries, is_ground_truth: bool) -> list[Any]:
         return entries.column("segmentation", f", which iou_type {self.name!r} needs")
@@ -68,9 +76,36 @@ class Masks(Kind):
         return _as_rle(gts, images.of_objects, sizes), _as_rle(dets, images.of_detections, sizes)
 
 
+def mask_batch(arrays: Sequence[Any], budget: Budget, ctx: Context | None) -> Batch:
+    """From preds, their masks (B, N, H, W), labels, and theirs. This waits for the masks."""
+    preds, pred_masks, labels, label_masks = arrays = checked_arrays(arrays, _ARGUMENTS)
+    _require_whole_masks(pred_masks, "pred_masks", preds, "preds")
+    _require_whole_masks(label_masks, "label_masks", labels, "labels")
+    if pred_masks.shape[-2:] != label_masks.shape[-2:] and preds.size and labels.size:
+        raise ValueError(
+            f"pred_masks and label_masks must have one size, got {pred_masks.shape[-2:]} and "
+            f"{label_masks.shape[-2:]}. Paste masks that are relative to boxes into the image first."
+        )
+    described = describe(arrays)
+    ctx = upload_context(described[1:], ctx) or home_of(described[1])
+    geometry_layout(described, _ARGUMENTS, ctx, False)  # Bad rows fail before the work.
+    runtime = runtime_for(ctx)
+    det_stats, det_runs = runtime.isolated(encode_masks, pred_masks, budget, ctx)
+    gt_stats, gt_runs = runtime.isolated(encode_masks, label_masks, budget, ctx)
+    return geometry_batch([preds, det_stats, labels, gt_stats], _ARGUMENTS, ctx, ragged=(det_runs, gt_runs))
+
+
+def _require_whole_masks(masks: Any, name: str, rows: Any, rows_name: str) -> None:
+    if masks.shape[:-2] != rows.shape[:-1] or masks.ndim < 3:
+        raise ValueError(
+            f"{name} must have a whole mask for each row of {rows_name} {rows.shape}, got shape {masks.shape}"
+        )
+
+
 def _as_rle(annotations: Annotations, images: np.ndarray, sizes: list[Any]) -> Annotations:
     """An image of unknown size takes that of its first mask, in ``sizes``."""
-    coco, masks = rle.pycocotools(), np.empty(len(images), object)
+    coco = rle.pycocotools()
+    masks = np.empty(len(images), object)
     for row, (image, segmentation) in enumerate(zip(images.tolist(), annotations.geometry)):
         try:
             masks[row] = rle.encoded(segmentation, sizes[image])
@@ -95,7 +130,7 @@ def _stats_and_runs(
     dataset: Dataset, table: BoxTable, rows: np.ndarray, wanted_rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(B, n, 7) and (R, 2), as `device.similarity.rle` gives them. Other rows get no pixels."""
-    stats = np.zeros((*rows.shape, 7))
+    stats = np.zeros((*rows.shape, rle.STATS_WIDTH))
     stats[rows >= 0, :4] = table.boxes[rows[rows >= 0]]
     masks = [_decoded(dataset, table, row) for row in wanted_rows.tolist()]
     stats[np.isin(rows, wanted_rows)], runs = rle.stats_and_runs(masks)
@@ -104,13 +139,14 @@ def _stats_and_runs(
 
 def _decoded(dataset: Dataset, table: Any, row: int) -> tuple[np.ndarray, int]:
     """Where a mask's runs start and stop, and its height."""
-    mask, is_ground_truth = table.geometry[row], table is dataset.gts
+    mask = table.geometry[row]
+    is_ground_truth = table is dataset.gts
     try:
-        edges = mask["edges"] if "edges" in mask else rle.decoded_edges(mask)
+        run_bounds = mask["edges"] if "edges" in mask else rle.decoded_run_bounds(mask)
     except ValueError as error:
         source = dataset.sources[0 if is_ground_truth else 1]
         image_id = shown(dataset.image_ids.item(table.images[row]))
         raise ValueError(f"{source}: a mask of image {image_id} is damaged: {error}") from None
     if is_ground_truth:  # The next epoch needs it again.
-        mask["edges"] = edges
-    return edges, mask["size"][0]
+        mask["edges"] = run_bounds
+    return run_bounds, mask["size"][0]

@@ -25,7 +25,7 @@ def feed(evaluator: Evaluator, dataset: Dataset, rows: PaddedRows) -> None:
 
 
 class Batches(Sequence):
-    """Runs of images, each made when it is asked for.
+    """Batches of consecutive images, each made when it is asked for.
 
     Padded, a batch takes at most ``max_bytes``, or holds one image, so a crowded image pads few others.
     """
@@ -33,17 +33,19 @@ class Batches(Sequence):
     def __init__(self, dataset: Dataset, max_bytes: int) -> None:
         self._tables = [_ByImage(rows, len(dataset.image_ids)) for rows in (dataset.gts, dataset.dets)]
         label_bytes, pred_bytes = (table.bytes_by_image for table in self._tables)
-        self._runs = _runs(label_bytes, pred_bytes, max_bytes)
+        self._spans = _spans(label_bytes, pred_bytes, max_bytes)
 
     def __len__(self) -> int:
-        return len(self._runs)
+        return len(self._spans)
 
     def __getitem__(self, index: int) -> PaddedRows:  # type: ignore[override]
-        start, stop = self._runs[index]
+        start, stop = self._spans[index]
         return PaddedRows(slice(start, stop), *(table.padded(start, stop) for table in self._tables))
 
 
 class _ByImage:
+    """A table's row numbers, grouped by image."""
+
     def __init__(self, rows: BoxTable, num_images: int) -> None:
         self._order = np.argsort(rows.images, kind="stable")  # stable, since ties rank by row
         self._counts = np.bincount(rows.images, minlength=num_images)  # (I,)
@@ -54,14 +56,13 @@ class _ByImage:
     def padded(self, start: int, stop: int) -> np.ndarray:
         counts = self._counts[start:stop]  # (B,)
         rows = np.full((len(counts), max(counts.max(), 1)), -1)
-        rows[np.arange(rows.shape[1]) < counts[:, None]] = self._order[
-            self._starts[start] : self._starts[stop]
-        ]
+        is_real = np.arange(rows.shape[1]) < counts[:, None]  # (B, n)
+        rows[is_real] = self._order[self._starts[start] : self._starts[stop]]
         return rows
 
 
-def _runs(label_bytes: list[int], pred_bytes: list[int], max_bytes: int) -> list[tuple[int, int]]:
-    """The longest runs of images that fit when padded to their widest."""
+def _spans(label_bytes: list[int], pred_bytes: list[int], max_bytes: int) -> list[tuple[int, int]]:
+    """The longest spans of images that fit when padded to their widest."""
     starts: list[int] = []
     widest_labels = widest_preds = 0
     for image, (labels, preds) in enumerate(zip(label_bytes, pred_bytes)):

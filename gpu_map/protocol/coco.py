@@ -31,7 +31,7 @@ _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 @dataclass(frozen=True)
 class COCORules(Rules):
-    """COCO: greedy matching for each IoU threshold and area range, with crowds and caps."""
+    """COCO: greedy matching for each IoU threshold and area range, with crowds and ``max_dets``."""
 
     iou_thresholds: tuple[float, ...] = COCO_IOU_THRESHOLDS
     max_dets: tuple[int, ...] = COCO_MAX_DETS
@@ -61,9 +61,9 @@ class COCORules(Rules):
 
     @property
     def summary(self) -> tuple[Statistic, ...]:
-        """In pycocotools' order: twelve figures under the default rules."""
-        by_cap = (Statistic(f"AR{cap}", "AR", None, "all", cap) for cap in self.max_dets)
-        return (*self._by_threshold("AP"), *self._by_size("AP"), *by_cap, *self._by_size("AR"))
+        """In pycocotools' order: twelve values under the default rules."""
+        by_limit = (Statistic(f"AR{limit}", "AR", None, "all", limit) for limit in self.max_dets)
+        return (*self._by_threshold("AP"), *self._by_size("AP"), *by_limit, *self._by_size("AR"))
 
     def __str__(self) -> str:
         return (
@@ -91,7 +91,7 @@ def coco_rules(
 ) -> COCORules:
     """Check a user's options and return their rules. None stands for COCO's default."""
     thresholds = COCO_IOU_THRESHOLDS if iou_thresholds is None else iou_thresholds
-    caps = COCO_MAX_DETS if max_dets is None else max_dets
+    limits = COCO_MAX_DETS if max_dets is None else max_dets
     ranges = COCO_AREA_RANGES if area_ranges is None else area_ranges
     if not isinstance(ranges, Mapping):
         raise TypeError(f"area_ranges must map names to (low, high), got {ranges!r}")
@@ -100,7 +100,9 @@ def coco_rules(
         iou_thresholds=tuple(
             checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")
         ),
-        max_dets=tuple(sorted(whole_number(cap, "max_dets", least=1) for cap in distinct(caps, "max_dets"))),
+        max_dets=tuple(
+            sorted(whole_number(limit, "max_dets", least=1) for limit in distinct(limits, "max_dets"))
+        ),
         area_ranges=tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
     )
 

@@ -28,12 +28,12 @@ class LVISRules(COCORules):
     @property
     def summary(self) -> tuple[Statistic, ...]:
         """With the keys of the LVIS API, in its order."""
-        cap = self.max_dets[-1]
+        limit = self.max_dets[-1]
         by_frequency = (
-            Statistic(f"AP{letter}", "AP", None, "all", cap, self._ids(letter)) for letter in _FREQUENCIES
+            Statistic(f"AP{letter}", "AP", None, "all", limit, self._ids(letter)) for letter in _FREQUENCIES
         )
         recalls = (
-            line._replace(key=f"{line.key}@{cap}")
+            line._replace(key=f"{line.key}@{limit}")
             for line in self._by_threshold("AR")[:1] + self._by_size("AR")
         )
         return (*self._by_threshold("AP"), *self._by_size("AP"), *by_frequency, *recalls)

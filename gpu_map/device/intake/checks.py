@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import MAX_CLASS_ID, MAX_COORDINATE
-from ...findings import Fault, Tally
+from ...findings import Fault, Findings, Tally
 from ...structures.rules import Rules
 from ..ops.graph import Task, graph, host_int
 from ..ops.segments import flatnonzero, total
-from ..ops.tensor import Tensor, where
+from ..ops.tensor import Tensor, and_not, isfinite, logical_and, where
 from ..ops.transfer import fetch
 from ..tables import ChunkSide, Rows
 
@@ -29,31 +29,70 @@ class CheckedSide(NamedTuple):
     all_finite: bool = True  # the padding too
 
 
+class CheckedChunk(NamedTuple):
+    preds: CheckedSide
+    labels: CheckedSide
+
+    @property
+    def findings(self) -> Findings:
+        """With the fault in the earliest image, if any."""
+        faults = [side.fault for side in (self.labels, self.preds) if side.fault is not None]
+        return Findings(self.preds.tally, self.labels.tally, min(faults, default=None))
+
+
 class _QuickCheck(NamedTuple):
     highest_class: int
     all_good: int
     normalised: int
     in_pixels: int
-    suspect: tuple[int, ...]  # the last three of a `Tally`
+    inverted: int = 0  # for labels only, as are the next two
+    zero_areas: int = 0
+    odd_flags: int = 0
 
 
-def check(preds: ChunkSide | None, labels: ChunkSide | None, rules: Rules) -> Task[list[CheckedSide]]:
-    sides = {"preds": preds, "labels": labels}
-    rows = tuple(None if side is None else side.rows for side in sides.values())
-    quick_checks = (yield from _quick_checks(rows, rules)) if any(sides.values()) else (None, None)
-    checked = []
-    for (name, side), quick_check in zip(sides.items(), quick_checks):
-        if side is None or quick_check is None:
-            checked.append(CheckedSide())
-            continue
-        found = CheckedSide(
-            Tally(side.count, 0, 0, quick_check.normalised, quick_check.in_pixels, *quick_check.suspect),
-            quick_check.highest_class,
-        )
-        if not quick_check.all_good or quick_check.highest_class > MAX_CLASS_ID:
-            found = yield from _with_details(found, side.rows, name, rules)
-        checked.append(found)
-    return checked
+class _BadRows(NamedTuple):
+    count: int  # type: ignore[assignment]
+    first_image: int
+
+
+def check_values(preds: ChunkSide | None, labels: ChunkSide | None, rules: Rules) -> Task[CheckedChunk]:
+    """Count what is suspect, and find the first image that cannot be scored."""
+    if preds is None and labels is None:
+        return CheckedChunk(CheckedSide(), CheckedSide())
+    rows = tuple(None if side is None else side.rows for side in (preds, labels))
+    of_preds, of_labels = yield from _quick_checks(rows, rules)
+    checked_preds = yield from _checked_side(preds, of_preds, "preds", rules)
+    checked_labels = yield from _checked_side(labels, of_labels, "labels", rules)
+    return CheckedChunk(checked_preds, checked_labels)
+
+
+def _checked_side(
+    side: ChunkSide | None, quick: _QuickCheck | None, name: str, rules: Rules
+) -> Task[CheckedSide]:
+    if side is None or quick is None:
+        return CheckedSide()
+    tally = Tally(
+        rows=side.count,
+        normalised=quick.normalised,
+        in_pixels=quick.in_pixels,
+        inverted=quick.inverted,
+        zero_areas=quick.zero_areas,
+        odd_flags=quick.odd_flags,
+    )
+    if quick.all_good and quick.highest_class <= MAX_CLASS_ID:
+        return CheckedSide(tally, quick.highest_class)
+
+    # The quick check may have been alarmed by padding alone.
+    first_bad_id, bad_ids, bad_geometry, num_bad_scores = yield from _inspect(side.rows, rules)
+    faults = []
+    if bad_ids.count:
+        cause = _describe_id(float(fetch(first_bad_id, 1)[0]))
+        faults.append(Fault(bad_ids.first_image, f"{name} hold {cause}"))
+    if bad_geometry.count and side.rows.scores is None:
+        cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
+        faults.append(Fault(bad_geometry.first_image, f"{name} {cause}, and ground truth must be finite."))
+    tally = tally._replace(bad_boxes=bad_geometry.count, bad_scores=num_bad_scores)
+    return CheckedSide(tally, quick.highest_class, min(faults, default=None), all_finite=False)
 
 
 @graph
@@ -64,83 +103,67 @@ def _quick_checks(sides: tuple[Rows | None, ...], rules: Rules) -> tuple[_QuickC
 def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
     # A cast of NaN differs between devices, but on none does it give NaN back.
     ids = rows.classes.astype(np.int32)
-    all_good = (ids.astype(rows.classes.dtype) == rows.classes).all()
+    ids_are_whole = (ids.astype(rows.classes.dtype) == rows.classes).all()
     if rows.scores is None:
-        all_good = all_good * _usable_shapes(rows, rules).all()
+        all_good = logical_and(ids_are_whole, _usable_rows(rows, rules).all())
     else:
-        all_good = all_good * rows.geometry.all_finite() * rows.scores.all_finite()
-    corners = rules.similarity().boxes(rows.geometry[:_SAMPLE_ROWS])
-    reach = corners.column(2).maximum(corners.column(3))
-    counts = _is_finite(reach) * (reach != 0) * (rows.images[:_SAMPLE_ROWS] >= 0)
-    normalised, in_pixels = (reach <= _NORMALISED_REACH) * counts, (reach > _NORMALISED_REACH) * counts
-    suspect = _suspect_labels(rows, rules) if rows.scores is None else ()
+        all_good = logical_and(ids_are_whole, rows.geometry.all_finite(), rows.scores.all_finite())
+    corners = rules.similarity().boxes(rows.geometry[:_SAMPLE_ROWS])  # (n, 4)
+    reach = corners.column(2).maximum(corners.column(3))  # (n,)
+    tells_units = logical_and(isfinite(reach), reach != 0, rows.images[:_SAMPLE_ROWS] >= 0)
     return _QuickCheck(
-        host_int(ids.max()),
-        host_int(all_good),
-        host_int(total(normalised)),
-        host_int(total(in_pixels)),
-        suspect,
+        highest_class=host_int(ids.max()),
+        all_good=host_int(all_good),
+        normalised=host_int(total(logical_and(reach <= _NORMALISED_REACH, tells_units))),
+        in_pixels=host_int(total(logical_and(reach > _NORMALISED_REACH, tells_units))),
+        **(_suspect_labels(rows, rules) if rows.scores is None else {}),
     )
 
 
-def _suspect_labels(rows: Rows, rules: Rules) -> tuple[int, ...]:
-    corners = rules.similarity().boxes(rows.geometry).T  # (4, G)
-    inverted = (corners[2] - corners[0]).minimum(corners[3] - corners[1]) < -rules.pixel_offset
-    zero_areas = None if rows.areas is None else rows.areas == 0
-    odd_flags = None if rows.flags is None else (rows.flags > 0) * (rows.flags != 1)
-    real = rows.images >= 0
-    return tuple(
-        0 if flags is None else host_int(total(flags.astype(np.int32) * real))
-        for flags in (inverted, zero_areas, odd_flags)
-    )
-
-
-def _with_details(found: CheckedSide, rows: Rows, name: str, rules: Rules) -> Task[CheckedSide]:
-    """The glance may have been alarmed by padding alone."""
-    bad_id, (bad_ids, id_image), (bad_shapes, shape_image), bad_scores = yield from _inspect(rows, rules)
-    faults = []
-    if bad_ids:
-        faults.append(Fault(id_image, f"{name} hold {_describe_id(float(fetch(bad_id, 1)[0]))}"))
-    if bad_shapes and rows.scores is None:
-        cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
-        faults.append(Fault(shape_image, f"{name} {cause}, and ground truth must be finite."))
-    tally = found.tally._replace(bad_boxes=bad_shapes, bad_scores=bad_scores)
-    return CheckedSide(tally, found.highest_class, min(faults, default=None), all_finite=False)
+def _suspect_labels(rows: Rows, rules: Rules) -> dict[str, int]:
+    """Counts, by their fields in `_QuickCheck`."""
+    x1, y1, x2, y2 = rules.similarity().boxes(rows.geometry).T  # (G,) each
+    suspect = {"inverted": (x2 - x1).minimum(y2 - y1) < -rules.pixel_offset}
+    if rows.areas is not None:
+        suspect["zero_areas"] = rows.areas == 0
+    if rows.crowd_or_difficult is not None:
+        suspect["odd_flags"] = logical_and(rows.crowd_or_difficult > 0, rows.crowd_or_difficult != 1)
+    is_real = rows.images >= 0
+    return {
+        name: host_int(total(logical_and(flags.astype(np.int32), is_real))) for name, flags in suspect.items()
+    }
 
 
 @graph
-def _inspect(rows: Rows, rules: Rules) -> tuple[Tensor, tuple[int, int], tuple[int, int], int]:
-    """The first bad id, and the count and first image of each kind of bad row."""
-    real, finite = rows.images >= 0, _usable_shapes(rows, rules)
+def _inspect(rows: Rows, rules: Rules) -> tuple[Tensor, _BadRows, _BadRows, int]:
+    """The first bad id, the rows with a bad id, those with bad geometry, and the number of bad scores."""
+    is_real = rows.images >= 0
     ids = where(abs(rows.classes) <= MAX_CLASS_ID, rows.classes, 0)
     bad_ids, num_bad_ids = flatnonzero(ids.astype(np.int32) != rows.classes)
-    bad_shapes, num_bad_shapes = flatnonzero(real > finite)
+    bad_geometry, num_bad_geometry = flatnonzero(and_not(is_real, _usable_rows(rows, rules)))
     return (
         rows.classes.take(bad_ids[:1]),
-        (host_int(num_bad_ids), host_int(rows.images.take(bad_ids[:1]))),
-        (host_int(num_bad_shapes), host_int(rows.images.take(bad_shapes[:1]))),
-        0 if rows.scores is None else host_int(total(real > _is_finite(rows.scores))),
+        _BadRows(host_int(num_bad_ids), host_int(rows.images.take(bad_ids[:1]))),
+        _BadRows(host_int(num_bad_geometry), host_int(rows.images.take(bad_geometry[:1]))),
+        0 if rows.scores is None else host_int(total(and_not(is_real, isfinite(rows.scores)))),
     )
 
 
 def finite_rows(table: Tensor) -> Tensor:
     """(n,) flags, for (n, width)."""
-    return _is_finite(table).min(1).reshape(-1)
+    return isfinite(table).min(1)
 
 
-def _usable_shapes(rows: Rows, rules: Rules) -> Tensor:
+def _usable_rows(rows: Rows, rules: Rules) -> Tensor:
+    """(n,) flags, which leave ids and scores aside."""
     if rows.scores is not None:
         return finite_rows(rows.geometry)
     # The ground truth sizes the grid, so its arithmetic must not overflow either.
-    finite = (abs(rules.similarity().boxes(rows.geometry)) <= MAX_COORDINATE).min(1).reshape(-1)
-    finite = finite * finite_rows(rows.geometry) if rows.geometry.shape[1] > 5 else finite
-    for column in (rows.flags, rows.areas):
-        finite = finite if column is None else finite * _is_finite(column)
-    return finite
-
-
-def _is_finite(values: Tensor) -> Tensor:
-    return values - values == 0
+    conditions = [(abs(rules.similarity().boxes(rows.geometry)) <= MAX_COORDINATE).min(1)]
+    if not rules.kind.is_box:
+        conditions.append(finite_rows(rows.geometry))
+    conditions += [isfinite(column) for column in (rows.crowd_or_difficult, rows.areas) if column is not None]
+    return logical_and(*conditions)
 
 
 def _describe_id(value: float) -> str:

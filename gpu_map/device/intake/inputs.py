@@ -17,66 +17,77 @@ from ..ops.runtime import Context, Description, mxnet, runtime_of
 
 
 class Field(NamedTuple):
-    """Where a column of `Rows` lies among a side's arrays."""
+    """Where one field of `Rows` is found: in which of a side's arrays, and in which of its columns."""
 
     name: str
     array: int
     columns: Sequence[int]
 
 
-class Format(NamedTuple):
-    """How the labels or the predictions come: in arrays of these widths, with the classes in the first."""
+class RaggedFormat(NamedTuple):
+    """The rows of a side's ragged array."""
+
+    width: int
+    dtype: str
+
+
+class RowFormat(NamedTuple):
+    """How the labels or the predictions come: in arrays of these widths, with the classes in the first.
+
+    A metric's labels are one array of width 6, and GluonCV's are three, of widths 1, 4 and 1.
+    """
 
     fields: tuple[Field, ...] = ()
     widths: tuple[int, ...] = ()
     dtypes: tuple[str, ...] = ()  # as staged
+    ragged: RaggedFormat | None = None
 
 
-class Layout(NamedTuple):
-    """All that the shapes say about a batch. Pairs are for the predictions and the labels."""
+class BatchLayout(NamedTuple):
+    """All that the shapes say about a batch. Each tuple has the predictions first, and then the labels."""
 
     ctx: Context
     num_images: int
-    rows: tuple[int, int]  # for each image
-    formats: tuple[Format, Format]
+    rows: tuple[int, int]  # for each image, padding included
+    formats: tuple[RowFormat, RowFormat]
     is_ready: bool  # whether every array has rows, and lies on the context in its staged dtype
-    runs: tuple[int, ...] = ()  # for masks, how many in all
+    ragged_rows: tuple[int, ...] = ()  # for the whole batch
 
 
 class Batch(NamedTuple):
     """Images whose predictions share a context. Its arrays are the caller's, not yet copied."""
 
-    layout: Layout
+    layout: BatchLayout
     arrays: Sequence[Any]  # the predictions', then the labels'
-    runs: Sequence[Any] = ()  # for masks, (R, 2) int32 for each side
-    lists: Sequence[ClassLists] = ()  # for federated rules, by image
+    ragged: Sequence[Any] = ()  # for geometry whose length varies, an (R, width) array for each side
+    lists: Sequence[ClassLists] = ()  # by image, for rules that need class lists
 
     def images(self, start: int, stop: int) -> Batch:
         """Some of the images, as views."""
         if stop - start == self.layout.num_images:
             return self
         layout = self.layout._replace(num_images=stop - start)
-        return Batch(layout, _images(self.arrays, start, stop), self.runs, self.lists[start:stop])
+        return Batch(layout, _images(self.arrays, start, stop), self.ragged, self.lists[start:stop])
 
 
 PRED_ROW: tuple[Field, ...] = (
     Field("classes", 0, (0,)),
     Field("scores", 0, (1,)),
-    Field("shapes", 0, (2, 3, 4, 5)),
+    Field("geometry", 0, (2, 3, 4, 5)),
 )
 LABEL_ROW: tuple[Field, ...] = (
     Field("classes", 0, (0,)),
-    Field("shapes", 0, (1, 2, 3, 4)),
-    Field("flags", 0, (5,)),
+    Field("geometry", 0, (1, 2, 3, 4)),
+    Field("crowd_or_difficult", 0, (5,)),
     Field("areas", 0, (6,)),
 )
-_PRED_COLUMNS = (Field("classes", 0, (0,)), Field("shapes", 1, (0, 1, 2, 3)), Field("scores", 2, (0,)))
-_LABEL_COLUMNS = (*_PRED_COLUMNS[:2], Field("flags", 2, (0,)))
+_PRED_COLUMNS = (Field("classes", 0, (0,)), Field("geometry", 1, (0, 1, 2, 3)), Field("scores", 2, (0,)))
+_LABEL_COLUMNS = (*_PRED_COLUMNS[:2], Field("crowd_or_difficult", 2, (0,)))
 _PRED_NAMES = ("pred_labels", "pred_bboxes", "pred_scores")
 _LABEL_NAMES = ("gt_labels", "gt_bboxes", "gt_difficults")
 
 _STAGED_DTYPES = ("float16", "float32", "float64", "int32", "int64")
-_MOST_LAYOUTS = 1024
+MAX_LAYOUTS = 1024
 
 
 def row_batch(
@@ -88,23 +99,20 @@ def row_batch(
     """
     arrays = checked_arrays((preds, labels), ("preds", "labels"))
     described = describe(arrays)
-    return Batch(
-        _row_layout(
-            described, upload_context(described, ctx), carried_areas or bool(rules.area_ranges), carried_areas
-        ),
-        arrays,
-    )
+    reads_stored_areas = carried_areas or bool(rules.area_ranges)
+    layout = _row_layout(described, upload_context(described, ctx), reads_stored_areas, carried_areas)
+    return Batch(layout, arrays)
 
 
 def column_batches(preds: Sequence[Any], labels: Sequence[Any] | None, ctx: Context | None) -> list[Batch]:
     """A batch for each shard of GluonCV's arguments, given as ids, boxes, and scores or optional flags."""
-    found = _shards(preds, _PRED_NAMES)
-    truth = [()] * len(found) if labels is None else _shards(labels, _LABEL_NAMES)
-    if len(found) != len(truth):
-        truth = _split_like(found, truth)
+    pred_shards = _shards(preds, _PRED_NAMES)
+    label_shards = [()] * len(pred_shards) if labels is None else _shards(labels, _LABEL_NAMES)
+    if len(pred_shards) != len(label_shards):
+        label_shards = _split_like(pred_shards, label_shards)
     batches = []
-    for ours, theirs in zip(found, truth):
-        arrays = checked_arrays((*ours, *theirs), _PRED_NAMES + _LABEL_NAMES)
+    for pred_shard, label_shard in zip(pred_shards, label_shards):
+        arrays = checked_arrays((*pred_shard, *label_shard), _PRED_NAMES + _LABEL_NAMES)
         described = describe(arrays)
         batches.append(Batch(_column_layout(described, upload_context(described[1:], ctx)), arrays))
     return batches
@@ -112,43 +120,45 @@ def column_batches(preds: Sequence[Any], labels: Sequence[Any] | None, ctx: Cont
 
 def empty_batch(num_images: int, ctx: Context) -> Batch:
     """Images without any rows."""
-    return Batch(Layout(ctx, num_images, (0, 0), (Format(), Format()), is_ready=False), ())
+    return Batch(BatchLayout(ctx, num_images, (0, 0), (RowFormat(), RowFormat()), is_ready=False), ())
 
 
-@lru_cache(maxsize=_MOST_LAYOUTS)
+@lru_cache(maxsize=MAX_LAYOUTS)
 def _row_layout(
     described: tuple[Description, ...], upload_to: Context | None, stored_areas: bool, carried_areas: bool
-) -> Layout:
+) -> BatchLayout:
     preds, labels = described
-    label_dtype, pred_dtype = staged_dtype(labels, "labels"), staged_dtype(preds, "preds")
-    images, objects, label_width = row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
-    pred_images, detections, pred_width = row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
+    label_dtype = staged_dtype(labels, "labels")
+    pred_dtype = staged_dtype(preds, "preds")
+    images, num_gts, label_width = row_shape(labels[0], "labels", 5, "id, x1, y1, x2, y2")
+    pred_images, num_dets, pred_width = row_shape(preds[0], "preds", 6, "id, score, x1, y1, x2, y2")
     if images != pred_images:
         raise ValueError(
             f"labels and preds must have the same batch size, got {images} and {pred_images} "
             f"(shapes {labels[0]} and {preds[0]})"
         )
     pred_fields: tuple[Field, ...] = PRED_ROW
-    label_fields = LABEL_ROW[: min(label_width - 3, 3 + stored_areas)]
+    usable_fields = LABEL_ROW if stored_areas else LABEL_ROW[:-1]
+    label_fields = tuple(field for field in usable_fields if field.columns[-1] < label_width)
     if carried_areas:
-        pred_fields, label_fields = with_area(pred_fields, 6), with_area(label_fields, 7)
+        pred_fields, label_fields = with_areas(pred_fields, label_fields)
     formats = (
-        Format(pred_fields, (pred_width,), (pred_dtype,)),
-        Format(label_fields, (label_width,), (label_dtype,)),
+        RowFormat(pred_fields, (pred_width,), (pred_dtype,)),
+        RowFormat(label_fields, (label_width,), (label_dtype,)),
     )
-    return layout_of(described, upload_to or home_of(preds), images, (detections, objects), formats)
+    return layout_of(described, upload_to or home_of(preds), images, (num_dets, num_gts), formats)
 
 
-@lru_cache(maxsize=_MOST_LAYOUTS)
-def _column_layout(described: tuple[Description, ...], upload_to: Context | None) -> Layout:
-    images, detections, pred_format = _column_side(described[:3], _PRED_NAMES, _PRED_COLUMNS)
-    label_images, objects, label_format = images, 0, Format()
+@lru_cache(maxsize=MAX_LAYOUTS)
+def _column_layout(described: tuple[Description, ...], upload_to: Context | None) -> BatchLayout:
+    images, num_dets, pred_format = _column_side(described[:3], _PRED_NAMES, _PRED_COLUMNS)
+    label_images, num_gts, label_format = images, 0, RowFormat()
     if described[3:]:
-        label_images, objects, label_format = _column_side(described[3:], _LABEL_NAMES, _LABEL_COLUMNS)
+        label_images, num_gts, label_format = _column_side(described[3:], _LABEL_NAMES, _LABEL_COLUMNS)
     if images != label_images:
         raise _other_batch_sizes([images], [label_images])
     ctx = upload_to or home_of(described[1])
-    return layout_of(described, ctx, images, (detections, objects), (pred_format, label_format))
+    return layout_of(described, ctx, images, (num_dets, num_gts), (pred_format, label_format))
 
 
 def layout_of(
@@ -156,8 +166,8 @@ def layout_of(
     ctx: Context,
     images: int,
     rows: tuple[int, int],
-    formats: tuple[Format, Format],
-) -> Layout:
+    formats: tuple[RowFormat, RowFormat],
+) -> BatchLayout:
     is_ready = all(
         0 not in shape
         and device is not None
@@ -165,7 +175,7 @@ def layout_of(
         and np.dtype(dtype) == staged
         for (shape, dtype, device), staged in zip(described, formats[0].dtypes + formats[1].dtypes)
     )
-    return Layout(ctx, images, rows, formats, is_ready)
+    return BatchLayout(ctx, images, rows, formats, is_ready)
 
 
 def checked_arrays(arrays: Sequence[Any], names: Sequence[str]) -> Sequence[Any]:
@@ -187,13 +197,18 @@ def _converted(array: Any, argument: str) -> Any:
 
 
 def staged_dtype(described: Description, argument: str) -> str:
+    """The array's own dtype where MXNet has ops for it, and otherwise a float that is wide enough."""
     dtype = np.dtype(described[1])
-    if dtype.kind not in ("fiub" if argument in ("gt_difficults", "pred_masks", "label_masks") else "fiu"):
+    may_be_bool = argument in ("gt_difficults", "pred_masks", "label_masks")
+    if dtype.kind not in ("fiub" if may_be_bool else "fiu"):
         raise TypeError(f"{argument} must hold floats or integers, got dtype {dtype}")
-    return dtype.name if dtype.name in _STAGED_DTYPES else "float32" if dtype.itemsize <= 2 else "float64"
+    if dtype.name in _STAGED_DTYPES:
+        return dtype.name
+    return "float32" if dtype.itemsize <= 2 else "float64"
 
 
 def row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str) -> tuple[int, int, int]:
+    """The number of images, the rows of each, and their width. ``row`` words a row for the error."""
     if len(shape) not in (2, 3) or shape[-1] < least_width:
         raise ValueError(
             f"{argument} must have shape (images, rows, {least_width} or more) with rows of {row}, "
@@ -202,8 +217,18 @@ def row_shape(shape: tuple[int, ...], argument: str, least_width: int, row: str)
     return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
 
 
-def with_area(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
-    return tuple(f._replace(columns=(*f.columns, column)) if f.name == "shapes" else f for f in fields)
+def with_areas(
+    pred_fields: tuple[Field, ...], label_fields: tuple[Field, ...]
+) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
+    """With each box's w * h, from the column after the usual ones, as a fifth number of its geometry."""
+
+    def extended(fields: tuple[Field, ...], column: int) -> tuple[Field, ...]:
+        return tuple(
+            field._replace(columns=(*field.columns, column)) if field.name == "geometry" else field
+            for field in fields
+        )
+
+    return extended(pred_fields, 6), extended(label_fields, 7)
 
 
 def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence[Any]]:
@@ -223,15 +248,17 @@ def _shards(arguments: Sequence[Any], names: Sequence[str]) -> Sequence[Sequence
     return [shard[:2] if names is _LABEL_NAMES and shard[2] is None else shard for shard in shards]
 
 
-def _split_like(found: Sequence[Sequence[Any]], truth: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+def _split_like(
+    pred_shards: Sequence[Sequence[Any]], label_shards: Sequence[Sequence[Any]]
+) -> list[Sequence[Any]]:
     """Labels that were not split across the devices."""
     sizes, label_sizes = (
         [_column_side(describe(checked_arrays(shard, names)), names, ())[0] for shard in shards]
-        for shards, names in ((found, _PRED_NAMES), (truth, _LABEL_NAMES))
+        for shards, names in ((pred_shards, _PRED_NAMES), (label_shards, _LABEL_NAMES))
     )
-    if sum(sizes) != sum(label_sizes) or len(truth) > 1:
+    if sum(sizes) != sum(label_sizes) or len(label_shards) > 1:
         raise _other_batch_sizes(sizes, label_sizes)
-    whole = checked_arrays(truth[0], _LABEL_NAMES)
+    whole = checked_arrays(label_shards[0], _LABEL_NAMES)
     if whole[1].ndim == 2:
         whole = [array.reshape((1, *array.shape)) for array in whole]
     return [_images(whole, stop - size, stop) if size else () for size, stop in zip(sizes, accumulate(sizes))]
@@ -245,9 +272,10 @@ def _other_batch_sizes(sizes: list[int], label_sizes: list[int]) -> ValueError:
 
 def _column_side(
     described: Sequence[Description], names: Sequence[str], fields: tuple[Field, ...]
-) -> tuple[int, int, Format]:
+) -> tuple[int, int, RowFormat]:
     """The number of images, the rows of each, and the format."""
-    dtypes, box_shape = tuple(map(staged_dtype, described, names)), described[1][0]
+    dtypes = tuple(map(staged_dtype, described, names))
+    box_shape = described[1][0]
     if len(box_shape) not in (2, 3) or box_shape[-1] != 4:
         raise ValueError(f"{names[1]} must have shape (images, rows, 4), got shape {box_shape}")
     outer = box_shape[:-1]
@@ -258,7 +286,7 @@ def _column_side(
                 f"got shape {shape}"
             )
     count = len(described)
-    return outer[0] if len(outer) == 2 else 1, outer[-1], Format(fields[:count], (1, 4, 1)[:count], dtypes)
+    return outer[0] if len(outer) == 2 else 1, outer[-1], RowFormat(fields[:count], (1, 4, 1)[:count], dtypes)
 
 
 def _images(arrays: Sequence[Any], start: int, stop: int) -> list[Any]:

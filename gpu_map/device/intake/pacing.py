@@ -24,7 +24,9 @@ class CopyCount:
     def __init__(self, ctx: Context) -> None:
         self._runtime = runtime_for(ctx)
         self._counters = [upload(np.zeros(1), ctx).value for _ in range(2)]
-        self._calls = self._expected = self._checked = 0
+        self._calls = 0
+        self._expected = 0  # copies
+        self._checked = 0
         self.seconds_waited = 0.0
 
     def keep_pace(self) -> None:

@@ -1,4 +1,4 @@
-"""A few boxes of the first images, taken to the host as evidence of a mix-up."""
+"""A few boxes of the first images, taken to the host for the input checks."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ...structures.boxes import CORNERS, from_corners
 from ..ops.graph import Task, graph
 from ..ops.tensor import Tensor
 from ..ops.transfer import fetch, padded
+from ..tables import MatchInput
 
 SAMPLED_IMAGES = 128
 _SAMPLED_OBJECTS = 1024
@@ -23,9 +24,9 @@ _RERANKED_DETS = 2**14
 
 
 def sample_of(
-    records: Records, boxes: tuple[Tensor, Tensor], arrivals: np.ndarray, box_formats: tuple[str, str]
+    records: Records, match_input: MatchInput, arrivals: np.ndarray, box_formats: tuple[str, str]
 ) -> Task[tuple[tuple[Boxes, Boxes], ...]]:
-    """``boxes`` are the chunk's objects and detections, and ``arrivals`` its first images' numbers."""
+    """Some objects and detections, or nothing if all is well. ``arrivals`` number the first images."""
     gts, dets = records.objects, records.detections
     recall = np.count_nonzero(np.bincount(records.matches.objects)) / len(gts.images)
     # Corners that are read as sizes on both sides still match each other.
@@ -43,7 +44,8 @@ def sample_of(
     else:
         det_rows = best
 
-    taken = yield from _take(boxes, (padded(gt_rows.astype(np.int32)), padded(det_rows.astype(np.int32))))
+    geometry = match_input.gts.geometry, match_input.dets.geometry
+    taken = yield from _take(geometry, (padded(gt_rows.astype(np.int32)), padded(det_rows.astype(np.int32))))
     gt_corners = fetch(taken[0], len(gt_rows)).astype(float)
     det_corners = fetch(taken[1], len(det_rows)).astype(float)
     sampled_gts = Boxes(arrivals[gts.images[gt_rows]], gts.classes[gt_rows].astype(int), gt_corners)
@@ -64,4 +66,4 @@ def sample_of(
 
 @graph
 def _take(boxes: tuple[Tensor, ...], rows: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(table.take(some).columns(0, 4) for table, some in zip(boxes, rows))
+    return tuple(table.take(own).columns(0, 4) for table, own in zip(boxes, rows))

@@ -7,11 +7,11 @@ from typing import Any, Iterator, NamedTuple, Sequence
 import numpy as np
 
 from ..ops.graph import Task, graph
-from ..ops.segments import bisect, cumsum, flatnonzero, runs_in_window
+from ..ops.segments import bisect, cumsum, flatnonzero, segments_in_window
 from ..ops.tensor import Tensor, arange, constant, where
 from ..ops.transfer import fetch, padded
 from ..tables import ChunkSide, Rows
-from .inputs import Field, Format
+from .inputs import Field, RowFormat
 from .staging import RowBuffers
 
 # Nearly all staged rows may be padding, so each is touched only twice. The rest is done block by block.
@@ -26,19 +26,19 @@ class _Blocks(NamedTuple):
     filled: Tensor  # (blocks,) the blocks that have any, followed by -1
 
     def find(self, first: Tensor, size: int) -> Tensor:
-        """The positions of ``size`` real rows, from number ``first`` on."""
+        """The indices of ``size`` real rows, from number ``first`` on."""
         blocks = self.filled.take(
-            runs_in_window(self.starts.take(self.filled) - first, self.filled >= 0, size)
+            segments_in_window(self.starts.take(self.filled) - first, self.filled >= 0, size)
         )
         # Where each would stand if its block had no padding.
         unpadded = blocks * _BLOCK + arange(size) + first - self.starts.take(blocks)
-        return bisect(lambda at: at - self.padding.take(at) < unpadded, blocks * _BLOCK, _BLOCK - 1)
+        return bisect(lambda rows: rows - self.padding.take(rows) < unpadded, blocks * _BLOCK, _BLOCK - 1)
 
 
 class CountedRows(NamedTuple):
     """One side of a stage, whose real rows have been counted."""
 
-    format: Format
+    format: RowFormat
     tables: tuple[Tensor, ...]  # (staged, width) each
     blocks: _Blocks | None  # None if there is no padding
     starts: np.ndarray  # (I + 1,) the real rows before each image
@@ -47,9 +47,10 @@ class CountedRows(NamedTuple):
 class _Selection(NamedTuple):
     """The real rows of some images."""
 
-    format: Format
+    format: RowFormat
     tables: tuple[Tensor, ...]
     blocks: _Blocks | None
+    # NumPy arrays, which are tensors within the graph.
     images: Any  # (n,) each row's image
     first: Any  # (1,) the first row's number; None if they are simply the first rows of the tables
 
@@ -57,16 +58,20 @@ class _Selection(NamedTuple):
 def count_rows(*sides: RowBuffers) -> Task[list[CountedRows | None]]:
     """None stands for a side without any rows."""
     tables = [side.tables() for side in sides]
-    given = tuple(
-        (some[0], padded(np.array(side.offsets, np.int32))) if side.offsets[-1] else None
-        for side, some in zip(sides, tables)
+    classes_and_offsets = tuple(
+        (own[0], padded(np.array(side.offsets, np.int32))) if side.offsets[-1] else None
+        for side, own in zip(sides, tables)
     )
     counted: list[CountedRows | None] = [None] * len(sides)
-    for number, found in enumerate((yield from _count(given)) if any(given) else ()):
-        if found is not None:
-            side, starts = sides[number], fetch(found[1], len(sides[number].offsets))
-            blocks = found[0] if starts[-1] < side.offsets[-1] else None
-            counted[number] = CountedRows(side.format, tables[number], blocks, starts)
+    if not any(classes_and_offsets):
+        return counted
+    for index, counts in enumerate((yield from _count(classes_and_offsets))):
+        if counts is not None:
+            side = sides[index]
+            blocks, real_offsets = counts
+            starts = fetch(real_offsets, len(side.offsets))
+            has_padding = starts[-1] < side.offsets[-1]
+            counted[index] = CountedRows(side.format, tables[index], blocks if has_padding else None, starts)
     return counted
 
 
@@ -74,17 +79,22 @@ def gather_rows(sides: Sequence[CountedRows | None], first: int, stop: int) -> T
     """The real rows of some images, or None for a side that has none."""
     counts = [np.zeros(1, int) if side is None else np.diff(side.starts[first : stop + 1]) for side in sides]
     selections = tuple(
-        _select(side, first, stop) if side and some.any() else None for side, some in zip(sides, counts)
+        _select(side, first, stop) if side is not None and by_image.any() else None
+        for side, by_image in zip(sides, counts)
     )
-    gathered: Any = (yield from _gather(selections)) if any(selections) else selections
+    if not any(selections):
+        return [None] * len(sides)
+    gathered = yield from _gather(selections)
     return [
-        rows and ChunkSide(rows, int(some.sum()), int(some.max())) for rows, some in zip(gathered, counts)
+        None if rows is None else ChunkSide(rows, int(by_image.sum()), int(by_image.max()))
+        for rows, by_image in zip(gathered, counts)
     ]
 
 
 def chunk_bounds(starts: Sequence[np.ndarray], most_rows: int) -> Iterator[tuple[int, int]]:
-    """Runs of images with at most ``most_rows`` on every side, or else of one image."""
-    first, num_images = 0, len(starts[0]) - 1
+    """Consecutive images with at most ``most_rows`` on every side, or else of one image."""
+    num_images = len(starts[0]) - 1
+    first = 0
     while first < num_images:
         stop = min(int(np.searchsorted(side, side[first] + most_rows, "right")) - 1 for side in starts)
         yield first, max(stop, first + 1)
@@ -100,7 +110,7 @@ def _select(side: CountedRows, first: int, stop: int) -> _Selection:
 
 @graph
 def _count(sides: tuple[tuple[Tensor, Tensor] | None, ...]) -> tuple[tuple[_Blocks, Tensor] | None, ...]:
-    return tuple(side and _count_side(*side) for side in sides)
+    return tuple(None if side is None else _count_side(*side) for side in sides)
 
 
 def _count_side(table: Tensor, offsets: Tensor) -> tuple[_Blocks, Tensor]:
@@ -108,29 +118,38 @@ def _count_side(table: Tensor, offsets: Tensor) -> tuple[_Blocks, Tensor]:
     # A NaN id is a fault to report, and so not padding.
     padding = (table.columns(0, 1) < 0).reshape(-1, _BLOCK).cumsum(1, np.int32)  # (blocks, block)
     counts = _BLOCK - padding.column(_BLOCK - 1)  # (blocks,)
-    starts, last = cumsum(counts) - counts, (offsets - 1).maximum(0)
+    starts = cumsum(counts) - counts
+    last = (offsets - 1).maximum(0)  # the row before each offset
     block = last // _BLOCK
     before = starts.take(block) + (last + 1 - block * _BLOCK) - padding.reshape(-1).take(last)
-    return _Blocks(padding.reshape(-1), starts, flatnonzero(counts > 0)[0]), before * (offsets > 0)
+    return _Blocks(padding.reshape(-1), starts, flatnonzero(counts > 0)[0]), before.zeroed_unless(offsets > 0)
 
 
 @graph
 def _gather(selections: tuple[_Selection | None, ...]) -> tuple[Rows | None, ...]:
-    return tuple(selection and _rows(*selection) for selection in selections)
+    return tuple(None if selection is None else _rows(*selection) for selection in selections)
 
 
 def _rows(
-    format_: Format, tables: tuple[Tensor, ...], blocks: _Blocks | None, images: Tensor, first: Tensor | None
+    row_format: RowFormat,
+    tables: tuple[Tensor, ...],
+    blocks: _Blocks | None,
+    images: Tensor,
+    first: Tensor | None,
 ) -> Rows:
-    real, size = images >= 0, len(images)
+    is_real = images >= 0
+    size = len(images)
     if first is None:
         chosen = [table[:size] for table in tables]
     else:
-        at = arange(size) + first if blocks is None else blocks.find(first, size)
-        at = (at - at[:1]) * real + at[:1]  # Padding repeats the first row, since the user's may hold NaN.
-        chosen = [table.take(at) for table in tables]
-    columns: dict[str, Any] = {field.name: _columns(chosen[field.array], field) for field in format_.fields}
-    return Rows(images, where(real, columns.pop("classes"), -1), columns.pop("shapes", None), **columns)
+        rows = arange(size) + first if blocks is None else blocks.find(first, size)
+        # Padding repeats the first row, since the user's may hold NaN.
+        rows = (rows - rows[:1]).zeroed_unless(is_real) + rows[:1]
+        chosen = [table.take(rows) for table in tables]
+    columns: dict[str, Any] = {
+        field.name: _columns(chosen[field.array], field) for field in row_format.fields
+    }
+    return Rows(images, where(is_real, columns.pop("classes"), -1), columns.pop("geometry", None), **columns)
 
 
 def _columns(table: Tensor, field: Field) -> Tensor:
@@ -140,4 +159,4 @@ def _columns(table: Tensor, field: Field) -> Tensor:
     else:
         values = table.T.take(constant(field.columns, np.int32)).T
     values = values.astype(np.promote_types(table.dtype, np.float32))
-    return values if field.name in ("shapes", "details") else values.reshape(-1)
+    return values if field.name in ("geometry", "raw_geometry") else values.reshape(-1)

@@ -1,4 +1,4 @@
-"""Area ranges as zones: the stretches between their ends. One byte then says which ranges hold an area."""
+"""One byte that says which area ranges hold an area, even where ranges overlap."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from ..ops.tensor import Tensor, full
 
 
 class AreaRangeCodes:
-    """Zone 0 lies in no range, so it also serves for an object that is ignored.
+    """The ends of all ranges cut the areas into intervals, and an area's code is its interval's number.
+
+    Code 0 lies in no range, so it also serves for an object that is ignored.
 
     Attributes
     ----------
-    ranges : (zones, A) bool
-        Which ranges hold each zone. Rules without ranges have one zone that holds everything.
+    ranges : (codes, A) bool
+        Which ranges hold each code. Without ranges, every area has the code 1.
     """
 
     def __init__(self, rules: Rules) -> None:
@@ -30,6 +32,8 @@ class AreaRangeCodes:
         self.dtype = np.uint8 if len(self.ranges) <= 256 else np.int32
 
     def of(self, areas: Tensor) -> Tensor:
-        """(n,) int32. NaN is in zone 0."""
-        passed = [areas >= start for start in self._starts]
-        return reduce(Tensor.__add__, passed).astype(np.int32) if passed else full(areas.shape, 1, np.int32)
+        """(n,) int32. NaN has the code 0."""
+        if not self._starts:
+            return full(areas.shape, 1, np.int32)
+        num_starts_passed = reduce(Tensor.__add__, [areas >= start for start in self._starts])
+        return num_starts_passed.astype(np.int32)

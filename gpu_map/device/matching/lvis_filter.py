@@ -1,4 +1,9 @@
-"""LVIS's federated rules: in each image, only the classes that it was annotated for take part."""
+"""The rows that LVIS leaves out before matching. Any rules may ask for any of its three filters.
+
+- ``drops_zero_areas``: objects and detections of area 0.
+- ``limits_dets_per_image``: detections past the best ``det_limit`` of their image, counted before the others.
+- ``needs_class_lists``: detections of a class that their image neither holds nor is known to lack.
+"""
 
 from __future__ import annotations
 
@@ -9,83 +14,93 @@ import numpy as np
 from ...records import ClassLists
 from ...structures.rules import Rules
 from ..ops.graph import Task, graph, host_int, trim
-from ..ops.segments import differs_from, flatnonzero, or_padding, searchsorted
-from ..ops.tensor import Tensor, concatenate, scatter
+from ..ops.segments import differs_from, flatnonzero, isin
+from ..ops.tensor import Tensor, and_not, concatenate, logical_and, scatter
 from ..ops.transfer import padded
-from ..tables import ChunkSide, Rows, take_or_pad
+from ..tables import CLASS_BITS, ChunkSide, Rows, image_and_class, take_or_pad
 from .ranking import best_first
 
+_IMAGE_GROUPS = 2**16  # more than a chunk has images
 
-class Keys(NamedTuple):
-    """A chunk's lists, each as `image_and_class` in any order, with padding."""
+
+class ClassListKeys(NamedTuple):
+    """A chunk's class lists, each as keys of `image_and_class` in any order, with padding."""
 
     negative: np.ndarray
     not_exhaustive: np.ndarray
 
     @classmethod
-    def of(cls, lists: Sequence[ClassLists]) -> Keys:
-        keys = ([image * 2**16 + ids for image, ids in enumerate(kind)] for kind in zip(*lists))
-        return cls(*(padded(np.concatenate(some).astype(np.int32)) for some in keys))
+    def of(cls, lists: Sequence[ClassLists]) -> ClassListKeys:
+        def keys(ids_by_image: list[np.ndarray]) -> np.ndarray:
+            parts = [image * 2**CLASS_BITS + ids.astype(np.int32) for image, ids in enumerate(ids_by_image)]
+            return padded(np.concatenate(parts))
+
+        return cls(keys([own.negative for own in lists]), keys([own.not_exhaustive for own in lists]))
 
 
 def lvis_filter(
-    preds: ChunkSide | None, labels: ChunkSide | None, keys: Keys, rules: Rules
+    preds: ChunkSide | None, labels: ChunkSide | None, class_lists: ClassListKeys | None, rules: Rules
 ) -> Task[tuple[ChunkSide | None, ChunkSide | None]]:
-    if labels is not None:
-        labels = yield from _narrowed(labels, *(yield from _objects_that_count(labels.rows, rules)))
-    if preds is not None:
-        cap = rules.det_limit if preds.most > (rules.det_limit or 0) else None
-        found = yield from _detections_that_count(
-            preds.rows, labels and labels.rows, keys.negative, cap, rules
-        )
-        preds = yield from _narrowed(preds._replace(most=min(preds.most, rules.det_limit or 0)), *found)
-    return preds, labels
+    """Both sides without the rows that the rules leave out. Rules that ask for no filter cost nothing."""
+    if labels is not None and rules.drops_zero_areas:
+        kept, count = yield from _gts_with_area(labels.rows, rules)
+        labels = yield from _narrowed(labels, kept, count)
+    if preds is None:
+        return preds, labels
 
-
-def among(groups: Tensor, keys: Tensor) -> Tensor:
-    """(n,) int32 flags."""
-    ascending = keys.take(keys.argsort())
-    return ascending.take(searchsorted(groups, ascending) - 1) == groups
+    det_limit = None
+    if rules.limits_dets_per_image and rules.det_limit is not None and preds.most > rules.det_limit:
+        det_limit = rules.det_limit
+        preds = preds._replace(most=det_limit)
+    if det_limit is None and class_lists is None and not rules.drops_zero_areas:
+        return preds, labels
+    negative = None if class_lists is None else class_lists.negative
+    label_rows = None if labels is None else labels.rows
+    kept, count = yield from _kept_dets(preds.rows, label_rows, negative, det_limit, rules)
+    return (yield from _narrowed(preds, kept, count)), labels
 
 
 def _narrowed(side: ChunkSide, kept: Tensor, count: int) -> Task[ChunkSide | None]:
-    if count in (0, side.count):
-        return side if count else None
-    return side._replace(rows=(yield from _take(side.rows, trim(kept, count))), count=count)
-
-
-def _groups(rows: Rows) -> Tensor:
-    return or_padding(rows.images * 2**16 + rows.classes.astype(np.int32), rows.images >= 0)
+    if count == 0:
+        return None
+    if count == side.count:
+        return side
+    rows = yield from _take(side.rows, trim(kept, count))
+    return side._replace(rows=rows, count=count)
 
 
 _take = graph(take_or_pad)
 
 
 @graph
-def _objects_that_count(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
-    """The LVIS API leaves out whatever has an area of 0."""
+def _gts_with_area(labels: Rows, rules: Rules) -> tuple[Tensor, int]:
     areas = rules.similarity().areas(labels.geometry) if labels.areas is None else labels.areas
-    kept, count = flatnonzero((areas > 0).astype(np.int32) * (labels.images >= 0))
+    kept, count = flatnonzero(logical_and((areas > 0).astype(np.int32), labels.images >= 0))
     return kept, host_int(count)
 
 
 @graph
-def _detections_that_count(
-    preds: Rows, labels: Rows | None, negative: Tensor, cap: int | None, rules: Rules
+def _kept_dets(
+    preds: Rows, labels: Rows | None, negative: Tensor | None, det_limit: int | None, rules: Rules
 ) -> tuple[Tensor, int]:
-    similarity, real = rules.similarity(), preds.images >= 0
-    counts = (
-        among(_groups(preds), negative if labels is None else concatenate([negative, _groups(labels)])) * real
-    )
-    # An inverted or a diverged box has an area of 0 too, but stays a false positive.
-    corners = similarity.boxes(preds.geometry).T  # (4, D)
-    is_empty = (
-        (similarity.areas(preds.geometry) == 0) * (corners[2] >= corners[0]) * (corners[3] >= corners[1])
-    )
-    counts = counts > is_empty.astype(np.int32)
-    if cap is not None:
+    is_kept = preds.images >= 0  # (D,)
+    if negative is not None:
+        verified = negative if labels is None else concatenate([negative, image_and_class(labels)])
+        is_kept = logical_and(is_kept, isin(image_and_class(preds), verified))
+    if rules.drops_zero_areas:
+        is_kept = and_not(is_kept, _is_empty(preds.geometry, rules))
+    if det_limit is not None:
         assert preds.scores is not None
-        order = best_first(preds.images + 1, preds.scores, 2**16, exact=True)
-        counts = counts * scatter(differs_from(preds.images.take(order), -cap), order, len(order))
-    kept, count = flatnonzero(counts)
+        order = best_first(preds.images + 1, preds.scores, _IMAGE_GROUPS, exact=True)
+        # A detection is past the limit if the one that many rows before it has the same image.
+        is_within = scatter(differs_from(preds.images.take(order), -det_limit), order, len(order))
+        is_kept = logical_and(is_kept, is_within)
+    kept, count = flatnonzero(is_kept)
     return kept, host_int(count)
+
+
+def _is_empty(geometry: Tensor, rules: Rules) -> Tensor:
+    """(D,) int32 flags. An inverted or a diverged box has an area of 0 too, but stays a false positive."""
+    similarity = rules.similarity()
+    x1, y1, x2, y2 = similarity.boxes(geometry).T  # (D,) each
+    return logical_and(similarity.areas(geometry) == 0, x2 >= x1, y2 >= y1).astype(np.int32)

@@ -1,4 +1,7 @@
-"""Edges: the pairs of a detection and an object that overlap enough. They are all that a matcher sees."""
+"""The pairs of a detection and an object that overlap enough. They are all that a matcher sees.
+
+The similarity names the candidates, and their overlaps are computed in blocks that fit the budget.
+"""
 
 from __future__ import annotations
 
@@ -10,158 +13,160 @@ from ...structures.rules import Rules
 from ..ops.graph import Task, graph, host_int, trim
 from ..ops.segments import Segments, cumsum, flatnonzero, or_padding, searchsorted, spread
 from ..ops.sizes import power_of_two, size_class
-from ..ops.tensor import Tensor, arange, where
+from ..ops.tensor import Tensor, and_not, arange, logical_and, where
 from ..ops.transfer import fetch, padded
 from ..similarity.base import Candidates
 from ..tables import GroundTruth, MatchInput, RankedDetections
 
 
-class Edges(NamedTuple):
+class Pairs(NamedTuple):
     """Ordered by detection. Padding has detection and object -1, and overlap 0."""
 
-    detections: Tensor  # (E,) ranks
-    objects: Tensor  # (E,)
-    ious: Tensor  # (E,) float64
+    dets: Tensor  # (P,) ranks
+    gts: Tensor  # (P,) rows of the ground truth
+    ious: Tensor  # (P,) float64
 
-    def take(self, at: Tensor) -> Edges:
-        real = at >= 0
-        detections, objects = (or_padding(column.take(at), real) for column in self[:2])
-        return Edges(detections, objects, where(real, self.ious.take(at), 0))
+    def take(self, indices: Tensor) -> Pairs:
+        is_real = indices >= 0
+        return Pairs(
+            or_padding(self.dets.take(indices), is_real),
+            or_padding(self.gts.take(indices), is_real),
+            where(is_real, self.ious.take(indices), 0),
+        )
 
-    def highest(self, by_detection: Segments, among: Tensor) -> Tensor:
-        """(E,) flags: each detection's edge with the highest IoU ``among`` some; the first, if equal."""
-        ious = self.ious * among
-        return by_detection.first((ious == by_detection.max(ious)).astype(np.int32) * among)
+    def highest(self, by_det: Segments, among: Tensor) -> Tensor:
+        """(P,) flags: each detection's pair with the highest IoU ``among`` some; the first, if equal."""
+        ious = self.ious.zeroed_unless(among)
+        is_highest = (ious == by_det.max(ious)).astype(np.int32)
+        return by_det.first(logical_and(is_highest, among))
 
 
 class PairBlock(NamedTuple):
-    """The edges of some detections, still among the pairs that they were found in."""
+    """The pairs of some detections, still among the candidates that they were found in."""
 
-    pairs: Edges
-    passed: Tensor  # (E,) positions among the pairs
-    most_edges: int  # no detection has more; a power of two
+    candidates: Pairs
+    passed: Tensor  # (P,) indices among the candidates
+    max_pairs_per_det: int  # a power of two
     is_last: bool
 
-    def edges(self) -> Edges:
-        """In a step."""
-        return self.pairs.take(self.passed)
+    def pairs(self) -> Pairs:
+        """Those that passed. The matcher's first graph gathers them, which saves a dispatch."""
+        return self.candidates.take(self.passed)
 
 
-class EdgeRule(NamedTuple):
-    """Which pairs are edges."""
+class PairRule(NamedTuple):
+    """Which candidates are kept as pairs."""
 
     least_iou: float
     strict: bool = False  # whether the IoU must exceed it
     across_classes: bool = False  # then ignored objects are left out
 
+    @classmethod
+    def for_matching(cls, rules: Rules) -> PairRule:
+        """Those that pass the lowest threshold."""
+        return cls(min(rules.matching_thresholds), rules.strict_threshold)
+
     def passed_by(self, ious: Tensor) -> Tensor:
         return (ious > self.least_iou if self.strict else ious >= self.least_iou).astype(np.int32)
 
 
-class _Pairing(NamedTuple):
-    """Detections, each with the stretch of the candidates' objects that it meets."""
+class _Spans(NamedTuple):
+    """Detections, each with the span of `Candidates.gts` that it meets."""
 
-    detections: Tensor  # (N,)
+    dets: Tensor  # (N,)
     starts: Tensor  # (N,)
     lengths: Tensor  # (N,) 0 for padding
 
 
-def find_edges(match_input: MatchInput, rule: EdgeRule) -> Task[Iterator[Task[PairBlock | None]]]:
-    """The edges, in slabs that fit the budget. These follow each other by rank, and split no detection."""
-    similarity = match_input.rules.similarity()
+def find_pairs(match_input: MatchInput, rule: PairRule) -> Task[Iterator[Task[PairBlock | None]]]:
+    """A task for each block, which gives None if it is empty. Blocks go by rank, and split no detection."""
+    dets, gts, rules = match_input.dets, match_input.gts, match_input.rules
+    similarity = rules.similarity()
     candidates = yield from similarity.candidates(match_input, rule.least_iou, rule.across_classes)
     if candidates is None:
         return iter(())
-    pairing, ends, count, longest = yield from _count_pairs(candidates)
-    cuts, pair_cuts = [0, len(ends)], [0, count]
-    if count > match_input.budget.pairs:
+    spans, ends, num_candidates, longest = yield from _count_candidates(candidates)
+    det_cuts = [0, len(ends)]
+    candidate_cuts = [0, num_candidates]
+    if num_candidates > match_input.budget.pairs:
         stride = max(match_input.budget.pairs - longest, longest)
-        marks = np.arange(stride, count + stride, stride)
-        found = yield from _cut(ends, padded(marks))
-        cuts, pair_cuts = ([0, *fetch(column, len(marks)).tolist()] for column in found)
+        marks = np.arange(stride, num_candidates + stride, stride)
+        cuts = yield from _cut(ends, padded(marks))
+        det_cuts, candidate_cuts = ([0, *fetch(column, len(marks)).tolist()] for column in cuts)
 
-    def block(start: int, stop: int, pairs: int) -> Task[PairBlock | None]:
-        some = pairing
+    def block(start: int, stop: int, size: int) -> Task[PairBlock | None]:
+        own_spans = spans
         if stop - start < len(ends):
-            some = yield from _part(pairing, np.array([start, stop], np.int32), size_class(stop - start))
-        edges, passed, count = yield from _overlaps(
-            match_input.detections,
-            match_input.objects,
-            candidates,
-            some,
-            size_class(pairs),
-            rule,
-            match_input.rules,
+            own_spans = yield from _window(spans, np.array([start, stop], np.int32), size_class(stop - start))
+        pairs, passed, count = yield from _overlaps(
+            dets, gts, candidates, own_spans, size_class(size), rule, rules
         )
         if count and not similarity.is_exact:
-            edges = yield from _take(edges, trim(passed, count))
-            ious = yield from similarity.exact_overlaps(match_input, edges.detections, edges.objects)
-            edges = edges._replace(ious=ious)
-            passed, count = yield from _passing(edges, rule)
-        return (
-            PairBlock(edges, trim(passed, count), power_of_two(longest), stop == cuts[-1]) if count else None
-        )
+            pairs = yield from _take(pairs, trim(passed, count))
+            ious = yield from similarity.exact_overlaps(match_input, pairs.dets, pairs.gts)
+            pairs = pairs._replace(ious=ious)
+            passed, count = yield from _passing(pairs, rule)
+        if not count:
+            return None
+        return PairBlock(pairs, trim(passed, count), power_of_two(longest), is_last=stop == det_cuts[-1])
 
-    return (block(*part) for part in zip(cuts, cuts[1:], np.diff(pair_cuts).tolist()) if part[2])
+    bounds = zip(det_cuts, det_cuts[1:], np.diff(candidate_cuts).tolist())
+    return (block(start, stop, size) for start, stop, size in bounds if size)
 
 
 @graph
-def _count_pairs(candidates: Candidates) -> tuple[_Pairing, Tensor, int, int]:
-    lists = candidates.lists.take(candidates.detections) * (candidates.detections >= 0)  # (N,)
+def _count_candidates(candidates: Candidates) -> tuple[_Spans, Tensor, int, int]:
+    """The spans, the running total of their lengths, that total, and the longest."""
+    lists = candidates.lists.take(candidates.dets).zeroed_unless(candidates.dets >= 0)  # (N,)
     starts = candidates.bounds.take(lists - 1)
     lengths = candidates.bounds.take(lists) - starts
     ends = cumsum(lengths, np.int64)
-    return (
-        _Pairing(candidates.detections, starts, lengths),
-        ends,
-        host_int(ends[-1:]),
-        host_int(lengths.max()),
-    )
+    return _Spans(candidates.dets, starts, lengths), ends, host_int(ends[-1:]), host_int(lengths.max())
 
 
 @graph
-def _part(pairing: _Pairing, window: Tensor, size: int) -> _Pairing:
-    rows = arange(size) + window[:1]
-    detections, starts, lengths = (column.take(rows) for column in pairing)
-    return _Pairing(detections, starts, lengths * (rows < window[1:]))
+def _window(spans: _Spans, start_and_stop: Tensor, size: int) -> _Spans:
+    rows = arange(size) + start_and_stop[:1]
+    dets, starts, lengths = (column.take(rows) for column in spans)
+    return _Spans(dets, starts, lengths.zeroed_unless(rows < start_and_stop[1:]))
 
 
 @graph
 def _cut(ends: Tensor, marks: Tensor) -> tuple[Tensor, Tensor]:
-    """How many detections have all their pairs before each mark, and how many pairs those are."""
+    """How many detections have all their candidates before each mark, and how many candidates those are."""
     cuts = searchsorted(marks, ends)
     return cuts, ends.take(cuts - 1)
 
 
 @graph
 def _overlaps(
-    found: RankedDetections,
-    truth: GroundTruth,
+    dets: RankedDetections,
+    gts: GroundTruth,
     candidates: Candidates,
-    pairing: _Pairing,
+    spans: _Spans,
     size: int,
-    rule: EdgeRule,
+    rule: PairRule,
     rules: Rules,
-) -> tuple[Edges, Tensor, int]:
-    owners, offsets = spread(pairing.lengths, size)  # (P,)
-    detections = pairing.detections.take(owners)
-    objects = candidates.objects.take(pairing.starts.take(owners) + offsets)
+) -> tuple[Pairs, Tensor, int]:
+    owners, offsets = spread(spans.lengths, size)  # (P,)
+    det_rows = spans.dets.take(owners)
+    gt_rows = candidates.gts.take(spans.starts.take(owners) + offsets)
 
-    crowds = truth.ignored.take(objects) if rules.ignored_overlap_is_ioa else None
-    ious = rules.similarity().overlaps(found.geometry.take(detections), truth.geometry.take(objects), crowds)
+    crowds = gts.ignored.take(gt_rows) if rules.ignored_overlap_is_ioa else None
+    ious = rules.similarity().overlaps(dets.geometry.take(det_rows), gts.geometry.take(gt_rows), crowds)
     passes = rule.passed_by(ious)
     if rule.across_classes:
-        passes = passes > truth.ignored.take(objects)
+        passes = and_not(passes, gts.ignored.take(gt_rows))
     elif candidates.mixes_classes:
-        passes = passes * (found.classes.take(detections) == truth.classes.take(objects))
-    passed, count = flatnonzero(passes * (owners >= 0))
-    return Edges(detections, objects, ious), passed, host_int(count)
+        passes = logical_and(passes, dets.classes.take(det_rows) == gts.classes.take(gt_rows))
+    passed, count = flatnonzero(logical_and(passes, owners >= 0))
+    return Pairs(det_rows, gt_rows, ious), passed, host_int(count)
 
 
-_take = graph(Edges.take)
+_take = graph(Pairs.take)
 
 
 @graph
-def _passing(edges: Edges, rule: EdgeRule) -> tuple[Tensor, int]:
-    passed, count = flatnonzero(rule.passed_by(edges.ious) * (edges.objects >= 0))
+def _passing(pairs: Pairs, rule: PairRule) -> tuple[Tensor, int]:
+    passed, count = flatnonzero(logical_and(rule.passed_by(pairs.ious), pairs.gts >= 0))
     return passed, host_int(count)

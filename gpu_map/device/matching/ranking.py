@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ..ops.segments import cumsum, differs_from, stable_order
-from ..ops.tensor import Tensor, arange, scatter, where
+from ..ops.tensor import Tensor, arange, logical_or, scatter, where
 
 
 def best_first(groups: Tensor, scores: Tensor, num_groups: int, exact: bool) -> Tensor:
-    """The positions ordered by group, then falling score with NaN last, then position.
+    """The indices ordered by group, then falling score with NaN last, then row.
 
     Unless ``exact``, this takes one sort and not two. The scores must then be finite, and are rounded to
     fit into its key. Two that round together may come out swapped, which `in_order` shows.
@@ -18,11 +18,12 @@ def best_first(groups: Tensor, scores: Tensor, num_groups: int, exact: bool) -> 
 
 
 def _exact_order(groups: Tensor, scores: Tensor, num_groups: int) -> Tensor:
-    count, known = len(scores), scores == scores
-    falling = where(known, -scores, 0)
+    count = len(scores)
+    is_number = scores == scores
+    falling = where(is_number, -scores, 0)
     by_score = falling.argsort()
     levels = scatter(cumsum(differs_from(falling.take(by_score), -1)), by_score, count)  # 1 to count
-    levels = where(known, levels, count + 1)
+    levels = where(is_number, levels, count + 1)
     if num_groups * (count + 2) * count < 2**63:
         return stable_order(groups.astype(np.int64) * (count + 2) + levels)
     order = stable_order(levels)
@@ -39,4 +40,4 @@ def _rough_order(groups: Tensor, scores: Tensor, num_groups: int) -> Tensor:
 def in_order(groups: Tensor, scores: Tensor) -> Tensor:
     """(1,) whether no score rises within a group."""
     new_group = (groups[1:] != groups[:-1]).astype(scores.dtype)
-    return (new_group + (scores[1:] <= scores[:-1])).all()
+    return logical_or(new_group, scores[1:] <= scores[:-1]).all()

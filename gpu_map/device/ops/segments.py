@@ -1,6 +1,6 @@
 """A small vocabulary for flat arrays: scans, selections, searches and groups.
 
-Arrays are padded to a size class. Among positions, and among the keys of groups, padding is -1.
+Arrays are padded to a size class. Among indices, and among the keys of groups, padding is -1.
 """
 
 from __future__ import annotations
@@ -10,10 +10,11 @@ from typing import Callable
 import numpy as np
 
 from .sizes import LEAST_SIZE
-from .tensor import Tensor, arange, concatenate, full, scatter
+from .tensor import Tensor, arange, concatenate, full, logical_and, logical_not, logical_or, scatter
 
-# A GPU gives each lane of a cumsum one thread, so long scans go in blocks.
-_SCAN_BLOCK, _LONGEST_SCAN = LEAST_SIZE, 4096
+# A GPU gives each scan of a cumsum one thread, so long scans go in blocks.
+_SCAN_BLOCK = LEAST_SIZE
+_LONGEST_SCAN = 4096
 
 
 def cumsum(values: Tensor, dtype: type = np.int32) -> Tensor:
@@ -33,20 +34,21 @@ def total(flags: Tensor) -> Tensor:
     return cumsum(flags)[-1:]
 
 
-def or_padding(at: Tensor, flags: Tensor) -> Tensor:
-    """The positions where the flag is set, and -1 elsewhere."""
-    return (at + 1) * flags.astype(at.dtype) - 1
+def or_padding(indices: Tensor, flags: Tensor) -> Tensor:
+    """The indices where the flag is set, and -1 elsewhere."""
+    return (indices + 1).zeroed_unless(flags.astype(indices.dtype)) - 1
 
 
 def flatnonzero(flags: Tensor) -> tuple[Tensor, Tensor]:
-    """The (n,) positions of the flags that are set, followed by padding, and their (1,) count."""
+    """The (n,) indices of the flags that are set, followed by padding, and their (1,) count."""
     flags = flags.astype(np.int32)
     counts = cumsum(flags)
-    return scatter(arange(len(flags)) + 1, counts * flags - 1, len(flags)) - 1, counts[-1:]
+    targets = counts.zeroed_unless(flags) - 1  # where each index goes, or padding
+    return scatter(arange(len(flags)) + 1, targets, len(flags)) - 1, counts[-1:]
 
 
 def bisect(is_before: Callable[[Tensor], Tensor], least: Tensor, span: int) -> Tensor:
-    """The first positions that are not ``is_before``, which must lie from ``least`` to ``least + span``."""
+    """The first indices that are not ``is_before``, which must lie from ``least`` to ``least + span``."""
     for bit in reversed(range(span.bit_length())):
         least = least + is_before(least + (2**bit - 1)).astype(np.int32) * 2**bit
     return least
@@ -54,25 +56,36 @@ def bisect(is_before: Callable[[Tensor], Tensor], least: Tensor, span: int) -> T
 
 def searchsorted(values: Tensor, ascending: Tensor) -> Tensor:
     """How many of ``ascending`` are at most each value."""
-    counts = bisect(lambda at: ascending.take(at) <= values, full(values.shape, 0, np.int32), len(ascending))
+    counts = bisect(
+        lambda indices: ascending.take(indices) <= values, full(values.shape, 0, np.int32), len(ascending)
+    )
     return counts.minimum(len(ascending))
 
 
+def isin(values: Tensor, others: Tensor) -> Tensor:
+    """(n,) flags, for whole numbers."""
+    ascending = others.take(others.argsort())
+    return ascending.take(searchsorted(values, ascending) - 1) == values
+
+
 def spread(lengths: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Lay runs of these lengths end to end. Only the last ones, the padding, may be empty.
+    """Lay segments of these lengths end to end. Only the last ones, the padding, may be empty.
 
-    Returns, for each of ``size`` places, its run (or padding), and how far into that run it lies.
+    Returns, for each of ``size`` rows, its segment (or padding), and how far into that segment it lies.
     """
-    ends, places = cumsum(lengths), arange(size)
-    starts, filled = ends - lengths, lengths > 0
-    runs = cumsum(scatter(filled, or_padding(starts, filled), size)) - 1
-    return or_padding(runs, places < ends[-1:]), places - starts.take(runs)
+    rows = arange(size)
+    ends = cumsum(lengths)
+    starts = ends - lengths
+    is_filled = lengths > 0
+    segments = cumsum(scatter(is_filled, or_padding(starts, is_filled), size)) - 1
+    return or_padding(segments, rows < ends[-1:]), rows - starts.take(segments)
 
 
-def runs_in_window(starts: Tensor, real: Tensor, size: int) -> Tensor:
-    """The run that each of ``size`` places lies in. Runs are not empty, and may begin outside them."""
-    begins = real * (starts > 0) * (starts < size)
-    return cumsum(scatter(begins, or_padding(starts, begins), size)) + total(real * (starts <= 0)) - 1
+def segments_in_window(starts: Tensor, is_real: Tensor, size: int) -> Tensor:
+    """The segment that each of ``size`` rows lies in. None is empty, and they may begin outside the rows."""
+    begins_inside = logical_and(is_real, starts > 0, starts < size)
+    begun_before = total(logical_and(is_real, starts <= 0))  # (1,)
+    return cumsum(scatter(begins_inside, or_padding(starts, begins_inside), size)) + begun_before - 1
 
 
 def total_between(values: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
@@ -82,12 +95,12 @@ def total_between(values: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
 
 
 def stable_order(keys: Tensor) -> Tensor:
-    """The positions that sort whole numbers, equal ones staying in order."""
+    """The indices that sort whole numbers, equal ones staying in order."""
     return (keys.astype(np.int64) * len(keys) + arange(len(keys), np.int64)).argsort()
 
 
 def inverse(order: Tensor) -> Tensor:
-    """Where each position stands in a permutation."""
+    """Where each index stands in a permutation."""
     return scatter(arange(len(order)), order, len(order))
 
 
@@ -95,7 +108,7 @@ def differs_from(keys: Tensor, distance: int) -> Tensor:
     """int32 flags: whether the key that far ahead (or behind, if negative) differs, or there is none."""
     other = arange(len(keys)) + distance
     beyond = other < 0 if distance < 0 else other >= len(keys)
-    return (keys.take(other) != keys).astype(np.int32).maximum(beyond)
+    return logical_or((keys.take(other) != keys).astype(np.int32), beyond)
 
 
 class Segments:
@@ -107,9 +120,10 @@ class Segments:
 
     def __init__(self, keys: Tensor, longest: int, adjacent: bool = False) -> None:
         self._order = None if adjacent else stable_order(keys)
-        self._place = None if self._order is None else inverse(self._order)
-        keys, rows = self._grouped(keys), arange(len(keys))
-        self._follows = 1 - differs_from(keys, -1)
+        self._inverse_order = None if self._order is None else inverse(self._order)
+        keys = self._grouped(keys)
+        rows = arange(len(keys))
+        self._follows = logical_not(differs_from(keys, -1))  # whether the row before is of its group
         self._looks_back = [rows - self._follows]
         last = rows + 1 - differs_from(keys, 1)
         self._last = last.take(last)
@@ -128,7 +142,8 @@ class Segments:
     def any_earlier(self, bits: Tensor) -> Tensor:
         """For each row, the bits that are set in an earlier row of its group."""
         follows = self._follows.reshape(-1, *(1 for _ in bits.shape[1:]))
-        return self._ungrouped(self._scan(bits, Tensor.__or__).take(self._looks_back[0]) * follows)
+        up_to_previous = self._scan(bits, Tensor.__or__).take(self._looks_back[0])
+        return self._ungrouped(up_to_previous.zeroed_unless(follows))
 
     def first(self, bits: Tensor) -> Tensor:
         """The bits, each left only in the first row of its group that has it."""
@@ -144,4 +159,4 @@ class Segments:
         return values if self._order is None else values.take(self._order)
 
     def _ungrouped(self, values: Tensor) -> Tensor:
-        return values if self._place is None else values.take(self._place)
+        return values if self._inverse_order is None else values.take(self._inverse_order)

@@ -18,47 +18,51 @@ class Candidates(NamedTuple):
     A list holds objects of one image, in their order. It may hold more than could match, never fewer.
     """
 
-    objects: Tensor  # (L,) the lists, end to end
+    gts: Tensor  # (L,) the lists, end to end
     bounds: Tensor  # list k, counting from 1, runs from bounds[k - 1] up to bounds[k]
     lists: Tensor  # (D,) each detection's list, or 0
-    detections: Tensor  # (N,) the ranks of the detections that have a list, ascending
+    dets: Tensor  # (N,) the ranks of the detections that have a list, ascending
     mixes_classes: bool  # whether a list may hold objects of other classes than its detections'
 
 
 @dataclass(frozen=True)
 class Similarity(ABC):
-    """Shapes are rows of a table, (n, width). Only a similarity knows what follows their four corners."""
+    """How a kind's overlap is measured.
+
+    Geometry is a table, (n, width), whose rows begin with the four corners of an upright box round each
+    detection or object. Only the similarity knows what follows them.
+    """
 
     rules: Rules
 
     is_exact = True  # or else `overlaps` is only an upper bound, for `exact_overlaps` to settle
 
-    def completed(self, rows: Rows, first_runs: Tensor | None) -> Rows:
-        """With shapes made of their boxes, if any, and details. ``first_runs`` (I,) is for masks."""
+    def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
+        """With shapes made of their boxes, if any, and details. ``ragged_starts`` (I,) is for masks."""
         return rows
 
-    def exact_overlaps(self, match_input: MatchInput, detections: Tensor, objects: Tensor) -> Task[Tensor]:
-        """(n,) float64, for pairs of positions whose bound is above 0, followed by padding."""
+    def exact_overlaps(self, match_input: MatchInput, dets: Tensor, gts: Tensor) -> Task[Tensor]:
+        """(n,) float64, for pairs of rows whose bound is above 0, followed by padding."""
         raise NotImplementedError
 
     @abstractmethod
     def candidates(
-        self, match_input: MatchInput, least: float, across_classes: bool
+        self, match_input: MatchInput, least_iou: float, across_classes: bool
     ) -> Task[Candidates | None]:
-        """Every pair of one image, and unless told of one class, whose overlap could reach ``least``."""
+        """Every pair of one image, and unless told of one class, whose overlap could reach ``least_iou``."""
 
     @abstractmethod
-    def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
-        """(n,) float64, for shapes at the same positions. NaN stands for no overlap."""
+    def overlaps(self, dets: Tensor, gts: Tensor, crowds: Tensor | None) -> Tensor:
+        """(n,) float64, for geometry in the same rows. NaN stands for no overlap."""
 
     @abstractmethod
     def areas(self, geometry: Tensor) -> Tensor:
         """(n,) float64."""
 
     def boxes(self, geometry: Tensor) -> Tensor:
-        """(n, 4) the corners round each shape, for checks and diagnostics."""
+        """(n, 4) the corners round each row's geometry, for checks and diagnostics."""
         return geometry.columns(0, 4)
 
     @abstractmethod
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
-        """With a shape of area 0, which overlaps nothing, wherever ``keep`` is 0."""
+        """With geometry of area 0, which overlaps nothing, wherever ``keep`` is 0."""

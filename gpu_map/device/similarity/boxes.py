@@ -5,28 +5,29 @@ from __future__ import annotations
 import numpy as np
 
 from ..ops.graph import Task
-from ..ops.tensor import Tensor, constant, full, where
+from ..ops.tensor import Tensor, constant, full, logical_and, where, where_rows
 from ..tables import MatchInput
 from . import grid
 from .base import Candidates, Similarity
 
 
 class BoxIoU(Similarity):
-    """A shape is x1, y1, x2, y2, and perhaps a file's own w * h, which the corners may miss by a bit."""
+    """A row is x1, y1, x2, y2, and perhaps a file's own w * h, which the corners may miss by a bit."""
 
     def candidates(
-        self, match_input: MatchInput, least: float, across_classes: bool
+        self, match_input: MatchInput, least_iou: float, across_classes: bool
     ) -> Task[Candidates | None]:
-        return grid.candidates(match_input, least, across_classes)
+        return grid.candidates(match_input, least_iou, across_classes)
 
-    def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
+    def overlaps(self, dets: Tensor, gts: Tensor, crowds: Tensor | None) -> Tensor:
         """A crowd's overlap is divided by the detection's area, not by the union."""
-        ours, theirs = _columns(detections), _columns(objects)
-        low, high = ours[0:2].maximum(theirs[0:2]), ours[2:4].minimum(theirs[2:4])
-        shared = _area_between(low, high, self.rules.pixel_offset)  # (n,)
-        union = self._areas(ours) + self._areas(theirs) - shared
-        ious = shared / (union if crowds is None else where(crowds, self._areas(ours), union))
-        return ious * (union >= self.rules.least_union) if self.rules.least_union else ious
+        det, gt = _columns(dets), _columns(gts)  # (width, n)
+        low, high = det[0:2].maximum(gt[0:2]), det[2:4].minimum(gt[2:4])  # (2, n)
+        intersection = _area_between(low, high, self.rules.pixel_offset)  # (n,)
+        det_areas = self._areas(det)
+        union = det_areas + self._areas(gt) - intersection
+        ious = intersection / (union if crowds is None else where(crowds, det_areas, union))
+        return ious.zeroed_unless(union >= self.rules.least_union) if self.rules.least_union else ious
 
     def areas(self, geometry: Tensor) -> Tensor:
         """Without the pixel offset, and 0 where a side is negative."""
@@ -34,11 +35,11 @@ class BoxIoU(Similarity):
         if len(columns) == 4:
             return _area_between(columns[0:2], columns[2:4], 0)
         upright = columns[2:4] >= columns[0:2]  # (2, n)
-        return where(upright[0] * upright[1], columns[4], 0)
+        return where(logical_and(*upright), columns[4], 0)
 
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         inverted = constant([[0, 0, -2, -2, 0][: geometry.shape[1]]], geometry.dtype)  # (1, width)
-        return where(keep, geometry, full(geometry.shape, 0, geometry.dtype) + inverted)
+        return where_rows(keep, geometry, full(geometry.shape, 0, geometry.dtype) + inverted)
 
     def _areas(self, columns: Tensor) -> Tensor:
         if len(columns) > 4 and self.rules.area_ranges:  # Only pycocotools goes by the file's own.

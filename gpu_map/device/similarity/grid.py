@@ -21,8 +21,10 @@ from ..tables import GroundTruth, MatchInput, RankedDetections
 from .base import Candidates
 
 # A finer grid gives fewer pairs but longer listings, which pays only where objects are many.
-_USUAL_SIDE, _CROWDED_SIDE, _CROWDED_OBJECTS = 4, 8, 32
-_CELLS_A_DETECTION = 10
+_USUAL_SIDE = 4
+_CROWDED_SIDE = 8
+_CROWDED_OBJECTS = 32  # in an image, on average
+_CELLS_PER_DET = 10
 _ROUNDING_MARGIN = 1.01
 _FAR = 1e30  # within float32
 
@@ -61,71 +63,73 @@ def all_pairs(match_input: MatchInput, across_classes: bool) -> Task[Candidates 
 def candidates(
     match_input: MatchInput, least_iou: float, across_classes: bool, finest: int = _CROWDED_SIDE
 ) -> Task[Candidates | None]:
-    detections, objects, budget = match_input.detections, match_input.objects, match_input.budget
+    """By the finest grid that fits the budget, of at most ``finest`` cells to a side."""
+    dets, gts, budget = match_input.dets, match_input.gts, match_input.budget
     wanted = 1 if across_classes else -(-match_input.num_classes // 4) * 4  # rounded, for fewer graphs
     layers = max(min(wanted, budget.cells // match_input.num_images), 1)
     grids = match_input.num_images * layers
-    cells = min(_CELLS_A_DETECTION * len(detections.images), budget.cells)
-    side = _CROWDED_SIDE if len(objects.images) > _CROWDED_OBJECTS * match_input.num_images else _USUAL_SIDE
+    cells = min(_CELLS_PER_DET * len(dets.images), budget.cells)
+    side = _CROWDED_SIDE if len(gts.images) > _CROWDED_OBJECTS * match_input.num_images else _USUAL_SIDE
     plan = _Plan(layers, max(min(math.isqrt(cells // grids), side, finest), 1))
     factor = min(max(1, (1 - least_iou) / least_iou), _FAR) * _ROUNDING_MARGIN
     while True:
         frame, reach, listed = yield from _reach(
-            objects, plan, factor, match_input.rules.pixel_offset, detections.geometry.dtype
+            gts, plan, factor, match_input.rules.pixel_offset, dets.geometry.dtype
         )
         if listed <= budget.listings or plan.side == 1:
             break
         plan = plan._replace(side=max(int(plan.side * min(math.sqrt(budget.listings / listed), 0.8)), 1))
     num_cells = size_class(grids * plan.side**2 + 1)
-    listed_objects, bounds, lists, near, count = yield from _look_up(
-        detections, reach, frame, plan, size_class(listed), num_cells
+    listed_gts, bounds, lists, near, count = yield from _look_up(
+        dets, reach, frame, plan, size_class(listed), num_cells
     )
     mixes_classes = layers < match_input.num_classes
-    return Candidates(listed_objects, bounds, lists, trim(near, count), mixes_classes) if count else None
+    return Candidates(listed_gts, bounds, lists, trim(near, count), mixes_classes) if count else None
 
 
 @graph
 def _reach(
-    objects: GroundTruth, plan: _Plan, factor: float, pixel_offset: int, dtype: np.dtype
+    gts: GroundTruth, plan: _Plan, factor: float, pixel_offset: int, dtype: np.dtype
 ) -> tuple[_Frame, _Reach, int]:
-    real = objects.images >= 0
+    is_real = gts.images >= 0
     # Padding borrows the first box, so that it does not stretch the frame.
-    corners = objects.geometry.take(arange(len(real)) * real).T.astype(np.float64)  # (4, G)
+    corners = gts.geometry.take(arange(len(is_real)).zeroed_unless(is_real)).T.astype(np.float64)  # (4, G)
     low, high = corners[0:2], corners[2:4]
     centres = low + high  # (2, G), doubled
     reach = (high - low + pixel_offset).maximum(0) * factor  # (2, G), doubled too
 
     near = centres.maximum(-_FAR).minimum(_FAR)
-    extent = (near.max(1) - near.min(1)).maximum(1 / _FAR)  # (2, 1)
-    frame = _Frame(
-        near.min(1).astype(dtype), (full(extent.shape, plan.side, np.float64) / extent).astype(dtype)
-    )
+    origin = near.min(1, keepdims=True)  # (2, 1)
+    extent = (near.max(1, keepdims=True) - origin).maximum(1 / _FAR)  # (2, 1)
+    scale = full(extent.shape, plan.side, np.float64) / extent
+    frame = _Frame(origin.astype(dtype), scale.astype(dtype))
     corner = frame.columns_and_rows(centres - reach, plan.side)  # (2, G)
     span = frame.columns_and_rows(centres + reach, plan.side) - corner + 1  # (2, G)
-    sizes = span[0] * span[1] * real
-    return frame, _Reach(_cells(objects, corner, plan), span[0], sizes), host_int(total(sizes))
+    sizes = (span[0] * span[1]).zeroed_unless(is_real)
+    return frame, _Reach(_cells(gts, corner, plan), span[0], sizes), host_int(total(sizes))
 
 
 @graph
 def _look_up(
-    detections: RankedDetections, reach: _Reach, frame: _Frame, plan: _Plan, size: int, num_cells: int
+    dets: RankedDetections, reach: _Reach, frame: _Frame, plan: _Plan, size: int, num_cells: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, int]:
-    objects, offsets = spread(reach.sizes, size)  # (L,) each object, once for each cell that it reaches
-    widths = reach.widths.take(objects)
-    cells = reach.first_cells.take(objects) + offsets + offsets // widths * (plan.side - widths)
-    cells = or_padding(cells, objects >= 0)
+    gts, offsets = spread(reach.sizes, size)  # (L,) each object, once for each cell that it reaches
+    widths = reach.widths.take(gts)
+    cells = reach.first_cells.take(gts) + offsets + offsets // widths * (plan.side - widths)
+    cells = or_padding(cells, gts >= 0)
     order = stable_order(cells)
-    objects, cells = objects.take(order), cells.take(order)
+    gts, cells = gts.take(order), cells.take(order)
 
-    numbers, is_last = cumsum(differs_from(cells, -1)), differs_from(cells, 1)  # each cell's list
+    numbers = cumsum(differs_from(cells, -1))  # (L,) each cell's list, counting from 1
+    is_last = differs_from(cells, 1)
     bounds = scatter(arange(size) + 1, or_padding(numbers, is_last), size + 1)
     table = scatter(numbers, or_padding(cells, is_last), num_cells)
 
-    corners = detections.geometry.T  # (4, D)
-    own_cells = _cells(detections, frame.columns_and_rows(corners[0:2] + corners[2:4], plan.side), plan)
+    corners = dets.geometry.T  # (4, D)
+    own_cells = _cells(dets, frame.columns_and_rows(corners[0:2] + corners[2:4], plan.side), plan)
     lists = table.take(own_cells)  # (D,)
     near, count = flatnonzero(lists > 0)
-    return objects, bounds, lists, near, host_int(count)
+    return gts, bounds, lists, near, host_int(count)
 
 
 def _cells(boxes: RankedDetections | GroundTruth, columns_and_rows: Tensor, plan: _Plan) -> Tensor:

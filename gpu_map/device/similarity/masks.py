@@ -1,4 +1,4 @@
-"""Masks, as runs of pixels, and their IoU.
+"""Masks in RLE, and their IoU. Each side's ragged array holds where its runs of pixels start and stop.
 
 Boxes and pixel counts bound the IoU, which rules most pairs out. For the rest: the pixels that a run shares
 with an object are the object's pixels before the run's stop, less those before its start.
@@ -11,146 +11,143 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops.graph import Task, graph, host_int
-from ..ops.segments import bisect, cumsum, runs_in_window, total_between
-from ..ops.sizes import power_of_two, size_class
-from ..ops.tensor import Tensor, arange, column_stack, full, where
+from ..ops.segments import bisect, cumsum, segments_in_window, total_between
+from ..ops.sizes import LEAST_SIZE, power_of_two, size_class
+from ..ops.tensor import Tensor, arange, column_stack, full, where, where_rows
 from ..tables import GroundTruth, MatchInput, RankedDetections, Rows
 from . import grid
 from .base import Candidates, Similarity
 from .boxes import BoxIoU
+from .rle import MaskStats
 
-# A shape's columns after its corners. An outline, as it is staged, lacks the size.
-_SIZE, _PIXELS, _FIRST_RUN, _RUNS = 4, 5, 6, 7
+# The geometry's columns after its corners. The size decides a detection's area range.
+_SIZE, _PIXELS, _FIRST_RUN, _NUM_RUNS = range(4, 8)
+_RUN_BYTES = 128  # of temporaries, for each run that is laid on an object
+_MAX_RUNS = 2**16  # at once
 
 
 class MaskIoU(Similarity):
     is_exact = False
 
-    def completed(self, rows: Rows, first_runs: Tensor | None) -> Rows:
+    def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
         """A detection's size is that of its box, if it comes with one."""
-        outlines = rows.details  # (n, 7)
-        assert outlines is not None and first_runs is not None
-        pixels = outlines.column(4)
-        by_box = rows.scores is not None and rows.geometry is not None
-        sizes = BoxIoU(self.rules).areas(rows.geometry) if by_box else pixels
-        first = outlines.column(5) + first_runs.take(rows.images)
-        return rows._replace(
-            geometry=column_stack(self.boxes(outlines), sizes, pixels, first, outlines.column(6))
-        )
+        assert rows.raw_geometry is not None and ragged_starts is not None
+        stats = MaskStats.of(rows.raw_geometry)
+        is_sized_by_box = rows.scores is not None and rows.geometry is not None
+        sizes = BoxIoU(self.rules).areas(rows.geometry) if is_sized_by_box else stats.pixels
+        first_runs = stats.first_run + ragged_starts.take(rows.images)
+        geometry = column_stack(stats.corners, sizes, stats.pixels, first_runs, stats.num_runs)
+        return rows._replace(geometry=geometry)
 
     def candidates(
-        self, match_input: MatchInput, least: float, across_classes: bool
+        self, match_input: MatchInput, least_iou: float, across_classes: bool
     ) -> Task[Candidates | None]:
         return grid.all_pairs(match_input, across_classes)
 
-    def overlaps(self, detections: Tensor, objects: Tensor, crowds: Tensor | None) -> Tensor:
-        ours, theirs = detections.T, objects.T  # (8, n)
-        sides = (ours[2:4].minimum(theirs[2:4]) - ours[0:2].maximum(theirs[0:2])).maximum(0)  # (2, n)
-        most = (sides[0] * sides[1]).minimum(ours[_PIXELS]).minimum(theirs[_PIXELS])
-        return _ious(most, ours[_PIXELS], theirs[_PIXELS], crowds)
+    def overlaps(self, dets: Tensor, gts: Tensor, crowds: Tensor | None) -> Tensor:
+        """An upper bound: masks share no more than their boxes do, nor than either has."""
+        det, gt = dets.T, gts.T  # (8, n)
+        sides = (det[2:4].minimum(gt[2:4]) - det[0:2].maximum(gt[0:2])).maximum(0)  # (2, n)
+        most_shared = (sides[0] * sides[1]).minimum(det[_PIXELS]).minimum(gt[_PIXELS])
+        return _ious(most_shared, det[_PIXELS], gt[_PIXELS], crowds)
 
-    def exact_overlaps(self, match_input: MatchInput, detections: Tensor, objects: Tensor) -> Task[Tensor]:
-        pairs, before, shared, count, longest = yield from _begin(
-            match_input.detections, match_input.objects, detections, objects, match_input.runs[1]
-        )
-        size = min(size_class(count), match_input.budget.runs)
-        for first in range(0, count, size):
+    def exact_overlaps(self, match_input: MatchInput, dets: Tensor, gts: Tensor) -> Task[Tensor]:
+        tables = match_input.dets, match_input.gts
+        det_runs, gt_runs = match_input.det_ragged, match_input.gt_ragged
+        pairs, pixels_before, shared, num_slots, longest = yield from _begin(*tables, dets, gts, gt_runs)
+        max_runs = max(match_input.budget.items(_RUN_BYTES, _MAX_RUNS), LEAST_SIZE)
+        size = min(size_class(num_slots), max_runs)
+        span = power_of_two(longest + 1) - 1
+        for first in range(0, num_slots, size):
             shared = yield from _add_shared(
-                shared,
-                pairs,
-                *match_input.runs,
-                before,
-                np.array([first]),
-                size,
-                power_of_two(longest + 1) - 1,
+                shared, pairs, det_runs, gt_runs, pixels_before, np.array([first]), size, span
             )
-        return (
-            yield from _finish(
-                shared,
-                match_input.detections,
-                match_input.objects,
-                detections,
-                objects,
-                self.rules.ignored_overlap_is_ioa,
-            )
-        )
+        return (yield from _finish(shared, *tables, dets, gts, self.rules.ignored_overlap_is_ioa))
 
     def areas(self, geometry: Tensor) -> Tensor:
         return geometry.column(_SIZE)
 
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
-        return where(keep, geometry, 0)
+        return where_rows(keep, geometry, 0)
 
 
-class _Pairs(NamedTuple):
-    """Each pair takes a place for each of its detection's runs. All (n,)."""
+class _PairRuns(NamedTuple):
+    """The pairs lie end to end, and each takes a slot for each of its detection's runs. All (n,)."""
 
-    starts: Tensor  # int64, its first place
-    lengths: Tensor  # 0 for padding
-    our_first: Tensor  # the detection's first run
-    their_first: Tensor
-    their_last: Tensor
+    first_slots: Tensor  # int64
+    num_slots: Tensor  # 0 for padding
+    first_det_runs: Tensor
+    first_gt_runs: Tensor
+    last_gt_runs: Tensor
 
 
-def _ious(shared: Tensor, ours: Tensor, theirs: Tensor, crowds: Tensor | None) -> Tensor:
-    union = ours + theirs - shared
-    return shared / (union if crowds is None else where(crowds, ours, union))
+def _ious(shared: Tensor, det_pixels: Tensor, gt_pixels: Tensor, crowds: Tensor | None) -> Tensor:
+    union = det_pixels + gt_pixels - shared
+    return shared / (union if crowds is None else where(crowds, det_pixels, union))
+
+
+def _first_and_num_runs(geometry: Tensor) -> Tensor:
+    """(2, n) int32."""
+    return geometry.columns(_FIRST_RUN, _NUM_RUNS + 1).astype(np.int32).T
 
 
 @graph
 def _begin(
-    found: RankedDetections, truth: GroundTruth, detections: Tensor, objects: Tensor, their_runs: Tensor
-) -> tuple[_Pairs, Tensor, Tensor, int, int]:
-    """The pairs, the pixels before each run, zeros, the number of places, and an object's most runs."""
-    ours = found.geometry.take(detections).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T  # (2, n)
-    theirs = truth.geometry.take(objects).columns(_FIRST_RUN, _RUNS + 1).astype(np.int32).T
-    lengths = ours[1] * (detections >= 0)
-    stops = cumsum(lengths, np.int64)
-    pairs = _Pairs(stops - lengths, lengths, ours[0], theirs[0], theirs[0] + theirs[1] - 1)
-    pixels = their_runs.column(1) - their_runs.column(0)  # (R,)
-    before = cumsum(pixels, np.int64) - pixels
-    longest = (theirs[1] * (detections >= 0)).max()
-    return pairs, before, full(lengths.shape, 0, np.int64), host_int(stops[-1:]), host_int(longest)
+    dets: RankedDetections, gts: GroundTruth, det_rows: Tensor, gt_rows: Tensor, gt_runs: Tensor
+) -> tuple[_PairRuns, Tensor, Tensor, int, int]:
+    """The pairs, the pixels before each object's run, zeros, the number of slots, and an object's most runs."""
+    is_real = det_rows >= 0  # (n,)
+    first_det_runs, num_det_runs = _first_and_num_runs(dets.geometry.take(det_rows))
+    first_gt_runs, num_gt_runs = _first_and_num_runs(gts.geometry.take(gt_rows))
+    num_slots = num_det_runs.zeroed_unless(is_real)
+    stops = cumsum(num_slots, np.int64)
+    last_gt_runs = first_gt_runs + num_gt_runs - 1
+    pairs = _PairRuns(stops - num_slots, num_slots, first_det_runs, first_gt_runs, last_gt_runs)
+    run_lengths = gt_runs.column(1) - gt_runs.column(0)  # (R,)
+    pixels_before = cumsum(run_lengths, np.int64) - run_lengths
+    longest = num_gt_runs.zeroed_unless(is_real).max()
+    return pairs, pixels_before, full(num_slots.shape, 0, np.int64), host_int(stops[-1:]), host_int(longest)
 
 
 @graph
 def _add_shared(
     shared: Tensor,
-    pairs: _Pairs,
-    our_runs: Tensor,
-    their_runs: Tensor,
-    before: Tensor,
-    first: Tensor,
+    pairs: _PairRuns,
+    det_runs: Tensor,
+    gt_runs: Tensor,
+    pixels_before: Tensor,
+    first_slot: Tensor,
     size: int,
     span: int,
 ) -> Tensor:
-    """With what each pair shares in the ``size`` places from ``first`` on."""
-    starts = (pairs.starts - first).maximum(-(2**30)).minimum(size).astype(np.int32)  # (n,)
-    owners = runs_in_window(starts, pairs.lengths > 0, size)  # (size,)
-    runs = our_runs.take((pairs.our_first - starts).take(owners) + arange(size))  # (size, 2)
-    least, last = pairs.their_first.take(owners), pairs.their_last.take(owners)
-    ends = their_runs.reshape(-1)  # (2 R,) starts and stops in turn
+    """With the pixels that each pair shares in the ``size`` slots from ``first_slot`` on."""
+    starts = (pairs.first_slots - first_slot).maximum(-(2**30)).minimum(size).astype(np.int32)  # (n,)
+    owners = segments_in_window(starts, pairs.num_slots > 0, size)  # (size,)
+    runs = det_runs.take((pairs.first_det_runs - starts).take(owners) + arange(size))  # (size, 2)
+    first, last = pairs.first_gt_runs.take(owners), pairs.last_gt_runs.take(owners)
+    run_bounds = gt_runs.reshape(-1)  # (2 R,) starts and stops in turn
 
-    def pixels_before(limits: Tensor) -> Tensor:
+    def gt_pixels_before(limits: Tensor) -> Tensor:
         # The first of the object's runs that stops past the limit, or else its last.
-        run = bisect(lambda at: ends.take(at.minimum(last) * 2 + 1) <= limits, least, span).minimum(last)
-        return before.take(run) + (limits.minimum(ends.take(run * 2 + 1)) - ends.take(run * 2)).maximum(0)
+        run = bisect(lambda tried: run_bounds.take(tried.minimum(last) * 2 + 1) <= limits, first, span)
+        run = run.minimum(last)
+        within_run = limits.minimum(run_bounds.take(run * 2 + 1)) - run_bounds.take(run * 2)
+        return pixels_before.take(run) + within_run.maximum(0)
 
-    common = pixels_before(runs.column(1)) - pixels_before(runs.column(0))
-    return shared + total_between(common, starts, starts + pairs.lengths)
+    by_slot = gt_pixels_before(runs.column(1)) - gt_pixels_before(runs.column(0))  # (size,)
+    return shared + total_between(by_slot, starts, starts + pairs.num_slots)
 
 
 @graph
 def _finish(
     shared: Tensor,
-    found: RankedDetections,
-    truth: GroundTruth,
-    detections: Tensor,
-    objects: Tensor,
-    has_crowds: bool,
+    dets: RankedDetections,
+    gts: GroundTruth,
+    det_rows: Tensor,
+    gt_rows: Tensor,
+    ignored_overlap_is_ioa: bool,
 ) -> Tensor:
-    ours, theirs = (
-        found.geometry.column(_PIXELS).take(detections),
-        truth.geometry.column(_PIXELS).take(objects),
-    )
-    return _ious(shared.astype(np.float64), ours, theirs, truth.ignored.take(objects) if has_crowds else None)
+    det_pixels = dets.geometry.column(_PIXELS).take(det_rows)  # (n,)
+    gt_pixels = gts.geometry.column(_PIXELS).take(gt_rows)
+    crowds = gts.ignored.take(gt_rows) if ignored_overlap_is_ioa else None
+    return _ious(shared.astype(np.float64), det_pixels, gt_pixels, crowds)

@@ -5,7 +5,7 @@ import pytest
 
 from gpu_map.device.matching.ranking import best_first, in_order
 from gpu_map.device.ops import mxnet_runtime, segments, tensor
-from gpu_map.device.ops.graph import graph, host_int, together
+from gpu_map.device.ops.graph import graph, host_int, together, wait_for
 from gpu_map.device.ops.sizes import size_class, size_class_within
 from gpu_map.device.ops.transfer import fetch, upload
 
@@ -13,18 +13,10 @@ from gpu_map.device.ops.transfer import fetch, upload
 SIZES = [2, 5, 6, 16, 17, 4096, 5000]
 
 
-def finish(steps):
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            return end.value
-
-
 @pytest.fixture
 def run(ctx):
     def call(function, *arrays):
-        result = finish(graph(function)(*(upload(np.asarray(array), ctx) for array in arrays)))
+        result = wait_for(graph(function)(*(upload(np.asarray(array), ctx) for array in arrays)))
         arrays = [fetch(part, len(part)) for part in (result if type(result) is tuple else [result])]
         return arrays if type(result) is tuple else arrays[0]
 
@@ -35,7 +27,7 @@ def few_values(size):
     return np.random.default_rng(0).integers(0, 4, size, np.int32)
 
 
-def test_where_true(run):
+def test_flatnonzero(run):
     at, count = run(segments.flatnonzero, np.float32([0, 1, 1, 0, 1]))
     assert (at.tolist(), count.tolist()) == ([1, 2, 4, -1, -1], [3])
 
@@ -51,7 +43,7 @@ def test_scatter_drops_padding(run):
 
 
 @pytest.mark.parametrize("size", [*SIZES, 256 * 4097])
-def test_running_total(size, run):
+def test_cumsum(size, run):
     np.testing.assert_array_equal(run(segments.cumsum, few_values(size)), few_values(size).cumsum())
 
 
@@ -79,7 +71,7 @@ def test_bit_operators(native, run, monkeypatch):
     )
 
 
-def test_count_up_to(run):
+def test_searchsorted(run):
     values, ascending = np.arange(-1.0, 11), np.array([0.0, 2, 2, 5, 9])
     np.testing.assert_array_equal(
         run(segments.searchsorted, values, ascending), ascending.searchsorted(values, "right")
@@ -160,8 +152,8 @@ def test_size_classes_are_few_and_close():
     )
 
 
-def test_steps_take_turns_and_give_their_counts(ctx):
+def test_tasks_take_turns_and_give_their_counts(ctx):
     count = graph(lambda flags: host_int(segments.total(flags)))
-    assert finish(together(*(count(upload(np.ones(size), ctx)) for size in (3, 5)))) == [3, 5]
+    assert wait_for(together(*(count(upload(np.ones(size), ctx)) for size in (3, 5)))) == [3, 5]
     with pytest.raises(TypeError, match="not known to Python"):
         graph(lambda flags: 1 if flags else 0)(upload(np.ones(1), ctx))
