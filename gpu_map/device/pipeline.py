@@ -1,4 +1,4 @@
-"""One context's batches on their way to records, one graph further with each call, so that none waits long."""
+"""One context's batches on their way to records, one graph further in each call, so none waits long."""
 
 from __future__ import annotations
 

@@ -270,11 +270,11 @@ class COCOInstanceMetric(DatasetMetric):
         _metrics.add(self)
 
 
-def _encoded(masks: np.ndarray) -> list[rle.Encoded]:
+def _encoded(masks: np.ndarray) -> list[rle.RLE]:
     """Each keeps its runs, so that it need not be decoded again."""
     _, height, width = masks.shape
-    runs = rle.edges_of(masks.astype(np.uint8, copy=False))
-    return [{**rle.from_edges(edges, height, width), "edges": edges} for edges in runs]
+    by_mask = rle.run_bounds_of(masks.astype(np.uint8, copy=False))
+    return [{**rle.from_run_bounds(bounds, height, width), "run_bounds": bounds} for bounds in by_mask]
 
 
 _metrics: weakref.WeakSet[COCOInstanceMetric] = weakref.WeakSet()

@@ -20,7 +20,7 @@ class Instances(NamedTuple):
     categories: list[Any]
     scores: np.ndarray  # (n,)
     boxes: np.ndarray  # (n, 4) x, y, width, height
-    masks: list[rle.Encoded]
+    masks: list[rle.RLE]
 
 
 class InstanceBuffer:
@@ -37,7 +37,7 @@ class InstanceBuffer:
     def __init__(self, lists: tuple[list[Entry], ...], own_entries: dict[Any, range]) -> None:
         self.lists = lists
         self.own_entries = own_entries
-        self._decoded: dict[int, rle.Encoded] = {}  # by entry, the masks whose runs are still known
+        self._decoded: dict[int, rle.RLE] = {}  # by entry, the masks whose runs are still known
 
     @classmethod
     def empty(cls, is_split: bool) -> InstanceBuffer:
@@ -105,5 +105,5 @@ class InstanceBuffer:
             scores=np.array([entry["score"] for entry in entries], np.float64),
         )
 
-    def _mask(self, row: int) -> rle.Encoded:
+    def _mask(self, row: int) -> rle.RLE:
         return self._decoded.get(row) or rle.encoded(self.lists[-1][row]["segmentation"], (np.nan, np.nan))

@@ -9,7 +9,7 @@ import numpy as np
 from ..device.ops.graph import Task, graph, host_int
 from ..device.ops.mxnet_runtime import Context
 from ..device.ops.segments import flatnonzero
-from ..device.ops.tensor import Tensor, concatenate
+from ..device.ops.tensor import Tensor, and_not, concatenate
 from ..device.ops.transfer import fetch, padded, upload
 from ..device.tables import ChunkSide, Rows, take_or_pad
 from .ground_truth import DatasetGroundTruth
@@ -98,7 +98,7 @@ def _as_written(
     """The predictions as GluonCV would write them and pycocotools read them, and the file's rows."""
     assert preds.scores is not None
     # Not `scores >= threshold`: a NaN score stays, and ranks last.
-    kept, count = flatnonzero((preds.images >= 0) > (preds.scores < score_threshold))
+    kept, count = flatnonzero(and_not(preds.images >= 0, preds.scores < score_threshold))
     scores, preds = preds.scores.take(kept), take_or_pad(preds, kept)
     corners = preds.geometry.T.astype(np.float64)  # (4, D)
     low, high = corners[0:2], corners[2:4]

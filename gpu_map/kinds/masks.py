@@ -142,11 +142,11 @@ def _decoded(dataset: Dataset, table: Any, row: int) -> tuple[np.ndarray, int]:
     mask = table.geometry[row]
     is_ground_truth = table is dataset.gts
     try:
-        run_bounds = mask["edges"] if "edges" in mask else rle.decoded_run_bounds(mask)
+        run_bounds = mask["run_bounds"] if "run_bounds" in mask else rle.decoded_run_bounds(mask)
     except ValueError as error:
         source = dataset.sources[0 if is_ground_truth else 1]
         image_id = shown(dataset.image_ids.item(table.images[row]))
         raise ValueError(f"{source}: a mask of image {image_id} is damaged: {error}") from None
     if is_ground_truth:  # The next epoch needs it again.
-        mask["edges"] = run_bounds
+        mask["run_bounds"] = run_bounds
     return run_bounds, mask["size"][0]

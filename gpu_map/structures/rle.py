@@ -21,7 +21,7 @@ _FARTHEST = 2**17
 # Its parser stops only at a letter that ends a number.
 _PACKED_COUNTS = re.compile(rb"(?:[P-o]{0,6}[0-O])*")
 
-RLE = dict  # with "size" and compressed "counts", and its run bounds as "edges" once they are known
+RLE = dict  # with "size" and compressed "counts", and its run bounds as "run_bounds" once they are known
 
 
 @lru_cache(maxsize=None)
@@ -153,9 +153,3 @@ def stats_and_runs(masks: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.
     y1, y2 = np.minimum.reduceat(top, first_runs), np.maximum.reduceat(bottom, first_runs)
     corners = np.where((pixels > 0)[:, None], np.column_stack([x1, y1, x2, y2]), 0)  # (n, 4)
     return np.column_stack([corners, pixels, first_runs, num_runs]), runs
-
-
-# As `gluoncv` spells them.
-Encoded = RLE
-edges_of = run_bounds_of
-from_edges = from_run_bounds

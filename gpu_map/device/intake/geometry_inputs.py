@@ -5,7 +5,6 @@ They may lie in the rows themselves (`inline_geometry_batch`), or in arrays besi
 
 from __future__ import annotations
 
-import importlib
 import math
 from functools import lru_cache
 from typing import Any, Sequence
@@ -124,11 +123,3 @@ def _format(fields: tuple[Field, ...], described: Sequence[Description], names: 
     width = math.prod(geometry_shape[len(rows_shape) - 1 :])
     dtypes = tuple(map(staged_dtype, described, names))
     return RowFormat((*fields, Field("raw_geometry", 1, range(width))), (rows_shape[-1], width), dtypes)
-
-
-def __getattr__(name: str) -> Any:
-    """For the metrics that still import these two from here."""
-    homes = {"keypoint_batch": "...kinds.keypoints", "mask_batch": "...kinds.masks"}
-    if name not in homes:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(homes[name], __package__), name)

@@ -160,7 +160,7 @@ def images_in_budget(like: BatchLayout, stage_bytes: int) -> int:
 
 
 def capacities_for(like: BatchLayout, budget: Budget, share: int) -> tuple[int, ...]:
-    """The rows of predictions, of labels and of any ragged arrays, for one part in ``share`` of the budget."""
+    """The rows of predictions, labels and any ragged arrays, for one part in ``share`` of the budget."""
     if not like.ragged_rows:
         return _row_capacities(like, budget, share)
     capacities = list(_row_capacities(like, budget, share * 8))

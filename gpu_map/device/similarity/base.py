@@ -38,7 +38,7 @@ class Similarity(ABC):
     is_exact = True  # or else `overlaps` is only an upper bound, for `exact_overlaps` to settle
 
     def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
-        """With shapes made of their boxes, if any, and details. ``ragged_starts`` (I,) is for masks."""
+        """The rows, with ``geometry`` made from what came. ``ragged_starts`` (I,) is for masks."""
         return rows
 
     def exact_overlaps(self, match_input: MatchInput, dets: Tensor, gts: Tensor) -> Task[Tensor]:

@@ -95,7 +95,7 @@ def _first_and_num_runs(geometry: Tensor) -> Tensor:
 def _begin(
     dets: RankedDetections, gts: GroundTruth, det_rows: Tensor, gt_rows: Tensor, gt_runs: Tensor
 ) -> tuple[_PairRuns, Tensor, Tensor, int, int]:
-    """The pairs, the pixels before each object's run, zeros, the number of slots, and an object's most runs."""
+    """The pairs, the pixels before each object's run, zeros, the slots in all, and an object's most runs."""
     is_real = det_rows >= 0  # (n,)
     first_det_runs, num_det_runs = _first_and_num_runs(dets.geometry.take(det_rows))
     first_gt_runs, num_gt_runs = _first_and_num_runs(gts.geometry.take(gt_rows))
