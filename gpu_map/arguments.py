@@ -74,3 +74,11 @@ def shown(value: Any) -> str:
     """A value, short enough for an error message."""
     text = repr(value)
     return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def either(**spellings: Any) -> Any:
+    """The value of an argument that has two names; None if it was given under neither."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"give {' or '.join(spellings)}, not both")
+    return given[0] if given else None

@@ -13,7 +13,7 @@ import numpy as np
 from .analysis.best_step import best_step, by_worth_keeping, doubts, ranked_steps
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.regressions import regressions
-from .arguments import whole_number
+from .arguments import either, whole_number
 from .exceptions import HistoryWarning, warn
 from .extras import require
 from .pages import explorer, report
@@ -148,11 +148,7 @@ class History(ShownAsTable):
         """
         summaries = self._reader.summaries()
         ids = _class_ids(summaries)
-        chosen: Iterable[Any]
-        if classes is None:
-            chosen = ids if len(ids) <= _MOST_CLASSES else ()
-        else:
-            chosen = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+        chosen = list(ids) if classes is None and len(ids) <= _MOST_CLASSES else _listed(classes)
         keys = list(dict.fromkeys(_key_of(key, ids) for key in chosen))
         ranked = _ranked(summaries)
         lines = [
@@ -164,10 +160,12 @@ class History(ShownAsTable):
 
     def plot_curves(
         self,
-        name: ClassKey,
+        name: ClassKey | None = None,
         steps: Iterable[int] | None = None,
         ax: Any = None,
         *,
+        classes: Classes = None,
+        iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
     ) -> Any:
@@ -175,17 +173,21 @@ class History(ShownAsTable):
 
         Parameters
         ----------
-        name
-            The class, by name or id.
+        classes
+            One class, by name or id. ``name`` is its second spelling.
         steps
             By default up to eight of the ranked steps that have their records, evenly spaced.
         ax
             The Axes to draw on.
-        iou, area
-            The IoU threshold and the area range, where the rules have several.
+        iou_threshold, area
+            Which to use, where the rules have several. ``iou`` is the threshold's second spelling.
         """
+        iou = either(iou_threshold=iou_threshold, iou=iou)
+        chosen = _listed(either(classes=classes, name=name))
+        if len(chosen) != 1:
+            raise ValueError(f"plot_curves draws one class, got {len(chosen)}")
         summaries = self._reader.summaries()
-        key = _key_of(name, _class_ids(summaries))
+        key = _key_of(chosen[0], _class_ids(summaries))
         kept = [
             step for step, summary in _ranked(summaries).items() if summary.has_records and key in summary.ap
         ]
@@ -300,7 +302,7 @@ class History(ShownAsTable):
     def __reduce__(self) -> tuple[type, tuple]:
         return History, (os.fspath(self.folder), self.keep)
 
-    def _figures(self) -> dict[int, StepSummary]:
+    def _summaries(self) -> dict[int, StepSummary]:
         return self._reader.summaries()
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
@@ -384,6 +386,12 @@ class Best:
 
 def _ranked(summaries: dict[int, StepSummary]) -> dict[int, StepSummary]:
     return {step: summaries[step] for step in ranked_steps(summaries)}
+
+
+def _listed(classes: Classes) -> list[Any]:
+    if classes is None:
+        return []
+    return list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
 
 
 def _class_ids(summaries: dict[int, StepSummary]) -> dict[ClassKey, int]:

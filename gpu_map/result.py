@@ -20,7 +20,7 @@ from .analysis.groups import Groups, by
 from .analysis.images import draw, false_positives, gallery, image_mask, misses, worst_images
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
-from .arguments import real_number, whole_number
+from .arguments import either, real_number, whole_number
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
@@ -149,7 +149,7 @@ class Result(ShownAsTable):
         >>> result.select(image_ids=[1]).mean_ap
         0.5
         """
-        image_ids = _either(image_ids=image_ids, images=images)
+        image_ids = either(image_ids=image_ids, images=images)
         kept_images = None if image_ids is None else image_mask(self._card.records, image_ids)
         if min_score is not None:
             min_score = float(real_number(min_score, "min_score"))
@@ -782,7 +782,7 @@ class Result(ShownAsTable):
         iou_threshold, area
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
-        _either(images=images, image=image)
+        either(images=images, image=image)
         return draw(self._setting(iou_threshold, iou, area), image_id, threshold, images, image, size, ax)
 
     def __reduce__(self) -> tuple[Any, tuple]:
@@ -798,16 +798,22 @@ class Result(ShownAsTable):
         return summary_by_key(self._card) or {"mAP": self.mean_ap}
 
     def _setting(self, iou_threshold: float | None, iou: float | None, area: str) -> Setting:
-        return Setting.select(self._card, _either(iou_threshold=iou_threshold, iou=iou), area)
+        """The last one is kept, since a loop over the classes asks for it again and again."""
+        wanted = Setting.select(self._card, either(iou_threshold=iou_threshold, iou=iou), area)
+        last = vars(self).get("_last_setting")
+        if last is not None and (last.area_index, last.iou_index) == (wanted.area_index, wanted.iou_index):
+            return last
+        vars(self)["_last_setting"] = wanted
+        return wanted
 
     def _scope(self, iou_threshold: float | None, iou: float | None, area: str) -> Scope:
-        return Scope.select(self._card, _either(iou_threshold=iou_threshold, iou=iou), area)
+        return Scope.select(self._card, either(iou_threshold=iou_threshold, iou=iou), area)
 
     def _chosen(self, classes: Classes) -> list[int] | None:
         return None if classes is None else self._card.class_indices_of(classes)
 
     def _one_class(self, classes: Classes, name: ClassKey | None) -> int:
-        class_indices = self._card.class_indices_of(_either(classes=classes, name=name))
+        class_indices = self._card.class_indices_of(either(classes=classes, name=name))
         if len(class_indices) != 1:
             raise ValueError(f"classes must name one class here, by name or id, not {len(class_indices):,}")
         return class_indices[0]
@@ -901,14 +907,6 @@ def load(path: str | os.PathLike[str]) -> Result:
         A file that `Result.save` wrote. Any other, or a damaged one, is a ValueError that names the cause.
     """
     return Result(saved.load(path))
-
-
-def _either(**spellings: Any) -> Any:
-    """The value of an argument that has two names; None if it was given under neither."""
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"give {' or '.join(spellings)}, not both")
-    return given[0] if given else None
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:

@@ -84,8 +84,7 @@ def test_no_modules_import_each_other():
             | {"kinds/masks.py", "kinds/keypoints.py", "_compat/former_names.py"},
         ),
         (r"warnings\.warn\(", {"exceptions.py"}),
-        # An event file is a log that is only appended to.
-        (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py", "metric/outputs/tensorboard.py"}),
+        (r"write_(text|bytes)\(|\.open\(\"[wax]", {"storage/atomic.py"}),
     ],
     ids=[
         "MXNet",

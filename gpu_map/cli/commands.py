@@ -49,7 +49,7 @@ def run_show(args: argparse.Namespace) -> None:
     history = History(args.result)
     if not history.steps:
         raise ValueError(f"{args.result}: is a folder without steps, such as step-000001.npz")
-    summaries = history._figures()
+    summaries = history._summaries()
     ranked = set(ranked_steps(summaries))
     steps = {
         str(step): {

@@ -23,6 +23,10 @@ class Curve:
     ----------
     recall, precision, scores : (n,) float64, read-only
         Recall is 0 throughout for a class without ground truth.
+    ap : float
+        The curve's AP, as the protocol integrates it.
+    num_gts : int
+        The objects that count toward recall.
 
     Examples
     --------
@@ -36,6 +40,9 @@ class Curve:
     recall: np.ndarray
     precision: np.ndarray
     scores: np.ndarray
+    # Pickles of formats 1 and 2 lack these.
+    ap: float | None = None
+    num_gts: int | None = None
 
     def __post_init__(self) -> None:
         for array in (self.recall, self.precision, self.scores):
@@ -43,7 +50,7 @@ class Curve:
 
     def __reduce__(self) -> tuple[type, tuple]:
         # Through the constructor, so that copies are read-only too.
-        return Curve, (self.recall, self.precision, self.scores)
+        return Curve, (self.recall, self.precision, self.scores, self.ap, self.num_gts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +147,8 @@ class Setting:
             recall=num_tps / max(self.gt_counts[class_index], 1),
             precision=num_tps / np.arange(1, len(rows) + 1),
             scores=self.card.records.detections.scores[rows].astype(np.float64),
+            ap=float(self.ap[class_index]),
+            num_gts=int(self.gt_counts[class_index]),
         )
 
     @property

@@ -82,4 +82,4 @@ def test_65536_classes_need_no_dense_matrix(tmp_path):
         text.get_text() for text in confusion.plot().get_yticklabels()
     ]
     result.to_html(tmp_path / "a.html")
-    assert "matrix" not in vars(confusion) and "mixUps" in (tmp_path / "a.html").read_text()
+    assert "matrix" not in vars(confusion) and "confusions" in (tmp_path / "a.html").read_text()

@@ -107,7 +107,7 @@ class Scaled(VOCRules):
 def test_rescore_passes_on_the_options_of_any_protocol_and_refuses_others(result, monkeypatch):
     monkeypatch.setitem(PROTOCOLS, "scaled", lambda factor=1.0: Scaled(factor=factor))
     assert result.rescore("scaled", factor=0.5).mean_ap == result.rescore("scaled").mean_ap / 2 > 0
-    with pytest.raises(ValueError, match="does not take colour"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'colour'"):
         result.rescore(colour="red")
 
 

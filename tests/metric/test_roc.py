@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.plots import roc
+from gpu_map.metric.outputs import roc
 from gpu_map.storage.names import file_stems
 
 from ..plots.samples import AWKWARD_NAMES, scene, scored

@@ -10,7 +10,7 @@ from ..kinds.scenes import NAMES, SIGMAS, feed, point_scene
 @pytest.fixture(scope="module")
 def poses():
     metric = gpu_map.COCOKeypointMetric(class_names=NAMES, sigmas=SIGMAS, diagnostics=True)
-    feed(metric, point_scene(0))
+    feed(metric, point_scene(0), None)
     return metric.result()
 
 

@@ -30,7 +30,7 @@ def test_a_run_over_its_steps(tmp_path):
 
 def test_one_class_through_the_steps(tmp_path):
     history = history_of(tmp_path, 2, steps=12)
-    ax = history.plot_curves("class 1")
+    ax = history.plot_curves(classes="class 1", iou_threshold=0.5)
     assert ax.get_title() == "class 1, at 8 of 12 steps"
     assert words(legend_of(ax))[-1] == f"step 110  {history[110].ap['class 1']:.3f}"
     np.testing.assert_array_equal(ax.lines[0].get_xydata(), history[0].plot(1).lines[0].get_xydata())

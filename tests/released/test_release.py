@@ -118,7 +118,8 @@ def test_pickled_answers_open():
         "confusion": result.confusion(0.5),
         "images": result.worst_images(0.5),
     }
-    assert {name: str(old[name]) for name in now} == {name: str(answer) for name, answer in now.items()}
+    for name, answer in now.items():  # An answer keeps the notes that it was pickled with.
+        assert str(old[name]).replace(" draws ", " bootstrap samples ") == str(answer), name
 
 
 @pytest.mark.slow

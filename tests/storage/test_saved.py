@@ -120,11 +120,12 @@ result.curve("dog"), result.coco_arrays(), result.operating_point(), result.inte
 result.errors(), result.confusion(0.5), result.worst_images(0.5), result.false_positives("dog")
 result.plot(), result.draw(3), result.to_dataframe(), result.explore()
 commands = ["show", path, "--html", "a.html"], ["compare", path, path], ["merge", path, path, "-o", "a.npz"]
-print([main(command) for command in (*commands, ["evaluate", path, path])])
+print([main(command) for command in commands])
+gpu_map.MApMetric
 """
     run = run_python("-c", script, cwd=tmp_path, env={"MPLBACKEND": "Agg"})
-    assert run.stdout.endswith("[0, 0, 0, 1]\n"), run.stderr
-    assert "gpu-map: error: gpu_map could not import MXNet" in run.stderr
+    assert run.stdout.endswith("[0, 0, 0]\n"), run.stderr
+    assert "ImportError: gpu_map could not import MXNet" in run.stderr
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs resource limits")

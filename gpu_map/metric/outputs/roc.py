@@ -9,7 +9,6 @@ from typing import Any, Callable, Sequence
 from ...extras import require
 from ...plots.roc import roc_figure
 from ...result import Result
-from ...scoring.precision import curve_ap
 from ...scoring.scorecard import ClassKey
 from ...storage.atomic import replacing, writable_folder
 from ...storage.names import file_stems
@@ -39,14 +38,10 @@ class RocPictures:
         class_ids = {name: class_id for class_id, name in enumerate(result.class_names or ())}
         token = _classes_being_drawn.set(tuple(result.ap))
         try:
-            for key, own_ap in result.ap.items():
+            for key in result.ap:
                 curve = result.curve(key)
-                if aps is not None:
-                    ap = aps[key]
-                elif len(result.rules.iou_thresholds) == 1 or own_ap != own_ap:
-                    ap = own_ap
-                else:
-                    ap = curve_ap(curve.recall, curve.precision, result.rules.recall_grid)
+                ap = curve.ap if aps is None else aps[key]
+                assert ap is not None
                 if self._save_roc_graph is None:
                     write_picture(self._folder, (), key, curve.recall, curve.precision, ap)
                 else:

@@ -82,7 +82,7 @@ class TensorBoardLog:
         )
         for key, ap in result.ap.items():
             if not math.isnan(ap):
-                columns = _pr_columns(curves[key], _num_gts(result, key, curves[key]), are_probabilities)
+                columns = _pr_columns(curves[key], are_probabilities)
                 yield pr_curve_raw(f"PR/{tags[key]}", *columns, num_thresholds=len(_THRESHOLDS))
 
 
@@ -100,18 +100,13 @@ def logged_steps(folder: Path) -> list[int]:
     return [event.step for event in events if any(value.tag == "mAP" for value in event.summary.value)]
 
 
-def _num_gts(result: Result, key: ClassKey, curve: Any) -> int:
-    if curve.recall.any():
-        return round(curve.precision[-1] * len(curve.precision) / curve.recall[-1])
-    return len(result.misses(key, limit=None))
-
-
-def _pr_columns(curve: Any, num_gts: int, are_probabilities: bool) -> tuple[np.ndarray, ...]:
+def _pr_columns(curve: Any, are_probabilities: bool) -> tuple[np.ndarray, ...]:
     """TP, FP, TN, FN, precision and recall at each threshold.
 
     Where scores are not probabilities, TensorBoard's threshold stands for that quantile of the
     class's scores. The first keeps everything, NaN scores too.
     """
+    num_gts = curve.num_gts
     rising = curve.scores[~np.isnan(curve.scores)][::-1]
     if not are_probabilities and len(rising):
         thresholds = rising[np.round(_THRESHOLDS * (len(rising) - 1)).astype(int)]
