@@ -56,10 +56,11 @@ class Matches(NamedTuple):
 
 
 class ClassLists(NamedTuple):
-    """What LVIS says of one image, as class ids."""
+    """What a data set says of one image's classes besides its objects, as class ids."""
 
-    negative: np.ndarray  # known to be absent
-    not_exhaustive: np.ndarray  # present, but not all annotated
+    # Verified, so that detections count even where the image has no object of the class.
+    negative: np.ndarray = np.empty(0, np.int64)
+    not_exhaustive: np.ndarray = np.empty(0, np.int64)  # present, but not all annotated
 
 
 class Origin(NamedTuple):

@@ -126,9 +126,7 @@ class Evaluator:
         if not count:
             return
         if self.rules.needs_class_lists and sum(len(batch.lists) for batch in batches) != count:
-            raise ValueError(
-                f"protocol {self.rules.protocol!r} needs each image's negative and not exhaustive classes"
-            )
+            raise ValueError(f"protocol {self.rules.protocol!r} needs lists of classes for each image")
         with self.lock:
             if self._ids_by_arrival is not None:
                 if ids is not None:

@@ -54,6 +54,7 @@ class GroundTruth(NamedTuple):
     geometry: Tensor  # (G, width)
     ignored: Tensor  # (G,) int32, 1 for a crowd, or a difficult box that does not count
     range_codes: Tensor  # (G,) the `AreaRangeCodes` code that says in which ranges it counts
+    is_group: Tensor | None = None  # (G,) int32 flags, for rules with ``flag_marks_groups``
 
 
 class MatchInput(NamedTuple):

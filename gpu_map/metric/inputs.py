@@ -10,9 +10,8 @@ from ..arguments import MAX_CLASS_ID
 from ..device.evaluator import Evaluator
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
+from ..exceptions import InputWarning, warn
 from ..records import ClassLists
-
-_CLASS_LISTS = ("negative", "not_exhaustive")
 
 
 def add_batches(
@@ -20,8 +19,9 @@ def add_batches(
 ) -> None:
     """Each array may be a list by device. ``inputs`` must be just those that the rules need."""
     rules, kind = evaluator.rules, evaluator.rules.kind
-    needed = (*kind.geometry_arguments, *(_CLASS_LISTS if rules.needs_class_lists else ()))
-    if set(inputs) != set(needed):
+    needed = (*kind.geometry_arguments, *rules.class_list_names)
+    lacks_optional_lists = rules.warning_without_class_lists and set(inputs) == set(kind.geometry_arguments)
+    if set(inputs) != set(needed) and not lacks_optional_lists:
         raise TypeError(
             f"for protocol {rules.protocol!r} and iou_type {rules.iou_type!r}, update takes "
             f"{', '.join(needed) or 'nothing'} besides labels, preds and image_ids; "
@@ -31,7 +31,12 @@ def add_batches(
     batches = [kind.batch(gts, dets, geometry, evaluator) for gts, dets, *geometry in _by_device(arrays)]
     if rules.needs_class_lists:
         starts = np.cumsum([0, *(batch.layout.num_images for batch in batches)]).tolist()
-        lists = list(map(ClassLists, *(_class_ids(inputs[name], name, starts[-1]) for name in _CLASS_LISTS)))
+        if lacks_optional_lists:
+            warn(rules.warning_without_class_lists, InputWarning)
+            lists = [ClassLists()] * starts[-1]
+        else:
+            columns = (_class_ids(inputs[name], name, starts[-1]) for name in rules.class_list_names)
+            lists = list(map(ClassLists, *columns))
         batches = [
             batch._replace(lists=lists[start:stop]) for batch, start, stop in zip(batches, starts, starts[1:])
         ]

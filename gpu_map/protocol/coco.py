@@ -79,9 +79,11 @@ class COCORules(Rules):
         return [Statistic(key, kind, None, name, self.max_dets[-1]) for name, key in keys.items()]
 
     def _overlaps(self) -> str:
-        usual = self.iou_thresholds == COCO_IOU_THRESHOLDS
-        thresholds = "0.50:0.95" if usual else "/".join(f"{iou:g}" for iou in self.iou_thresholds)
-        return f"{self.kind.words.overlap} {thresholds}"
+        return f"{self.kind.words.overlap} {thresholds_in_words(self.iou_thresholds)}"
+
+
+def thresholds_in_words(thresholds: tuple[float, ...]) -> str:
+    return "0.50:0.95" if thresholds == COCO_IOU_THRESHOLDS else "/".join(f"{iou:g}" for iou in thresholds)
 
 
 def coco_rules(

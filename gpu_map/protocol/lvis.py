@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterable
 
+from ..device.matching.lvis_filter import ClassListKeys
+from ..device.ops.segments import isin
+from ..device.ops.tensor import Tensor
+from ..device.tables import RankedDetections, Rows, image_and_class
 from ..structures.rules import Statistic
 from .coco import COCORules, coco_rules
 
@@ -20,10 +24,14 @@ class LVISRules(COCORules):
     protocol = "lvis"
     ignored_gts_are_reusable = False
     ignored_overlap_is_ioa = False
-    needs_class_lists = True
+    class_list_names = ("negative", "not_exhaustive")
+    drops_unlisted_dets = True
     limits_dets_per_image = True
     drops_zero_areas = True
     coco_ignore_key = "ignore"
+
+    def exempt_dets(self, dets: RankedDetections, labels: Rows | None, lists: ClassListKeys) -> Tensor:
+        return isin(image_and_class(dets), lists.not_exhaustive)
 
     @property
     def summary(self) -> tuple[Statistic, ...]:

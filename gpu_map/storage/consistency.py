@@ -17,10 +17,10 @@ def check_records(records: Records, rules: Rules) -> None:
     _check_image_ids(records)
     _check_references(records)
     _check_order(records)
-    _check_outcomes(records)
+    _check_outcomes(records, rules)
     if rules.det_limit is not None:
         _check_ranks(records, rules.det_limit)
-    if not rules.area_ranges:
+    if not rules.area_ranges and not rules.needs_class_lists:
         _require(records.detections.in_range, "detections.in_range must be true without area ranges")
     matched = (records.matches.outcomes != UNMATCHED).any(axis=(1, 2))
     _require(matched, "matches.outcomes must not be 0 throughout a match")
@@ -111,13 +111,15 @@ def _ascend(*keys: np.ndarray, ties: bool = True) -> np.ndarray:
     return follows
 
 
-def _check_outcomes(records: Records) -> None:
+def _check_outcomes(records: Records, rules: Rules) -> None:
     matches = records.matches
     counted = records.objects.counted[matches.objects][:, :, None]  # (K, A, 1)
     matched = matches.outcomes != UNMATCHED  # (K, A, T)
     is_tp = matches.outcomes == TRUE_POSITIVE  # (K, A, T)
+    is_ignored = matches.outcomes == IGNORED  # (K, A, T)
+    is_later_in_group = is_ignored & rules.flag_marks_groups  # A group counts, but has only one TP.
     _require(
-        ~matched | np.where(counted, is_tp, matches.outcomes == IGNORED),
+        ~matched | np.where(counted, is_tp | is_later_in_group, is_ignored),
         "matches.outcomes must be 0, or else 1 on an object that counts and 2 on one that does not",
     )
     _require(_at_most_once(matched, matches.detections), "a detection must match at most one object")

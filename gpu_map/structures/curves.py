@@ -46,6 +46,11 @@ class Curves:
         """(P,)"""
         return self.num_tps / np.maximum(self.num_dets, 1)
 
+    def final_tps(self) -> np.ndarray:
+        """(L,) the true positives at each curve's end."""
+        is_empty = self.starts[1:] == self.starts[:-1]
+        return np.where(is_empty, 0, np.append(0, self.num_tps)[self.starts[1:]])
+
     def envelope_at(self, recall_grid: np.ndarray) -> np.ndarray:
         """(L, R) the best precision at or beyond each recall of a grid from 0; NaN without ground truth."""
         has_gts = self.num_gts > 0

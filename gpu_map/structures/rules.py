@@ -15,9 +15,11 @@ from .kind import KINDS, Kind
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..device.matching.lvis_filter import ClassListKeys
     from ..device.ops.graph import Task
+    from ..device.ops.tensor import Tensor
     from ..device.similarity.base import Similarity
-    from ..device.tables import MatchInput
+    from ..device.tables import MatchInput, RankedDetections, Rows
     from ..records import Matches
     from .curves import Curves
 
@@ -59,7 +61,13 @@ class Rules(ReleasedRules, ABC):
     highest_threshold: ClassVar[float] = 1.0
     ignored_gts_are_reusable: ClassVar[bool] = False  # whether any number of detections may match a crowd
     ignored_overlap_is_ioa: ClassVar[bool] = False  # whether its overlap is divided by the detection's area
-    needs_class_lists: ClassVar[bool] = False  # whether each image says which classes count in it
+    ignored_gts_can_match: ClassVar[bool] = True  # if not, a detection on one is a false positive
+    flag_marks_groups: ClassVar[bool] = False  # whether a flagged object is a group, with one TP among many
+    last_gt_wins_ties: ClassVar[bool] = True  # among equal overlaps, in `coco.match`
+    # The arguments of `update` that list classes for each image, in the order of `ClassLists`.
+    class_list_names: ClassVar[tuple[str, ...]] = ()
+    warning_without_class_lists: ClassVar[str] = ""  # if there is none, the lists are required
+    drops_unlisted_dets: ClassVar[bool] = False  # those of a class that their image neither holds nor lists
     limits_dets_per_image: ClassVar[bool] = False  # whether `det_limit` holds across classes
     drops_zero_areas: ClassVar[bool] = False
     coco_ignore_key: ClassVar[str] = "iscrowd"  # the field of COCO's JSON that makes an object ignored
@@ -92,6 +100,10 @@ class Rules(ReleasedRules, ABC):
 
     @abstractmethod
     def __str__(self) -> str: ...
+
+    def exempt_dets(self, dets: RankedDetections, labels: Rows | None, lists: ClassListKeys) -> Tensor | None:
+        """(D,) flags of the detections that are no false positives when unmatched, for rules with lists."""
+        return None
 
     def options(self) -> dict[str, Any]:
         """What the protocol's function takes to give these rules, in values that JSON can hold."""
@@ -135,9 +147,14 @@ class Rules(ReleasedRules, ABC):
         return ()
 
     @property
+    def needs_class_lists(self) -> bool:
+        """Whether each image says which classes count in it."""
+        return bool(self.class_list_names)
+
+    @property
     def can_rematch(self) -> bool:
         """Whether the boxes that diagnostics keep are all that matching needs."""
-        return self.kind.is_box and not self.needs_class_lists
+        return self.kind.is_box and not self.drops_unlisted_dets
 
     @property
     def area_names(self) -> tuple[str, ...]:

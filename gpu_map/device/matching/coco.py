@@ -80,7 +80,7 @@ def _begin(
     block: PairBlock, gts: GroundTruth, taken: Tensor | None, exact: bool, rules: Rules
 ) -> tuple[_GreedyState, int]:
     """``taken`` holds the settings in which the detections of earlier blocks have used up each object."""
-    pairs, is_sorted = _by_preference(block.pairs(), exact)
+    pairs, is_sorted = _by_preference(block.pairs(), exact, rules.last_gt_wins_ties)
     gt_keys = pairs.gts
     if rules.ignored_gts_are_reusable:
         own_numbers = arange(len(gt_keys)) + len(gts.ignored)
@@ -93,12 +93,12 @@ def _begin(
     return _GreedyState(pairs.dets, pairs.gts, gt_keys, counted, open_, none_won), host_int(is_sorted)
 
 
-def _by_preference(pairs: Pairs, exact: bool) -> tuple[Pairs, Tensor]:
-    """Each detection's pairs by falling IoU, the last object first among equals."""
+def _by_preference(pairs: Pairs, exact: bool, last_wins_ties: bool) -> tuple[Pairs, Tensor]:
+    """Each detection's pairs by falling IoU."""
     count = len(pairs.ious)
-    backwards = (count - 1) - arange(count)
+    tie_order = (count - 1) - arange(count) if last_wins_ties else arange(count)
     groups = cumsum(differs_from(pairs.dets, -1))  # 1 to count
-    order = backwards.take(best_first(groups.take(backwards), pairs.ious.take(backwards), count + 1, exact))
+    order = tie_order.take(best_first(groups.take(tie_order), pairs.ious.take(tie_order), count + 1, exact))
     pairs = Pairs(*(column.take(order) for column in pairs))
     return pairs, in_order(pairs.dets, pairs.ious)
 

@@ -2,12 +2,12 @@
 
 - ``drops_zero_areas``: objects and detections of area 0.
 - ``limits_dets_per_image``: detections past the best ``det_limit`` of their image, counted before the others.
-- ``needs_class_lists``: detections of a class that their image neither holds nor is known to lack.
+- ``drops_unlisted_dets``: detections of a class that their image neither holds nor is known to lack.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..ops.graph import Task, graph, host_int, trim
 from ..ops.segments import differs_from, flatnonzero, isin
 from ..ops.tensor import Tensor, and_not, concatenate, logical_and, scatter
 from ..ops.transfer import padded
-from ..tables import CLASS_BITS, ChunkSide, Rows, image_and_class, take_or_pad
+from ..tables import CLASS_BITS, ChunkSide, RankedDetections, Rows, image_and_class, take_or_pad
 from .ranking import best_first
 
 _IMAGE_GROUPS = 2**16  # more than a chunk has images
@@ -26,8 +26,8 @@ _IMAGE_GROUPS = 2**16  # more than a chunk has images
 class ClassListKeys(NamedTuple):
     """A chunk's class lists, each as keys of `image_and_class` in any order, with padding."""
 
-    negative: np.ndarray
-    not_exhaustive: np.ndarray
+    negative: Any  # (n,) an array on the host, and a tensor within a graph
+    not_exhaustive: Any
 
     @classmethod
     def of(cls, lists: Sequence[ClassLists]) -> ClassListKeys:
@@ -52,12 +52,18 @@ def lvis_filter(
     if rules.limits_dets_per_image and rules.det_limit is not None and preds.most > rules.det_limit:
         det_limit = rules.det_limit
         preds = preds._replace(most=det_limit)
-    if det_limit is None and class_lists is None and not rules.drops_zero_areas:
+    negative = class_lists.negative if class_lists is not None and rules.drops_unlisted_dets else None
+    if det_limit is None and negative is None and not rules.drops_zero_areas:
         return preds, labels
-    negative = None if class_lists is None else class_lists.negative
     label_rows = None if labels is None else labels.rows
     kept, count = yield from _kept_dets(preds.rows, label_rows, negative, det_limit, rules)
     return (yield from _narrowed(preds, kept, count)), labels
+
+
+def is_verified(dets: Rows | RankedDetections, labels: Rows | None, listed: Tensor) -> Tensor:
+    """(D,) flags: whether a detection's image has an object of its class, or lists that class."""
+    verified = listed if labels is None else concatenate([listed, image_and_class(labels)])
+    return isin(image_and_class(dets), verified)
 
 
 def _narrowed(side: ChunkSide, kept: Tensor, count: int) -> Task[ChunkSide | None]:
@@ -85,8 +91,7 @@ def _kept_dets(
 ) -> tuple[Tensor, int]:
     is_kept = preds.images >= 0  # (D,)
     if negative is not None:
-        verified = negative if labels is None else concatenate([negative, image_and_class(labels)])
-        is_kept = logical_and(is_kept, isin(image_and_class(preds), verified))
+        is_kept = logical_and(is_kept, is_verified(preds, labels, negative))
     if rules.drops_zero_areas:
         is_kept = and_not(is_kept, _is_empty(preds.geometry, rules))
     if det_limit is not None:

@@ -155,9 +155,9 @@ def _overlaps(
     crowds = gts.ignored.take(gt_rows) if rules.ignored_overlap_is_ioa else None
     ious = rules.similarity().overlaps(dets.geometry.take(det_rows), gts.geometry.take(gt_rows), crowds)
     passes = rule.passed_by(ious)
-    if rule.across_classes:
+    if rule.across_classes or not rules.ignored_gts_can_match:
         passes = and_not(passes, gts.ignored.take(gt_rows))
-    elif candidates.mixes_classes:
+    if candidates.mixes_classes and not rule.across_classes:
         passes = logical_and(passes, dets.classes.take(det_rows) == gts.classes.take(gt_rows))
     passed, count = flatnonzero(logical_and(passes, owners >= 0))
     return Pairs(det_rows, gt_rows, ious), passed, host_int(count)

@@ -13,7 +13,7 @@ from ..budget import Budget
 from ..intake.checks import CheckedChunk, CheckedSide, finite_rows
 from ..intake.staging import StagedRagged
 from ..ops.graph import Task, graph, host_int, trim
-from ..ops.segments import differs_from, flatnonzero, isin, stable_order
+from ..ops.segments import differs_from, flatnonzero, stable_order
 from ..ops.sizes import power_of_two
 from ..ops.tensor import Tensor, column_stack, concatenate, full, logical_and, logical_not, scatter
 from ..ops.transfer import fetch
@@ -117,10 +117,7 @@ def prepare(
     if preds is not None:
         ranked, num_dets = yield from _ranked_within_limit(preds, checked.preds, rules)
     label_rows = None if labels is None else labels.rows
-    not_exhaustive = None if class_lists is None else class_lists.not_exhaustive
-    tables = yield from _tables(
-        ranked, label_rows, checked.preds.all_finite, not_exhaustive, rules, diagnostics
-    )
+    tables = yield from _tables(ranked, label_rows, checked.preds.all_finite, class_lists, rules, diagnostics)
     return PreparedChunk(preds, labels, num_classes, num_dets, *tables)
 
 
@@ -177,21 +174,22 @@ def _tables(
     ranked: RankedDetections | None,
     labels: Rows | None,
     all_finite: bool,
-    not_exhaustive: Tensor | None,
+    class_lists: ClassListKeys | None,
     rules: Rules,
     diagnostics: bool,
 ) -> tuple[RankedDetections | None, _RecordColumns | None, GroundTruth | None, _RecordColumns | None]:
     """Both sides in one graph, which saves a wait."""
     dets = det_columns = gts = gt_columns = None
     if ranked is not None:
-        dets, det_columns = _det_tables(ranked, all_finite, not_exhaustive, rules, diagnostics)
+        exempt = None if class_lists is None else rules.exempt_dets(ranked, labels, class_lists)
+        dets, det_columns = _det_tables(ranked, all_finite, exempt, rules, diagnostics)
     if labels is not None:
         gts, gt_columns = _gt_tables(labels, rules, diagnostics)
     return dets, det_columns, gts, gt_columns
 
 
 def _det_tables(
-    dets: RankedDetections, all_finite: bool, not_exhaustive: Tensor | None, rules: Rules, diagnostics: bool
+    dets: RankedDetections, all_finite: bool, exempt: Tensor | None, rules: Rules, diagnostics: bool
 ) -> tuple[RankedDetections, _RecordColumns]:
     similarity = rules.similarity()
     boxes = similarity.boxes(dets.geometry)  # (D, 4)
@@ -200,11 +198,11 @@ def _det_tables(
     areas = similarity.areas(dets.geometry)  # (D,)
     keys = image_and_class(dets)  # (D,)
     range_codes = None
-    if rules.area_ranges or not_exhaustive is not None:
+    if rules.area_ranges or exempt is not None:
         codes = AreaRangeCodes(rules)
         range_codes = codes.of(areas)
-        if not_exhaustive is not None:  # In no range, an unmatched detection is no false positive.
-            range_codes = range_codes.zeroed_unless(logical_not(isin(keys, not_exhaustive)))
+        if exempt is not None:  # In no range, an unmatched detection is no false positive.
+            range_codes = range_codes.zeroed_unless(logical_not(exempt))
         range_codes = range_codes.astype(codes.dtype)
     for_diagnostics = (("boxes", boxes), ("areas", areas)) if diagnostics else ()
     return dets, _RecordColumns(keys, range_codes, (("scores", dets.scores), *for_diagnostics))
@@ -220,6 +218,8 @@ def _gt_tables(labels: Rows, rules: Rules, diagnostics: bool) -> tuple[GroundTru
     areas = own_areas if labels.areas is None else labels.areas
     range_codes = codes.of(areas).zeroed_unless(logical_not(ignored))
     gts = GroundTruth(labels.images, labels.classes.astype(np.int32), labels.geometry, ignored, range_codes)
+    if rules.flag_marks_groups:
+        gts = gts._replace(is_group=crowd_or_difficult.astype(np.int32))
     for_diagnostics: tuple[tuple[str, Tensor], ...] = ()
     if diagnostics:  # All that it takes to match them again.
         both_areas = concatenate([areas.astype(np.float64).reshape(1, -1), own_areas.reshape(1, -1)]).T
