@@ -38,7 +38,7 @@ SECTIONS = {
     "epochs": load.epochs,
 }
 PEERS = {
-    "loop": ["gluoncv", "ultrafast-pycocotools"],
+    "loop": ["gluoncv", "hotcoco"],
     "thread": ["hotcoco"],
     "voc": ["gluoncv"],
     "coco": ["hotcoco", "ultrafast-pycocotools", "faster-coco-eval", "pycocotools"],

@@ -6,7 +6,8 @@ import contextlib
 import importlib
 import io
 from dataclasses import dataclass, field
-from typing import Any, Callable, Sequence, Union
+from functools import partial
+from typing import Any, Callable, Iterable, Sequence, Union
 
 import numpy as np
 
@@ -33,6 +34,16 @@ def fresh(make_metric: Callable[[], Any], calls: Sequence[Sequence[Any]]) -> Set
     return setup
 
 
+def reused(metric: Any, calls: Sequence[Sequence[Any]]) -> Setup:
+    """One metric for all runs, as in training. Its ``reset`` is timed too."""
+
+    def run() -> Any:
+        metric.reset()
+        return feed(metric, calls)
+
+    return lambda: run
+
+
 @dataclass(frozen=True)
 class VOCContender:
     """A module's ``VOC07MApMetric``, with GluonCV's interface."""
@@ -40,11 +51,13 @@ class VOCContender:
     name: str
     module: str
     options: dict[str, Any] = field(default_factory=dict)
+    is_reused: bool = False
 
     def prepare(self, data: Data, ctx: Any) -> Setup:
         metric = importlib.import_module(self.module).VOC07MApMetric
-        names = data.class_names
-        return fresh(lambda: metric(class_names=names, **self.options), data.column_calls(ctx))
+        make_metric = partial(metric, class_names=data.class_names, **self.options)
+        calls = data.column_calls(ctx)
+        return reused(make_metric(), calls) if self.is_reused else fresh(make_metric, calls)
 
     def values(self, metric: Any) -> np.ndarray:
         """Each class's AP, and the mean."""
@@ -124,9 +137,37 @@ class COCOPeer:
         return np.array(evaluation.stats)
 
 
+class StreamingPeer:
+    """hotcoco's ``StreamingEval``, which matches each batch as it comes. It has the ground truth ready."""
+
+    name = "hotcoco, streaming"
+
+    def __init__(self, data: Data) -> None:
+        gts = _coco_gts(data)
+        self._categories = gts["categories"]
+        self._images = gts["images"]
+        self._annotations = gts["annotations"]
+        self._starts = np.append(0, np.cumsum((data.labels[..., 0] >= 0).sum(axis=1))).tolist()  # (I + 1,)
+
+    def summary(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        """The twelve values, for the padded predictions of consecutive images."""
+        stream = _imported("hotcoco.StreamingEval")(self._categories)
+        first = 0
+        for preds in batches:
+            stop = first + len(preds)
+            annotations = self._annotations[self._starts[first] : self._starts[stop]]
+            stream.update(self._images[first:stop], annotations, HOTCOCO.result_rows(preds, first))
+            first = stop
+        with _quiet():
+            evaluation = stream.finalize()
+            evaluation.accumulate()
+        return HOTCOCO.summary(evaluation)
+
+
 Contender = Union[VOCContender, OurCOCO, COCOPeer]
 
 OUR_VOC = VOCContender("gpu_map", "gpu_map.gluoncv")
+OUR_VOC_REUSED = VOCContender("gpu_map, reused", "gpu_map.gluoncv", is_reused=True)
 GLUONCV = VOCContender("GluonCV", "gluoncv.utils.metrics.voc_detection")
 OUR_COCO = OurCOCO("gpu_map")
 OUR_COCO_WITH_STATS = OurCOCO("gpu_map, and `stats`", with_stats=True)

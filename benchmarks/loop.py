@@ -6,7 +6,8 @@ import importlib
 import statistics
 import time
 from functools import partial
-from typing import Any, Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -14,18 +15,27 @@ import gpu_map
 from gpu_map.device.ops.mxnet_runtime import Context, nd
 
 from . import network
-from .contenders import GLUONCV, HOTCOCO, OUR_COCO_WITH_STATS, OUR_VOC, ULTRAFAST
+from .contenders import GLUONCV, HOTCOCO, OUR_COCO_WITH_STATS, OUR_VOC, StreamingPeer
 from .data import Data, Options
 from .findings import Section, agreement, at_least, at_most
 from .speed import COCO_TOLERANCE, GLUONCV_TOLERANCE, largest_gap
-from .timing import time_in_turn
+from .timing import Setup, time_in_turn
 
-SECONDS_A_BATCH = 0.03
+
+class Loop(NamedTuple):
+    workload: str
+    batch_ms: float  # the network's time for each batch
+    contexts: int = 1
+    target: float | None = None  # the least time that the peer adds, over ours
+
+
+LOOPS = [Loop("coco", 30, target=2), Loop("coco", 5), Loop("coco", 30, contexts=4), Loop("voc", 30)]
 
 
 def added_time(options: Options) -> Section:
     columns = [
         "Workload",
+        "A batch",
         "Contexts",
         "The loop alone",
         "gpu_map adds",
@@ -33,34 +43,26 @@ def added_time(options: Options) -> Section:
         "The peer adds",
         "Peer over ours",
     ]
-    section = Section(f"Time added to a validation loop, at {1000 * SECONDS_A_BATCH:g} ms a batch", columns)
-    for name, count in (("coco", 1), ("coco", 4), ("voc", 1)):
-        data = options.workload(name)
-        is_coco = name == "coco"
-        if options.ctx.device_type == "cpu":
-            contexts = [Context("cpu", options.ctx.device_id + n) for n in range(count)]
-        else:
-            contexts = [options.ctx] * count  # There may be only one GPU.
-        outputs, labels = _sharded(data, contexts, is_coco)
-        batches = partial(_batches, outputs, labels)
-        ours, peer = (_our_coco, _coco_peer) if is_coco else (partial(_voc, OUR_VOC), partial(_voc, GLUONCV))
-        setups = {
-            "alone": lambda b=batches: partial(_idle, b),
-            "ours": ours(data, batches),
-            "peer": peer(data, batches),
-        }
-        alone, *timings = time_in_turn(setups, options.runs).values()
-        added = [statistics.median(np.subtract(timing.seconds, alone.seconds)) for timing in timings]
+    section = Section("Time added to a validation loop", columns)
+    for loop in LOOPS:
+        is_coco = loop.workload == "coco"
+        alone, ours, peer = time_in_turn(_setups(loop, options), options.runs).values()
+        added = [statistics.median(np.subtract(timing.seconds, alone.seconds)) for timing in (ours, peer)]
         ratio = added[1] / added[0]
-        peer_name = ULTRAFAST.name if is_coco else GLUONCV.name
-        cells = [f"{1000 * seconds:,.0f} ms" for seconds in added]
-        section.rows.append([name, count, alone, cells[0], peer_name, cells[1], f"{ratio:.2f}"])
-        what = f"{name} in a loop, on {count}"
-        gap = largest_gap(*(timing.outcome for timing in timings))
+        peer_name = StreamingPeer.name if is_coco else GLUONCV.name
+        our_cell, peer_cell = (f"{1000 * seconds:,.0f} ms" for seconds in added)
+        pace = f"{loop.batch_ms:g} ms"
+        section.rows.append(
+            [loop.workload, pace, loop.contexts, alone, our_cell, peer_name, peer_cell, f"{ratio:.2f}"]
+        )
+        what = f"{loop.workload} in a loop, at {pace} on {loop.contexts}"
         tolerance = COCO_TOLERANCE if is_coco else GLUONCV_TOLERANCE
+        gap = largest_gap(ours.outcome, peer.outcome)
         section.targets.append(agreement(f"{what}: values of {peer_name}", tolerance, gap))
-        if is_coco and count == 1:
-            section.targets.append(at_least(f"{what}: time that {peer_name} adds, over ours", 2, ratio, "×"))
+        if loop.target is not None:
+            section.targets.append(
+                at_least(f"{what}: time that the peer adds, over ours", loop.target, ratio, "×")
+            )
     return section
 
 
@@ -83,10 +85,30 @@ def calling_thread(options: Options) -> Section:
         [[data.name, f"{1000 * seconds:,.0f} ms", peer, f"{seconds / peer.median:.2f}"]],
         [
             at_most(
-                "coco: CPU time of the calling thread, over hotcoco's time", 0.5, seconds / peer.median, "×"
+                "coco: CPU time of the calling thread, over hotcoco's time", 0.2, seconds / peer.median, "×"
             )
         ],
     )
+
+
+def _setups(loop: Loop, options: Options) -> dict[str, Setup]:
+    """The loop alone, with our metric, and with the peer."""
+    data = options.workload(loop.workload)
+    is_coco = loop.workload == "coco"
+    if options.ctx.device_type == "cpu":
+        contexts = [Context("cpu", options.ctx.device_id + n) for n in range(loop.contexts)]
+    else:
+        contexts = [options.ctx] * loop.contexts  # There may be only one GPU.
+    outputs, labels = _sharded(data, contexts, is_coco)
+
+    def batches() -> Iterator[tuple[list[Any], list[Any]]]:
+        return zip(network.outputs(outputs, loop.batch_ms / 1000), labels)
+
+    return {
+        "alone": lambda: partial(_idle, batches),
+        "ours": _our_coco(data, batches) if is_coco else _voc(OUR_VOC, data, batches),
+        "peer": _coco_peer(data, batches) if is_coco else _voc(GLUONCV, data, batches),
+    }
 
 
 def _sharded(data: Data, contexts: Sequence[Any], is_coco: bool) -> tuple[list[list[Any]], list[list[Any]]]:
@@ -108,16 +130,12 @@ def _sharded(data: Data, contexts: Sequence[Any], is_coco: bool) -> tuple[list[l
     return calls_of(preds), calls_of(labels)
 
 
-def _batches(outputs: list[list[Any]], labels: list[list[Any]]) -> Iterator[tuple[list[Any], list[Any]]]:
-    return zip(network.outputs(outputs, SECONDS_A_BATCH), labels)
-
-
 def _idle(batches: Callable[[], Iterator]) -> None:
     for _ in batches():
         pass
 
 
-def _our_coco(data: Data, batches: Callable[[], Iterator]) -> Callable[[], Callable[[], Any]]:
+def _our_coco(data: Data, batches: Callable[[], Iterator]) -> Setup:
     def run(metric: Any) -> np.ndarray:
         for preds, labels in batches():
             metric.update(labels, preds)
@@ -127,30 +145,21 @@ def _our_coco(data: Data, batches: Callable[[], Iterator]) -> Callable[[], Calla
     return lambda: partial(run, gpu_map.COCOMApMetric(names))
 
 
-def _coco_peer(data: Data, batches: Callable[[], Iterator]) -> Callable[[], Callable[[], Any]]:
-    """It has the ground truth already, copies each batch to the host, and scores at the end."""
-    gts = ULTRAFAST.load_gts(data)
+def _coco_peer(data: Data, batches: Callable[[], Iterator]) -> Setup:
+    peer = StreamingPeer(data)
 
-    def run() -> np.ndarray:
-        parts, waiting = [], []
-        seen = 0
-        # It copies a batch once the next is queued, so that the network never waits for it.
-        for preds, _ in _with_an_empty_last(batches()):
-            for shard in waiting:
-                parts.append(ULTRAFAST.result_rows(shard.asnumpy(), first_image=seen))
-                seen += len(shard)
+    def on_host() -> Iterator[np.ndarray]:
+        """A batch is copied once the next is queued, so that the peer works while the network does."""
+        waiting: list[Any] = []
+        for preds, _ in chain(batches(), [([], [])]):
+            if waiting:
+                yield np.concatenate([shard.asnumpy() for shard in waiting])
             waiting = preds
-        return ULTRAFAST.summary(ULTRAFAST.evaluate(gts, np.concatenate(parts)))
 
-    return lambda: run
-
-
-def _with_an_empty_last(batches: Iterator) -> Iterator:
-    yield from batches
-    yield [], []
+    return lambda: lambda: peer.summary(on_host())
 
 
-def _voc(contender: Any, data: Data, batches: Callable[[], Iterator]) -> Callable[[], Callable[[], Any]]:
+def _voc(contender: Any, data: Data, batches: Callable[[], Iterator]) -> Setup:
     def run(metric: Any) -> np.ndarray:
         for preds, labels in batches():
             metric.update(*preds, *labels)

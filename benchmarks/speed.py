@@ -13,6 +13,7 @@ from .contenders import (
     OUR_COCO,
     OUR_COCO_WITH_STATS,
     OUR_VOC,
+    OUR_VOC_REUSED,
     PYCOCOTOOLS,
     ULTRAFAST,
     Contender,
@@ -26,9 +27,9 @@ from .traffic import count_traffic
 # For each workload, how many times as fast as each peer.
 VOC_TARGETS = {
     "voc": {"GluonCV": 10},
-    "voc-batch1": {"GluonCV": 3},
-    "ssd-raw": {"GluonCV": 2.5},
-    "rcnn-raw": {"GluonCV": 2},
+    "voc-batch1": {"GluonCV": 3.5},
+    "ssd-raw": {"GluonCV": 3},
+    "rcnn-raw": {"GluonCV": 2.5},
     "crowded": {"GluonCV": 2},
 }
 COCO_TARGETS = {"coco": {"hotcoco": 1, "pycocotools": 50}, "crowded": {"hotcoco": 1}}
@@ -46,7 +47,7 @@ _COLUMNS = ["Workload", "Library", "Time", "Time over ours", "Peak memory", "Lar
 def voc(options: Options) -> Section:
     section = Section("VOC rules", _COLUMNS)
     for data, targets in _sets(VOC_TARGETS, options):
-        _race(section, data, [OUR_VOC, GLUONCV], targets, GLUONCV_TOLERANCE, options)
+        _race(section, data, [OUR_VOC, OUR_VOC_REUSED, GLUONCV], targets, GLUONCV_TOLERANCE, options)
     return section
 
 
@@ -122,7 +123,7 @@ def _race(
         else:
             timing = timings[contender.name]
             values = contender.values(timing.outcome)
-            if options.peaks and contender is not OUR_COCO_WITH_STATS:
+            if options.peaks and contender not in (OUR_COCO_WITH_STATS, OUR_VOC_REUSED):
                 megabytes, _ = run_alone(contender, data, options.ctx)
                 peak = f"{megabytes:,.0f} MB"
         is_peer = not contender.name.startswith("gpu_map")
