@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 
 from gpu_map.device.ops.mxnet_runtime import Context, mx
 
-from . import features, kinds, load, loop, pool, speed
+from . import features, files, kinds, load, loop, pool, speed
 from .data import Data, Options
 from .findings import hardware, verdicts
 
@@ -23,6 +23,7 @@ SECTIONS = {
     "voc": speed.voc,
     "coco": speed.coco,
     "kinds": kinds.beside_gluoncv,
+    "files": files.whole_processes,
     "large": kinds.at_full_size,
     "traffic": speed.traffic,
     "demo": features.demo,
@@ -43,6 +44,7 @@ PEERS = {
     "voc": ["gluoncv"],
     "coco": ["hotcoco", "ultrafast-pycocotools", "faster-coco-eval", "pycocotools"],
     "kinds": ["gluoncv", "hotcoco", "pycocotools"],
+    "files": ["hotcoco", "pycocotools"],
     "demo": ["gluoncv"],
 }
 
@@ -60,7 +62,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         peers = {f"{peer} {metadata.version(peer)}" for name in chosen for peer in PEERS.get(name, ())}
     except metadata.PackageNotFoundError as error:
         parser.error(f'{error}. Run: pip install ".[bench]" (on Python 3.9 or newer)')
-    options = Options(given.ctx, given.runs, given.scale, tuple(given.data), given.pycocotools, given.peaks)
+    options = Options(
+        given.ctx,
+        given.runs,
+        given.scale,
+        tuple(given.data),
+        given.pycocotools,
+        given.peaks,
+        tuple(given.masks),
+    )
 
     machine = hardware(options.ctx)
     print(f"{machine} Peers: {', '.join(sorted(peers))}.\n" if peers else f"{machine}\n")
@@ -88,6 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     add("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
     add("--ctx", type=_context, default="cpu", help="cpu (the default), or such as gpu:0")
     add("--data", type=_data, action="append", default=[], metavar="NPZ", help="real padded labels and preds")
+    add("--masks", type=_file, nargs=2, default=(), metavar="JSON", help="real masks: truth and results")
     add("--runs", type=int, default=5, help="timed runs after the warm-up (default: %(default)s)")
     add("--scale", type=float, default=1, help="a share of the images, for a quick look (default: 1)")
     add("--no-pycocotools", dest="pycocotools", action="store_false", help="leave out the slowest peer")
@@ -103,6 +114,12 @@ def _context(text: str) -> Any:
     if named[1] == "gpu" and ctx.device_id >= mx.context.num_gpus():
         raise argparse.ArgumentTypeError(f"got {text}, but this MXNet sees {mx.context.num_gpus()} GPUs")
     return ctx
+
+
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is no file")
+    return Path(text)
 
 
 def _data(text: str) -> Data:

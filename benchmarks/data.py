@@ -87,6 +87,7 @@ class Options:
     real: tuple[Data, ...] = ()
     pycocotools: bool = True
     peaks: bool = True  # whether each library also runs in a process of its own
+    mask_files: tuple[Path, ...] = ()  # COCO's ground truth and results
 
     def scaled(self, count: int, least: int = 2) -> int:
         return max(round(count * self.scale), least)

@@ -75,7 +75,7 @@ def instances(images: int) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]
         scores = preds[:, 1] * rng.uniform(0.7, 1, len(preds)) + 0.001
         arrays = (preds[:, 2:], preds[:, :1], scores[:, None])
         calls.append((*(array.astype(np.float32) for array in arrays), masks[image % _PICTURES]))
-    return _coco_gts(images, CLASSES, annotations), calls
+    return coco_gts(images, CLASSES, annotations), calls
 
 
 def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
@@ -100,7 +100,7 @@ def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.
         tuple(array[at : at + batch].astype(np.float32) for array in arrays)
         for at in range(0, len(poses), batch)
     ]
-    return _coco_gts(images, 1, annotations), calls
+    return coco_gts(images, 1, annotations), calls
 
 
 def lvis_calls(images: int, batch: int = 32) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
@@ -143,7 +143,7 @@ def _annotation(number: int, image: int, row: np.ndarray, **geometry: Any) -> di
     return {"id": number + 1, "image_id": image, "category_id": int(class_id) + 1, **box, **geometry}
 
 
-def _coco_gts(images: int, classes: int, annotations: list[dict[str, Any]]) -> dict[str, Any]:
+def coco_gts(images: int, classes: int, annotations: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "info": {},
         "images": [{"id": image, "width": WIDTH, "height": HEIGHT} for image in range(images)],

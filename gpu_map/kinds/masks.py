@@ -23,6 +23,7 @@ from ..readers.joining.images import Images
 from ..structures import rle
 from ..structures.dataset import BoxTable, Dataset, PaddedRows
 from ..structures.kind import Kind, Words
+from ..structures.rle_reading import DamagedMask
 from ..structures.rules import Rules
 
 _ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
@@ -54,7 +55,7 @@ class Masks(Kind):
         return mask_batch((preds, pred_masks, labels, label_masks), evaluator.budget, evaluator.ctx)
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
-        """Decoding is slow, so a mask that can meet no other gets no pixels."""
+        """A mask that can meet no other gets no pixels, which spares the engine its runs."""
         gts, dets = dataset.gts, dataset.dets
         gt_rows, det_rows = rows.gts[rows.gts >= 0], rows.dets[rows.dets >= 0]
         if not evaluator.has_diagnostics:  # Those look across classes.
@@ -104,22 +105,30 @@ def _require_whole_masks(masks: Any, name: str, rows: Any, rows_name: str) -> No
 
 def _as_rle(annotations: Annotations, images: np.ndarray, sizes: list[Any]) -> Annotations:
     """An image of unknown size takes that of its first mask, in ``sizes``."""
-    coco = rle.pycocotools()
-    masks = np.empty(len(images), object)
+    listed = []
     for row, (image, segmentation) in enumerate(zip(images.tolist(), annotations.geometry)):
         try:
-            masks[row] = rle.encoded(segmentation, sizes[image])
+            listed.append(rle.encoded(segmentation, sizes[image]))
         except ValueError as error:
             annotations.fail(row, "mask", str(error))
-        sizes[image] = tuple(masks[row]["size"][::-1])
+        sizes[image] = listed[row]["size"][::-1]
+    try:
+        rle.add_run_bounds(listed)
+    except DamagedMask as damaged:
+        size = listed[damaged.index]["size"]
+        annotations.fail(damaged.index, "mask", f"is damaged: its run lengths do not fit its size of {size}")
+    corners, pixels = rle.corners_and_pixels(listed)  # (n, 4), (n,)
+    masks = np.empty(len(listed), object)
+    masks[:] = listed
     annotations = replace(annotations, geometry=masks)
     if annotations.areas is not None:
-        lacking = np.flatnonzero(np.isnan(annotations.areas))
-        annotations.areas[lacking] = [coco.area(mask) for mask in masks[lacking]]
+        annotations = replace(
+            annotations, areas=np.where(np.isnan(annotations.areas), pixels, annotations.areas)
+        )
     if annotations.has_boxes:
         return annotations
-    boxes = np.array([coco.toBbox(mask) for mask in masks]).reshape(-1, 4)
-    return replace(annotations, boxes=boxes, own_sizes=np.array([coco.area(mask) for mask in masks], float))
+    boxes = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    return replace(annotations, boxes=boxes, own_sizes=pixels)
 
 
 def _image_and_class(table: BoxTable, rows: np.ndarray) -> np.ndarray:
@@ -132,21 +141,18 @@ def _stats_and_runs(
     """(B, n, 7) and (R, 2), as `device.similarity.rle` gives them. Other rows get no pixels."""
     stats = np.zeros((*rows.shape, rle.STATS_WIDTH))
     stats[rows >= 0, :4] = table.boxes[rows[rows >= 0]]
-    masks = [_decoded(dataset, table, row) for row in wanted_rows.tolist()]
-    stats[np.isin(rows, wanted_rows)], runs = rle.stats_and_runs(masks)
-    return stats, runs
-
-
-def _decoded(dataset: Dataset, table: Any, row: int) -> tuple[np.ndarray, int]:
-    """Where a mask's runs start and stop, and its height."""
-    mask = table.geometry[row]
-    is_ground_truth = table is dataset.gts
+    masks = np.asarray(table.geometry)[wanted_rows].tolist()
+    if table is dataset.dets:  # A metric holds these for the whole epoch, and needs their runs only now.
+        masks = [mask if "run_bounds" in mask else dict(mask) for mask in masks]
     try:
-        run_bounds = mask["run_bounds"] if "run_bounds" in mask else rle.decoded_run_bounds(mask)
-    except ValueError as error:
-        source = dataset.sources[0 if is_ground_truth else 1]
-        image_id = shown(dataset.image_ids.item(table.images[row]))
-        raise ValueError(f"{source}: a mask of image {image_id} is damaged: {error}") from None
-    if is_ground_truth:  # The next epoch needs it again.
-        mask["run_bounds"] = run_bounds
-    return run_bounds, mask["size"][0]
+        rle.add_run_bounds(masks)
+    except DamagedMask as damaged:
+        source = dataset.sources[0 if table is dataset.gts else 1]
+        image_id = shown(dataset.image_ids.item(table.images[wanted_rows[damaged.index]]))
+        raise ValueError(
+            f"{source}: a mask of image {image_id} is damaged: its run lengths do not fit its size"
+        ) from None
+    stats[np.isin(rows, wanted_rows)], runs = rle.stats_and_runs(
+        [(mask["run_bounds"], mask["size"][0]) for mask in masks]
+    )
+    return stats, runs

@@ -1,25 +1,26 @@
-"""Masks on the host: COCO's polygons and run lengths, which pycocotools decodes, and arrays of pixels.
+"""Masks on the host: COCO's run lengths, its polygons, which pycocotools fills, and arrays of pixels.
 
 A mask's *run bounds* are the pixels, counted down each column in turn, at which its runs start and stop.
 """
 
 from __future__ import annotations
 
-import re
+import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
 from ..arguments import shown
 from ..extras import require
+from .rle_reading import DamagedMask, are_well_formed, read_run_bounds
 
 MAX_PIXELS = 2**28
 STATS_WIDTH = 7  # four corners, the number of pixels, the first run and the number of runs
 # pycocotools walks along a polygon's sides, however far they lead.
 _FARTHEST = 2**17
-# Its parser stops only at a letter that ends a number.
-_PACKED_COUNTS = re.compile(rb"(?:[P-o]{0,6}[0-O])*")
+# The arrays for so many characters of counts, or run bounds, fit in the CPU's cache.
+_PIECE_LENGTH = 2**17
 
 RLE = dict  # with "size" and compressed "counts", and its run bounds as "run_bounds" once they are known
 
@@ -31,7 +32,7 @@ def pycocotools() -> Any:
 
 def encoded(segmentation: Any, size: tuple[float, float]) -> RLE:
     """An annotation's ``segmentation`` in an image of this width and height, which are NaN if unknown."""
-    image = None if np.isnan(size[0]) else [int(size[1]), int(size[0])]
+    image = None if math.isnan(size[0]) else [int(size[1]), int(size[0])]
     if isinstance(segmentation, list):
         if image is None:
             raise ValueError("polygons need their image's width and height, and the ground truth has none")
@@ -49,21 +50,37 @@ def encoded(segmentation: Any, size: tuple[float, float]) -> RLE:
             raise ValueError(f"its counts must be whole numbers that add up to its {height * width:,} pixels")
         return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
     counts = counts.encode("ascii", "replace") if isinstance(counts, str) else counts
-    if not isinstance(counts, bytes) or not counts or not _PACKED_COUNTS.fullmatch(counts):
+    if not isinstance(counts, bytes) or not are_well_formed(counts):
         raise ValueError(f"its counts are not COCO's compressed run lengths: {shown(counts)}")
     return {"size": [height, width], "counts": counts}
 
 
-def decoded_run_bounds(mask: RLE) -> np.ndarray:
-    """Only the columns that the mask's box spans are searched."""
-    coco = pycocotools()
-    height, width = mask["size"]
-    left, _, columns, _ = coco.toBbox(mask).astype(int).tolist()
-    pixels = coco.decode(mask).ravel("F")[left * height : (left + columns) * height]
-    run_bounds = _changes(pixels) + left * height
-    if np.sum(run_bounds[1::2] - run_bounds[::2]) != coco.area(mask):
-        raise ValueError(f"its run lengths do not fit its size of {[height, width]}")
-    return run_bounds.astype(np.int32)
+def add_run_bounds(masks: Sequence[RLE]) -> None:
+    """Give "run_bounds" to the masks that lack them, or raise `DamagedMask` with one's index."""
+    lacking = [index for index, mask in enumerate(masks) if "run_bounds" not in mask]
+    for piece in _pieces([len(masks[index]["counts"]) for index in lacking]):
+        some = [masks[index] for index in lacking[piece]]
+        num_pixels = np.array([mask["size"][0] * mask["size"][1] for mask in some])
+        try:
+            by_mask = read_run_bounds([mask["counts"] for mask in some], num_pixels)
+        except DamagedMask as damaged:
+            raise DamagedMask(lacking[piece][damaged.index]) from None
+        for mask, run_bounds in zip(some, by_mask):
+            mask["run_bounds"] = run_bounds
+
+
+def corners_and_pixels(masks: Sequence[RLE]) -> tuple[np.ndarray, np.ndarray]:
+    """(n, 4) and (n,), for masks that have their run bounds."""
+    stats = np.empty((len(masks), STATS_WIDTH))
+    for piece in _pieces([len(mask["run_bounds"]) for mask in masks]):
+        stats[piece], _ = stats_and_runs([(mask["run_bounds"], mask["size"][0]) for mask in masks[piece]])
+    return stats[:, :4], stats[:, 4]
+
+
+def _pieces(lengths: list[int]) -> Iterator[slice]:
+    """Consecutive masks, whose lengths add up to about `_PIECE_LENGTH`."""
+    _, starts = np.unique(np.cumsum(lengths) // _PIECE_LENGTH, return_index=True)
+    return map(slice, starts.tolist(), [*starts[1:].tolist(), len(lengths)])
 
 
 def run_bounds_of(masks: np.ndarray) -> list[np.ndarray]:
@@ -100,12 +117,6 @@ def from_run_bounds(run_bounds: np.ndarray, height: int, width: int) -> RLE:
     return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
 
 
-def _changes(pixels: np.ndarray) -> np.ndarray:
-    padded = np.zeros(len(pixels) + 2, pixels.dtype)
-    padded[1:-1] = pixels
-    return np.flatnonzero(padded[1:] != padded[:-1])
-
-
 def _checked_size(size: Any) -> tuple[int, int]:
     if not (
         isinstance(size, (list, tuple)) and len(size) == 2 and all(isinstance(n, int) and n > 0 for n in size)
@@ -117,20 +128,30 @@ def _checked_size(size: Any) -> tuple[int, int]:
 
 
 def _from_polygons(polygons: list[Any], height: int, width: int) -> RLE:
-    for polygon in polygons:
-        try:
-            points = np.array(polygon, np.float64)
-        except (TypeError, ValueError, OverflowError):
-            points = np.array(np.nan)
-        if points.ndim != 1 or len(points) % 2 or not (np.abs(points) <= _FARTHEST).all():
-            raise ValueError(
-                f"a polygon must be x, y, x, y, ..., all within {_FARTHEST:,}; got {shown(polygon)}"
-            )
+    """COCO has a list of polygons, each x, y, x, y, ... Other tools write one bare, or its points as pairs."""
+    is_bare = bool(polygons) and not isinstance(polygons[0], (list, tuple, np.ndarray))
+    outlines = [_coordinates(polygon) for polygon in ([polygons] if is_bare else polygons)]
+    if outlines and all(len(outline) == 2 for outline in outlines):
+        outlines = [np.concatenate(outlines)]
     # Two points enclose nothing, and pycocotools would take them for a box.
-    areas = [list(map(float, polygon)) for polygon in polygons if len(polygon) > 4]
-    if not areas:
+    outlines = [outline for outline in outlines if len(outline) > 4]
+    if not outlines:
         return from_run_bounds(np.empty(0, int), height, width)
-    return pycocotools().merge(pycocotools().frPyObjects(areas, height, width))
+    parts = pycocotools().frPyObjects(outlines, height, width)
+    return parts[0] if len(parts) == 1 else pycocotools().merge(parts)
+
+
+def _coordinates(polygon: Any) -> np.ndarray:
+    """x, y, x, y, ..."""
+    try:
+        coordinates = np.array(polygon, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        coordinates = np.array(np.nan)
+    if coordinates.shape[1:] == (2,):
+        coordinates = coordinates.ravel()
+    if coordinates.ndim != 1 or len(coordinates) % 2 or not abs(coordinates).max(initial=0) <= _FARTHEST:
+        raise ValueError(f"a polygon must be x, y, x, y, ..., all within {_FARTHEST:,}; got {shown(polygon)}")
+    return coordinates
 
 
 def stats_and_runs(masks: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
@@ -138,8 +159,8 @@ def stats_and_runs(masks: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.
     if not masks:
         return np.empty((0, STATS_WIDTH)), np.empty((0, 2), np.int32)
     # An empty mask gets one run, of no pixels.
-    by_mask = [run_bounds if len(run_bounds) else np.zeros(2, int) for run_bounds, _ in masks]
-    runs = np.concatenate(by_mask).astype(np.int32).reshape(-1, 2)  # (R, 2)
+    by_mask = [run_bounds if len(run_bounds) else np.zeros(2, np.int32) for run_bounds, _ in masks]
+    runs = np.concatenate(by_mask).astype(np.int32, copy=False).reshape(-1, 2)  # (R, 2)
     num_runs = np.array([len(run_bounds) // 2 for run_bounds in by_mask])  # (n,)
     first_runs = np.cumsum(num_runs) - num_runs  # (n,)
     heights = np.repeat(np.array([height for _, height in masks], np.int32), num_runs)  # (R,)

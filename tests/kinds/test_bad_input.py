@@ -108,8 +108,13 @@ def test_nan(make, scene, ctx):
             {"segmentation": {"size": [18, 29], "counts": "a b"}},
             "not COCO's compressed run lengths",
         ),
-        ("segm", 1, {"segmentation": {"size": [18, 29], "counts": "0ooo3"}}, "a mask of image 0 is damaged"),
-        ("segm", 1, {"segmentation": {"size": [18, 29], "counts": "12"}}, "a mask of image 0 is damaged"),
+        (
+            "segm",
+            1,
+            {"segmentation": {"size": [18, 29], "counts": "0ooo3"}},
+            r"\[0\].segmentation: is damaged",
+        ),
+        ("segm", 1, {"segmentation": {"size": [18, 29], "counts": "12"}}, r"\[0\].segmentation: is damaged"),
         ("segm", 0, {"segmentation": {"size": [18, 29], "counts": [1, 2]}}, "add up to its 522 pixels"),
         (
             "segm",
