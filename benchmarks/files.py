@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -127,15 +128,18 @@ def _generated_masks(images: int) -> Documents:
 
 def _ours(paths: list[Path], iou_type: str) -> np.ndarray:
     """COCO's twelve values, with -1 for an undefined one."""
-    stats = json.loads(_output("-m", "gpu_map", "evaluate", *paths, "--iou-type", iou_type, "--json"))[
-        "stats"
-    ]
+    printed = _output(paths[0].parent, "-m", "gpu_map", "evaluate", *paths, "--iou-type", iou_type, "--json")
+    stats = json.loads(printed)["stats"]
     return np.array([-1 if value is None else value for value in stats.values()])
 
 
 def _hotcoco(paths: list[Path], iou_type: str) -> np.ndarray:
-    return np.array(_output("-c", _HOTCOCO, *paths, iou_type).splitlines()[-1].split(), np.float64)
+    printed = _output(paths[0].parent, "-c", _HOTCOCO, *paths, iou_type)
+    return np.array(printed.splitlines()[-1].split(), np.float64)
 
 
-def _output(*arguments: Any) -> str:
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+def _output(folder: Path, *arguments: Any) -> str:
+    """Both keep their bytecode from the warm-up, as an installed package has it."""
+    variables = {**os.environ, "PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout

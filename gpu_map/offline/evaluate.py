@@ -16,6 +16,7 @@ from ..readers.annotations import Request
 from ..readers.ids import ImageSet
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
+from ..readers.text import collector_paused
 from ..result import Result
 from ..scoring.scorecard import with_origin
 from ..structures.boxes import BoxFormat
@@ -164,6 +165,7 @@ def split_options(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Reading
     return rule_options, ReadingOptions(*(arguments[name] for name in ReadingOptions._fields))
 
 
+@collector_paused()
 def read_pair(
     truth: Any, detections: Any, protocol: str | None, options: Mapping[str, Any], reading: ReadingOptions
 ) -> tuple[Dataset, Rules]:

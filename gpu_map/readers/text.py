@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import gc
 import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from ..arguments import shown
 
@@ -29,6 +30,18 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsing makes millions of lists and no cycles. Python's collector would search them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def is_path(given: Any) -> bool:

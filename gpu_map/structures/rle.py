@@ -46,7 +46,7 @@ def encoded(segmentation: Any, size: tuple[float, float]) -> RLE:
     if image not in (None, [height, width]):
         raise ValueError(f"has the size {[height, width]}, but its image's height and width are {image}")
     if isinstance(counts, list):
-        if not all(isinstance(n, int) and n >= 0 for n in counts) or sum(counts) != height * width:
+        if set(map(type, counts)) != {int} or min(counts) < 0 or sum(counts) != height * width:
             raise ValueError(f"its counts must be whole numbers that add up to its {height * width:,} pixels")
         return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
     counts = counts.encode("ascii", "replace") if isinstance(counts, str) else counts
@@ -118,17 +118,16 @@ def from_run_bounds(run_bounds: np.ndarray, height: int, width: int) -> RLE:
 
 
 def _checked_size(size: Any) -> tuple[int, int]:
-    if not (
-        isinstance(size, (list, tuple)) and len(size) == 2 and all(isinstance(n, int) and n > 0 for n in size)
-    ):
+    height, width = size if isinstance(size, (list, tuple)) and len(size) == 2 else (None, None)
+    if not (isinstance(height, int) and isinstance(width, int) and height > 0 and width > 0):
         raise ValueError(f"its size must be a height and a width, got {shown(size)}")
-    if size[0] * size[1] > MAX_PIXELS:
+    if height * width > MAX_PIXELS:
         raise ValueError(f"its size {shown(size)} is above the limit of {MAX_PIXELS:,} pixels")
-    return size[0], size[1]
+    return height, width
 
 
 def _from_polygons(polygons: list[Any], height: int, width: int) -> RLE:
-    """COCO has a list of polygons, each x, y, x, y, ... Other tools write one bare, or its points as pairs."""
+    """COCO lists polygons, each as x, y, x, y, ... Other tools write one bare, or its points as pairs."""
     is_bare = bool(polygons) and not isinstance(polygons[0], (list, tuple, np.ndarray))
     outlines = [_coordinates(polygon) for polygon in ([polygons] if is_bare else polygons)]
     if outlines and all(len(outline) == 2 for outline in outlines):
