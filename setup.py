@@ -19,7 +19,7 @@ YOLO = ["pyyaml", "pillow"]
 TENSORBOARD = ["tensorboardX>=2.6"]
 EXPLORE = [*PLOT, "plotly>=5", "pandas", "jinja2", "tabulate"]
 RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
-PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", *RUST_PEERS]
+PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", "shapely", *RUST_PEERS]
 TEST_TOOLS = [
     "pytest>=7",
     "pytest-xdist",

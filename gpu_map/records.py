@@ -31,6 +31,7 @@ class Detections(NamedTuple):
     nearest: np.ndarray | None = None  # (D, 2) int32, the object it overlaps most, or -1
     overlaps: np.ndarray | None = None  # (D, 2) float64, its overlap with that object, or 0
     areas: np.ndarray | None = None  # (D,) float64 w * h; not in format 1
+    corners: np.ndarray | None = None  # (D, 4, 2) float64, for a kind that has corners; NaN with the box
 
 
 class Objects(NamedTuple):
@@ -42,6 +43,7 @@ class Objects(NamedTuple):
     boxes: np.ndarray | None = None  # (G, 4) float64 corners; with diagnostics only, as are the next two
     flagged: np.ndarray | None = None  # (G,) bool: difficult, or a crowd; not in format 1
     areas: np.ndarray | None = None  # (G, 2) float64: the area that decides its range, and w * h; likewise
+    corners: np.ndarray | None = None  # (G, 4, 2) float64, with diagnostics for a kind that has corners
 
 
 class Matches(NamedTuple):
@@ -125,6 +127,9 @@ class Records:
                 boxes=boxes, nearest=np.empty((0, 2), np.int32), overlaps=np.empty((0, 2)), areas=np.empty(0)
             )
             objects = objects._replace(boxes=boxes, flagged=np.empty(0, bool), areas=np.empty((0, 2)))
+        if diagnostics and rules.kind.has_corners:
+            detections = detections._replace(corners=np.empty((0, 4, 2)))
+            objects = objects._replace(corners=np.empty((0, 4, 2)))
         matches = Matches(rows, rows, np.empty((0, ranges, thresholds), np.uint8))
         return cls(rows, detections, objects, matches, has_ids=False)
 

@@ -105,7 +105,7 @@ def _add_rules(parser: argparse.ArgumentParser) -> None:
         type=_list_of(float),
         help="the IoU threshold; for coco, any number of them",
     )
-    add("--iou-type", choices=list(KINDS), help="boxes (default), masks or keypoints")
+    add("--iou-type", choices=list(KINDS), help="boxes (default), masks, keypoints or rotated boxes")
     add("--sigmas", metavar="S,S,...", type=_list_of(float), help="one for each keypoint; default: COCO's 17")
     add("--convention", choices=["voc", "ssd"], help="the devkit's rules (default), or mxnet-ssd's")
     add("--pixel-offset", type=int, choices=[0, 1], help="what VOC's rules add to each side")

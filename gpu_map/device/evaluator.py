@@ -87,6 +87,8 @@ class Evaluator:
     ) -> None:
         if ctx is not None and ctx is not HOST and not isinstance(ctx, mxnet().Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
+        for box_format in box_formats:
+            rules.kind.box_width(box_format)  # It raises for another kind's format.
         self.rules = rules
         self.class_names = class_names
         self.ctx = ctx
@@ -157,6 +159,10 @@ class Evaluator:
     @property
     def has_diagnostics(self) -> bool:
         return self._options.diagnostics
+
+    @property
+    def box_formats(self) -> tuple[str, str]:
+        return self._options.box_formats
 
     @property
     def budget(self) -> Budget:

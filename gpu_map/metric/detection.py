@@ -23,7 +23,8 @@ class DetectionMetric(RowMetric):
     class_names
         With names, `get` gives each class's AP before the mean.
     iou_type
-        What a detection is: ``"bbox"``, ``"segm"`` or ``"keypoints"``.
+        What a detection is: ``"bbox"``, ``"rotated"``, ``"segm"`` or ``"keypoints"``. By default it is
+        ``"bbox"``, but ``"rotated"`` for the protocol ``"dota"``.
     iou_threshold
         The overlap that makes a match, or a list where the protocol takes several; by default its own.
     rule_options
@@ -45,7 +46,7 @@ class DetectionMetric(RowMetric):
         protocol: str,
         class_names: Sequence[str] | None = None,
         *,
-        iou_type: str = "bbox",
+        iou_type: str | None = None,
         iou_threshold: float | Sequence[float] | None = None,
         pred_idx: int = 0,
         output_names: Sequence[str] | None = None,
@@ -67,6 +68,7 @@ class DetectionMetric(RowMetric):
             A negative id marks padding. A longer list holds one array for each device.
         preds : (B, N, 6 or more), or a list that ``pred_idx`` indexes
             Rows of id, score, x1, y1, x2, y2. With several labels, one array or tuple for each.
+            On both sides, a rotated box is x and y of four corners, or five numbers as ``box_format`` says.
         image_ids : B integers or B strings, optional
             They order equal scores, and make a repeated image count once.
         inputs

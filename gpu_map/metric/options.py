@@ -59,7 +59,8 @@ COMMON_OPTIONS: dict[str, tuple[Any, str]] = {
     ),
     "box_format": (
         "xyxy",
-        '``"xyxy"``, ``"xywh"``, ``"cxcywh"`` or ``"yxyx"``; or a pair, for the labels and the predictions.',
+        '``"xyxy"``, ``"xywh"``, ``"cxcywh"`` or ``"yxyx"``; or a pair, for the labels and the predictions. '
+        'For rotated boxes, ``"xyxy"`` is four corners, and such as ``"cxcywh-deg-cw"`` has an angle.',
     ),
     "history": (None, "A folder, or a `History`, to which each evaluation is added."),
     "roc_output_path": (None, "A folder in which `get` draws each class's curve. Needs the extra ``plot``."),

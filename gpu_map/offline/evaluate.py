@@ -19,7 +19,7 @@ from ..readers.joining.options import ReadingOptions
 from ..readers.text import collector_paused
 from ..result import Result
 from ..scoring.scorecard import with_origin
-from ..structures.boxes import BoxFormat
+from ..structures.boxes import BoxFormat, checked_formats
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, kind_named, make_rules
 from .diagnose import quiet_scorer, scored_diagnoses
@@ -28,6 +28,13 @@ from .options import refuse_unknown_keywords, rule_option_names
 
 Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
 Size = Union[float, Sequence[float]]
+
+
+class _Default(str):
+    """A default that can be told from the same word when a user gives it."""
+
+
+_BOXES = _Default("bbox")
 
 
 def evaluate(
@@ -57,7 +64,7 @@ def evaluate(
     image_size: Size | None = None,
     detection_size: Size | None = None,
     scale: Size | None = None,
-    iou_type: str = "bbox",
+    iou_type: str = _BOXES,
     sigmas: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
     **rule_options: Any,
@@ -101,6 +108,8 @@ def evaluate(
         The limit on the working memory of the matching.
     box_format : "xyxy", "xywh", "cxcywh" or "yxyx"
         For the sides whose files do not say, or else for the detections. A pair is for one side each.
+        Arrays of rotated boxes hold four corners, or else are in "cxcywh-deg-cw", "cxcywh-deg-ccw",
+        "cxcywh-rad-cw" or "cxcywh-rad-ccw": with an angle in degrees or radians, clockwise or not.
     score_column : "first" or "last"
         Where the score stands in text files, if the numbers leave that open.
     names, truth_names : list, or a .names, .txt or .yaml file
@@ -117,8 +126,9 @@ def evaluate(
         The size that the detections refer to, such as the network's input.
     scale : float or (x, y)
         What to multiply the detections' coordinates by.
-    iou_type : "bbox", "segm" or "keypoints"
-        What to score in COCO's or LVIS's JSON. Masks need the extra ``masks``.
+    iou_type : "bbox", "rotated", "segm" or "keypoints"
+        What to score; by default upright boxes, but rotated ones for DOTA's protocol or files. Masks and
+        keypoints need COCO's or LVIS's JSON, and masks the extra ``masks``.
     sigmas : list of float
         One for each keypoint; by default COCO's 17.
     **rule_options
@@ -149,6 +159,8 @@ def evaluate(
     """
     arguments = {**locals(), **rule_options}
     refuse_unknown_keywords(rule_options, "evaluate")
+    if iou_type is _BOXES:  # The protocol or the ground truth's format may have a kind of its own.
+        del arguments["iou_type"]
     if classes is not None:
         if class_names is not None:
             raise ValueError("give classes or class_names, not both")
@@ -172,13 +184,18 @@ def read_pair(
     """Read and join both sides, and make the rules, whose defaults depend on the ground truth's format."""
     gt_reader = reader_for(truth, "truth")
     det_reader = reader_for(detections, "detections")
+    if options.get("iou_type") is None:
+        options = {**options, "iou_type": gt_reader.iou_type}
     if protocol is None:
         protocol = kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
     rules = _provisional_rules(protocol, options)  # A bad option fails before the files are read.
     reading = reading.checked()
-    request = Request(True, reading.image_set, reading.class_names, rules)
+    gt_format, det_format = checked_formats(reading.box_format)
+    for box_format in (gt_format, det_format):
+        rules.kind.box_width(box_format)  # It raises for another kind's format.
+    request = Request(True, reading.image_set, reading.class_names, rules, gt_format)
     gts = gt_reader.read(truth, request)
-    dets = det_reader.read(detections, replace(request, is_truth=False))
+    dets = det_reader.read(detections, replace(request, is_truth=False, box_format=det_format))
     if rules.needs_class_lists and gts.class_lists is None:
         raise ValueError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
     dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules.kind)

@@ -155,6 +155,8 @@ def explain(
 ) -> Explanation:
     """Score a data set under each convention, and find those that give ``theirs``, another tool's mAP."""
     require_boxes(rules, "explain")
+    if not rules.kind.is_box:
+        raise ValueError(f"explain knows the conventions for upright boxes, not for {rules}. Try rescore().")
     reported = None if theirs is None else _ReportedMap.of(theirs)
     ctx = working_context(ctx)
     card, findings = score_and_check(dataset, rules, ctx, False, memory_mb)

@@ -30,6 +30,10 @@ def rescore(
     records = card.records
     rules = _changed_rules(card.rules, protocol, options)
     require_boxes(rules, "rescore()")
+    if rules.kind.has_corners != card.rules.kind.has_corners:
+        raise ValueError(
+            f"rescore() cannot go from iou_type {card.rules.iou_type!r} to {rules.iou_type!r}; evaluate again"
+        )
     _require_enough_detections(card, rules)
     dataset = kept_boxes(card, rules, "rescore()")
     cut = card.cut
@@ -102,7 +106,7 @@ def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
             classes=gts.classes.astype(np.int64),
             boxes=gt_boxes,
             box_areas=gt_areas[:, 1],
-            geometry=None,
+            geometry=gts.corners,
             crowd_or_difficult=is_crowd_or_difficult,
             stored_areas=gt_areas[:, 0],
         ),
@@ -111,7 +115,7 @@ def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
             classes=dets.classes.astype(np.int64),
             boxes=det_boxes,
             box_areas=det_areas,
-            geometry=None,
+            geometry=dets.corners,
             scores=dets.scores.astype(np.float64),
         ),
     )

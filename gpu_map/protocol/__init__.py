@@ -3,6 +3,7 @@
 from .._compat.former_names import finder_for
 from ..structures.rules import register_protocol
 from .coco import coco_rules
+from .dota import dota_rules
 from .lvis import lvis_rules
 from .ultralytics import ultralytics83_rules, ultralytics_rules
 from .voc import voc07_rules, voc_rules
@@ -13,6 +14,7 @@ register_protocol("coco", coco_rules)
 register_protocol("lvis", lvis_rules)
 register_protocol("ultralytics", ultralytics_rules)
 register_protocol("ultralytics-8.3", ultralytics83_rules)
+register_protocol("dota", dota_rules, iou_type="rotated")
 
 
 __getattr__ = finder_for(__name__)

@@ -80,7 +80,10 @@ class Annotations:
     scores: np.ndarray | None = None
     crowd_or_difficult: np.ndarray | None = None  # above 0 for either
     areas: np.ndarray | None = None  # as stored, or NaN
-    geometry: Any = None  # each row's segmentation, or the (n, K, 3) keypoints
+    # For the kind in `Request.rules`: each row's segmentation, (n, K, 3) keypoints, or for "rotated"
+    # (n, 4, 2) corners, which `structures.rotated.corners_of` makes from angles. With corners, ``boxes`` and
+    # ``box_format`` are not read, and detections must have their ``scores``.
+    geometry: Any = None
     has_boxes: bool = True  # if not, they follow from the geometry
     own_sizes: np.ndarray | None = None  # the detections' areas, where they are not w * h
     class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
@@ -110,6 +113,7 @@ class Request:
     class_names: tuple[str, ...] | None = None
     # Provisional, since the files may choose the protocol. They say what is needed besides boxes.
     rules: Rules = field(default_factory=lambda: make_rules("voc", {}))
+    box_format: str | None = None  # as given for this side; joining applies those of upright boxes
 
     @property
     def argument(self) -> str:
@@ -127,3 +131,4 @@ class Reader(NamedTuple):
     options: Mapping[str, Any] = {}  # defaults for the options of any protocol that has them
     # Whether it recognises only a container, such as JSON or CSV. It then yields to a format within that.
     is_generic: bool = False
+    iou_type: str | None = None  # the default for such ground truth; None is upright boxes

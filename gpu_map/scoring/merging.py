@@ -148,6 +148,8 @@ def _contents(records: Records, images: np.ndarray) -> dict[int, tuple[bytes, ..
             # Last, so that the same copy wins with and without diagnostics.
             dets.boxes,
             gts.boxes,
+            dets.corners,
+            gts.corners,
         )
         contents[image] = tuple(column.tobytes() for column in columns if column is not None)
     return contents

@@ -155,3 +155,4 @@ def _check_diagnostics(records: Records) -> None:
     )
     _require(detections.overlaps >= 0, "detections.overlaps must be 0 or more")
     _require(np.isfinite(objects.boxes), "objects.boxes must be finite")
+    _require(objects.corners is None or np.isfinite(objects.corners), "objects.corners must be finite")

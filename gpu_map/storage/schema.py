@@ -30,6 +30,7 @@ _COLUMNS = (
 _COLUMNS_WITH_A_DET_LIMIT = ("detections.ranks",)
 _COLUMNS_WITH_DIAGNOSTICS = ("detections.boxes", "detections.nearest", "detections.overlaps", "objects.boxes")
 _COLUMNS_FOR_RESCORING = ("detections.areas", "objects.flagged", "objects.areas")
+_COLUMNS_WITH_CORNERS = ("detections.corners", "objects.corners")
 
 
 class Document(NamedTuple):
@@ -134,6 +135,8 @@ def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:
         columns += _COLUMNS_WITH_DIAGNOSTICS
         if _flag(header, "flags_and_areas"):
             columns += _COLUMNS_FOR_RESCORING
+        if rules.kind.has_corners:
+            columns += _COLUMNS_WITH_CORNERS
     return columns
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Optional, Sequence, Union
 
+from .rotated import ANGLE_FORMATS
+
 BOX_FORMATS = {
     "xyxy": "corners (x1, y1, x2, y2)",
     "xywh": "x, y, width, height",
@@ -18,10 +20,11 @@ BoxFormat = Union[str, Sequence[Optional[str]]]
 def checked_formats(box_format: Any) -> tuple[Any, Any]:
     """The format of the ground truth and that of the detections, each None where it is not given."""
     pair = tuple(box_format) if isinstance(box_format, (list, tuple)) else (box_format, box_format)
-    if len(pair) != 2 or any(name not in (None, *BOX_FORMATS) for name in pair):
+    if len(pair) != 2 or any(name not in (None, *BOX_FORMATS, *ANGLE_FORMATS) for name in pair):
         raise ValueError(
             f"box_format must be one of {', '.join(map(repr, BOX_FORMATS))}, or a pair of them for the "
-            f"ground truth and the detections; got {box_format!r}"
+            f"ground truth and the detections; got {box_format!r}. Rotated boxes with an angle take "
+            f"{', '.join(map(repr, ANGLE_FORMATS))}."
         )
     return pair[0], pair[1]
 

@@ -22,7 +22,7 @@ class BoxTable:
     classes: np.ndarray  # (n,) int64
     boxes: np.ndarray  # (n, 4) float64 corners
     box_areas: np.ndarray  # (n,) w * h as the file has them, which the corners may miss by a bit
-    geometry: np.ndarray | None  # the kind's own: (n,) RLE masks, or (n, K, 3) keypoints
+    geometry: np.ndarray | None  # the kind's own: (n,) RLE masks, (n, K, 3) keypoints or (n, 4, 2) corners
 
     def __len__(self) -> int:
         return len(self.images)

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Mapping, NamedTuple, Sequence
 
+from .rotated import ANGLE_FORMATS
+
 if TYPE_CHECKING:
     from ..device.evaluator import Evaluator
     from ..device.intake.inputs import Batch
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from ..readers.annotations import Annotations
     from ..readers.formats.coco_entries import Entries
     from ..readers.joining.images import Images
+    from ..readers.joining.options import ReadingOptions
     from .dataset import Dataset, PaddedRows
     from .rules import Rules
 
@@ -31,9 +34,11 @@ class Kind(ABC):
 
     name: ClassVar[str]  # what users pass as ``iou_type``
     words: ClassVar[Words]
-    # Whether four corners are the whole geometry. Then diagnostics keep all that matching needs, and input
-    # checks may try other box formats.
+    # Whether an upright box is the whole geometry. Then diagnostics keep all that matching needs, and
+    # input checks may try other box formats.
     is_box: ClassVar[bool] = False
+    # Whether four points, (n, 4, 2), are. Then they are scaled like boxes, kept by diagnostics, and drawn.
+    has_corners: ClassVar[bool] = False
     # The keywords of ``update`` that bring the labels' and the predictions' geometry, if their rows do not.
     geometry_arguments: ClassVar[tuple[str, ...]] = ()
     default_protocol: ClassVar[str | None] = None  # None leaves it to the ground truth's format
@@ -68,6 +73,17 @@ class Kind(ABC):
     def similarity(self, rules: Rules) -> Similarity:
         """How the engine measures its overlap."""
 
+    def box_width(self, box_format: str | None) -> int:
+        """How many numbers of a row are its box; a ValueError for a format that this kind does not take."""
+        if box_format in ANGLE_FORMATS:
+            raise ValueError(f"box_format {box_format!r} is for iou_type 'rotated', not {self.name!r}")
+        return 4
+
+    def require_row_width(  # noqa: B027 (most kinds have nothing to add)
+        self, name: str, is_ground_truth: bool, width: int, box_format: str | None
+    ) -> None:
+        """Raise if an array's number of columns shows that it is in another format."""
+
     @abstractmethod
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
         """From one device's arguments of ``update``. ``geometry`` follows `geometry_arguments`."""
@@ -79,6 +95,20 @@ class Kind(ABC):
     def read_coco(self, entries: Entries, is_ground_truth: bool) -> Any:
         """Each row's geometry, from the entries of COCO's JSON; None if the box is all."""
         return None
+
+    def require_geometry(self, gts: Annotations, dets: Annotations, options: ReadingOptions) -> None:
+        """Raise unless both sides hold this kind, and the options apply to it."""
+        if self.is_box:
+            return
+        for side in (gts, dets):
+            if side.geometry is None:
+                raise ValueError(
+                    f"{side.source}: holds only boxes, and iou_type {self.name!r} needs COCO's JSON"
+                )
+        if options.scale or options.detection_size:
+            raise ValueError(
+                f"scale and detection_size are for boxes, and do nothing for iou_type {self.name!r}"
+            )
 
     def completed(
         self, gts: Annotations, dets: Annotations, images: Images

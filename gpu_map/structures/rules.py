@@ -154,7 +154,7 @@ class Rules(ReleasedRules, ABC):
     @property
     def can_rematch(self) -> bool:
         """Whether the boxes that diagnostics keep are all that matching needs."""
-        return self.kind.is_box and not self.drops_unlisted_dets
+        return (self.kind.is_box or self.kind.has_corners) and not self.drops_unlisted_dets
 
     @property
     def area_names(self) -> tuple[str, ...]:
@@ -193,10 +193,14 @@ Rules.from_json.__module__ = Rules.__module__
 
 # By name, a function that checks a user's options, which are its parameters, and returns rules for boxes.
 PROTOCOLS: dict[str, Callable[..., Rules]] = {}
+_ONLY_KINDS: dict[str, str] = {}
 
 
-def register_protocol(name: str, make: Callable[..., Rules]) -> None:
+def register_protocol(name: str, make: Callable[..., Rules], iou_type: str | None = None) -> None:
+    """``iou_type`` names the only kind that it takes, which users then need not give."""
     PROTOCOLS[name] = make
+    if iou_type is not None:
+        _ONLY_KINDS[name] = iou_type
 
 
 def option_names(protocol: str) -> tuple[str, ...]:
@@ -219,7 +223,12 @@ def make_rules(protocol: Any, options: Mapping[str, Any], defaults: Mapping[str,
     if not isinstance(protocol, str) or protocol not in PROTOCOLS:
         raise ValueError(f"protocol must be {', '.join(map(repr, PROTOCOLS))} or None, got {protocol!r}")
     given = {name: value for name, value in options.items() if value is not None}
-    kind = kind_named(given.pop("iou_type", None))
+    kind = kind_named(given.pop("iou_type", _ONLY_KINDS.get(protocol)))
+    if _ONLY_KINDS.get(protocol, kind.name) != kind.name:
+        raise ValueError(
+            f"protocol {protocol!r} is for iou_type {_ONLY_KINDS[protocol]!r}, not {kind.name!r}; "
+            "give another protocol"
+        )
     kind_options = {name: given.pop(name) for name in kind.option_names() if name in given}
     given = _with_own_threshold_name(protocol, given)
     names = option_names(protocol)

@@ -27,7 +27,7 @@ GPU_OPS = set(
     """
     BlockGrad Cast Concat Reshape _arange _div_scalar _equal_scalar _full _greater_equal_scalar
     _greater_scalar _lesser_equal_scalar _lesser_scalar _maximum_scalar _minimum_scalar _mul_scalar
-    FullyConnected _not_equal_scalar exp
+    FullyConnected _not_equal_scalar exp sin cos
     _np_cumsum _npi_bitwise_and _npi_bitwise_or _npi_bitwise_xor _npi_cumsum _plus_scalar _rminus_scalar
     _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal broadcast_greater
     broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum broadcast_minimum

@@ -36,11 +36,11 @@ _BOXLESS_LABEL_ROW = (
 )
 
 
-def inline_geometry_batch(labels: Any, preds: Any, width: int, ctx: Context | None) -> Batch:
-    """From rows like those of boxes, with ``width`` numbers in place of the four corners."""
+def inline_geometry_batch(labels: Any, preds: Any, widths: tuple[int, int], ctx: Context | None) -> Batch:
+    """From rows like those of boxes, with so many numbers of a label and of a prediction in place of four."""
     arrays = checked_arrays((preds, labels), ("preds", "labels"))
     described = describe(arrays)
-    return Batch(_inline_layout(described, width, upload_context(described, ctx)), arrays)
+    return Batch(_inline_layout(described, widths, upload_context(described, ctx)), arrays)
 
 
 def geometry_batch(
@@ -91,17 +91,20 @@ def geometry_layout(
 
 
 @lru_cache(maxsize=MAX_LAYOUTS)
-def _inline_layout(described: tuple[Description, ...], width: int, upload_to: Context | None) -> BatchLayout:
+def _inline_layout(
+    described: tuple[Description, ...], widths: tuple[int, int], upload_to: Context | None
+) -> BatchLayout:
     preds, labels = described
-    images, num_dets, pred_width = row_shape(preds[0], "preds", 2 + width, f"id, score and {width} numbers")
-    label_images, num_gts, label_width = row_shape(labels[0], "labels", 1 + width, f"id and {width} numbers")
+    of_gt, of_det = widths
+    images, num_dets, pred_width = row_shape(preds[0], "preds", 2 + of_det, f"id, score and {of_det} numbers")
+    label_images, num_gts, label_width = row_shape(labels[0], "labels", 1 + of_gt, f"id and {of_gt} numbers")
     _require_same_size(label_images, images)
-    pred_fields = (*PRED_ROW[:2], Field("raw_geometry", 0, range(2, 2 + width)))
+    pred_fields = (*PRED_ROW[:2], Field("raw_geometry", 0, range(2, 2 + of_det)))
     label_fields = (
         Field("classes", 0, (0,)),
-        Field("raw_geometry", 0, range(1, 1 + width)),
-        Field("crowd_or_difficult", 0, (1 + width,)),
-        Field("areas", 0, (2 + width,)),
+        Field("raw_geometry", 0, range(1, 1 + of_gt)),
+        Field("crowd_or_difficult", 0, (1 + of_gt,)),
+        Field("areas", 0, (2 + of_gt,)),
     )
     given_fields = tuple(field for field in label_fields if field.columns[-1] < label_width)
     formats = (

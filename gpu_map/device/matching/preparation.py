@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...records import Detections, Objects, ranks_in_groups, rows_at
-from ...structures.boxes import to_corners
 from ...structures.rules import Rules
 from ..budget import Budget
 from ..intake.checks import CheckedChunk, CheckedSide, finite_rows
@@ -15,7 +14,7 @@ from ..intake.staging import StagedRagged
 from ..ops.graph import Task, graph, host_int, trim
 from ..ops.segments import differs_from, flatnonzero, stable_order
 from ..ops.sizes import power_of_two
-from ..ops.tensor import Tensor, column_stack, concatenate, full, logical_and, logical_not, scatter
+from ..ops.tensor import Tensor, concatenate, full, logical_and, logical_not, scatter
 from ..ops.transfer import fetch
 from ..tables import (
     CLASS_BITS,
@@ -49,7 +48,11 @@ class _RecordColumns(NamedTuple):
             in_range = rows_at(AreaRangeCodes(rules).ranges, fetch(self.range_codes, count))
         if "boxes" in others:
             boxes = others["boxes"] = others["boxes"].astype(np.float64)
-            boxes[~np.isfinite(boxes).all(axis=1)] = np.nan
+            is_bad = ~np.isfinite(boxes).all(axis=1)
+            if "corners" in others:
+                is_bad |= ~np.isfinite(others["corners"]).all(axis=(1, 2))
+                others["corners"][is_bad] = np.nan
+            boxes[is_bad] = np.nan
         return keys.astype(np.uint16), keys >> CLASS_BITS, in_range, others
 
 
@@ -138,11 +141,9 @@ def _ranked_within_limit(
 
 @graph
 def _with_geometry(rows: Rows, box_format: str, ragged_starts: Tensor | None, rules: Rules) -> Rows:
-    if box_format != "xyxy" and rows.geometry is not None:
-        boxes = rows.geometry.astype(np.float64)
-        corners = to_corners([boxes.column(index) for index in range(4)], box_format)
-        rows = rows._replace(geometry=column_stack(*corners))
-    return rules.similarity().completed(rows, ragged_starts)._replace(raw_geometry=None)
+    similarity = rules.similarity()
+    rows = similarity.completed(similarity.in_corners(rows, box_format), ragged_starts)
+    return rows._replace(raw_geometry=None)
 
 
 @graph
@@ -192,7 +193,7 @@ def _det_tables(
     dets: RankedDetections, all_finite: bool, exempt: Tensor | None, rules: Rules, diagnostics: bool
 ) -> tuple[RankedDetections, _RecordColumns]:
     similarity = rules.similarity()
-    boxes = similarity.boxes(dets.geometry)  # (D, 4)
+    drawn = _drawn_columns(dets.geometry, rules)
     if not all_finite:
         dets = dets._replace(geometry=similarity.blanked(dets.geometry, finite_rows(dets.geometry)))
     areas = similarity.areas(dets.geometry)  # (D,)
@@ -204,7 +205,7 @@ def _det_tables(
         if exempt is not None:  # In no range, an unmatched detection is no false positive.
             range_codes = range_codes.zeroed_unless(logical_not(exempt))
         range_codes = range_codes.astype(codes.dtype)
-    for_diagnostics = (("boxes", boxes), ("areas", areas)) if diagnostics else ()
+    for_diagnostics = (*drawn, ("areas", areas)) if diagnostics else ()
     return dets, _RecordColumns(keys, range_codes, (("scores", dets.scores), *for_diagnostics))
 
 
@@ -224,8 +225,15 @@ def _gt_tables(labels: Rows, rules: Rules, diagnostics: bool) -> tuple[GroundTru
     if diagnostics:  # All that it takes to match them again.
         both_areas = concatenate([areas.astype(np.float64).reshape(1, -1), own_areas.reshape(1, -1)]).T
         for_diagnostics = (
-            ("boxes", similarity.boxes(labels.geometry)),
+            *_drawn_columns(labels.geometry, rules),
             ("flagged", crowd_or_difficult.astype(np.uint8)),
             ("areas", both_areas),  # (G, 2)
         )
     return gts, _RecordColumns(image_and_class(gts), range_codes.astype(codes.dtype), for_diagnostics)
+
+
+def _drawn_columns(geometry: Tensor, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
+    """What diagnostics keep of the geometry."""
+    similarity = rules.similarity()
+    boxes = ("boxes", similarity.boxes(geometry))  # (n, 4)
+    return (boxes, ("corners", similarity.corners(geometry))) if rules.kind.has_corners else (boxes,)

@@ -134,6 +134,11 @@ def _exp(values: np.ndarray) -> np.ndarray:
     return np.exp(values.astype(np.result_type(values.dtype, np.complex64))).real
 
 
+def _on_unit_circle(radians: np.ndarray) -> np.ndarray:
+    """cos + i sin, from the C library, as in `_exp`."""
+    return np.exp(radians * 1j)
+
+
 def _slice(values: np.ndarray, axis: int, begin: int, end: int) -> np.ndarray:
     return values[begin:end] if axis == 0 else values[:, begin:end]
 
@@ -158,6 +163,8 @@ _ELEMENTWISE: dict[str, Any] = {
     "Cast": np.asarray,
     "abs": np.abs,
     "exp": _exp,
+    "cos": lambda radians: _on_unit_circle(radians).real,
+    "sin": lambda radians: _on_unit_circle(radians).imag,
     "negative": np.negative,
     "reciprocal": np.reciprocal,
     "softsign": lambda values: values / (1 + np.abs(values)),

@@ -140,6 +140,14 @@ class Tensor:
         _require_floats(self.dtype, "exp")
         return self._apply("exp", self.shape)
 
+    def sin(self) -> Tensor:
+        _require_floats(self.dtype, "sin")
+        return self._apply("sin", self.shape)
+
+    def cos(self) -> Tensor:
+        _require_floats(self.dtype, "cos")
+        return self._apply("cos", self.shape)
+
     def above_half(self) -> Tensor:
         """Flags, with no promotion to float64: a half loses nothing as a scalar."""
         _require_floats(self.dtype, "above_half")

@@ -6,9 +6,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from ...structures.boxes import to_corners
 from ...structures.rules import Rules
 from ..ops.graph import Task
-from ..ops.tensor import Tensor
+from ..ops.tensor import Tensor, column_stack
 from ..tables import MatchInput, Rows
 
 
@@ -37,6 +40,14 @@ class Similarity(ABC):
 
     is_exact = True  # or else `overlaps` is only an upper bound, for `exact_overlaps` to settle
 
+    def in_corners(self, rows: Rows, box_format: str) -> Rows:
+        """The rows as they would have come in the format ``"xyxy"``."""
+        if box_format == "xyxy" or rows.geometry is None:
+            return rows
+        boxes = rows.geometry.astype(np.float64)
+        corners = to_corners([boxes.column(index) for index in range(4)], box_format)
+        return rows._replace(geometry=column_stack(*corners))
+
     def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
         """The rows, with ``geometry`` made from what came. ``ragged_starts`` (I,) is for masks."""
         return rows
@@ -62,6 +73,10 @@ class Similarity(ABC):
     def boxes(self, geometry: Tensor) -> Tensor:
         """(n, 4) the corners round each row's geometry, for checks and diagnostics."""
         return geometry.columns(0, 4)
+
+    def corners(self, geometry: Tensor) -> Tensor:
+        """(n, 4, 2) float64, for the diagnostics of a kind that has corners."""
+        raise NotImplementedError
 
     @abstractmethod
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:

@@ -17,11 +17,10 @@ def read(given: Any, request: Request) -> Annotations:
     """An image's id is its position."""
     source = request.argument
     arrays = _on_host(given) if hasattr(given, "shape") else given
-    tables = [
-        _image_rows(array, f"{source}[{image}]", request.is_truth) for image, array in enumerate(arrays)
-    ]
+    width = request.rules.kind.box_width(request.box_format)
+    tables = [_image_rows(array, f"{source}[{image}]", request, width) for image, array in enumerate(arrays)]
     images = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    rows = np.concatenate([np.empty((0, 7)), *tables])
+    rows = np.concatenate([np.empty((0, width + 3)), *tables])
     is_padding = rows[:, 0] < 0  # A NaN id is no padding, but an error.
     images = images[~is_padding]
     rows = rows[~is_padding]
@@ -31,16 +30,20 @@ def read(given: Any, request: Request) -> Annotations:
             f"{source}[{images[fractional][0]}]: has the class id {rows[fractional, 0][0]:g}. "
             "Are the columns in the right order? The id comes first."
         )
+    start = 1 if request.is_truth else 2
+    boxes = rows[:, start : start + width]
+    has_corners = request.rules.kind.has_corners
     return Annotations(
         source,
         lambda row, field: f"{source}[{images[row]}]",
         IdColumn.of(images.tolist()),
         IdColumn.of(rows[:, 0].clip(max=2**53).astype(np.int64).tolist()),
-        rows[:, 1:5] if request.is_truth else rows[:, 2:6],
-        None,
+        boxes[:, :4],
+        request.box_format if has_corners else None,
+        geometry=boxes if has_corners else None,
         scores=None if request.is_truth else rows[:, 1],
-        crowd_or_difficult=rows[:, 5] if request.is_truth else None,
-        areas=rows[:, 6] if request.is_truth else None,
+        crowd_or_difficult=rows[:, -2] if request.is_truth else None,
+        areas=rows[:, -1] if request.is_truth else None,
         known_images=dict.fromkeys(range(len(tables)), Image()),
         lists_all_images=True,
         ids_are_positions=True,
@@ -48,20 +51,22 @@ def read(given: Any, request: Request) -> Annotations:
     )
 
 
-def _image_rows(array: Any, location: str, is_truth: bool) -> np.ndarray:
-    """One image's rows as (n, 7), with defaults in the columns that it leaves out."""
-    expected = _LABEL_ROW if is_truth else _DETECTION_ROW
+def _image_rows(array: Any, location: str, request: Request, box_width: int) -> np.ndarray:
+    """One image's rows as (n, box_width + 3), with defaults in the columns that it leaves out."""
+    expected = _LABEL_ROW if request.is_truth else _DETECTION_ROW
     try:
         rows = np.asarray(_on_host(array), np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{location}: must be an array of numbers, with rows of {expected}") from None
     if not rows.size:
-        return np.empty((0, 7))
+        return np.empty((0, box_width + 3))
+    if rows.ndim == 2:
+        request.rules.kind.require_row_width(location, request.is_truth, rows.shape[1], request.box_format)
     if rows.ndim != 2 or rows.shape[1] < len(expected.split()):
         hint = f" {ARGUMENT_ORDER}" if rows.shape[1:] == (5,) else ""
         raise ValueError(f"{location}: must have rows of {expected}, got shape {rows.shape}.{hint}")
-    defaults = _OPTIONAL_COLUMNS[rows.shape[1] - 5 :]
-    return np.column_stack([rows[:, :7], np.tile(defaults, (len(rows), 1))])
+    defaults = _OPTIONAL_COLUMNS[rows.shape[1] - 1 - box_width :]
+    return np.column_stack([rows[:, : box_width + 3], np.tile(defaults, (len(rows), 1))])
 
 
 def _on_host(array: Any) -> Any:

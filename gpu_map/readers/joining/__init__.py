@@ -30,13 +30,13 @@ class Joined(NamedTuple):
 def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kind | None = None) -> Joined:
     """Match two sides' images and classes, and bring their boxes to one format and one unit."""
     kind = KINDS["bbox"].of() if kind is None else kind
-    if not kind.is_box:
-        _require_geometry(gts, dets, options, kind.name)
+    kind.require_geometry(gts, dets, options)
     images = join_images(gts, dets, options)
     gts, dets = kind.completed(gts, dets, images)
-    gts, dets = with_layouts(gts, dets, options)
+    if not kind.has_corners:
+        gts, dets = with_layouts(gts, dets, options)
     classes = join_classes(gts, dets, options)
-    gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options)
+    gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options, kind)
     assert gts.box_format and dets.box_format and dets.scores is not None
     stored_areas = gt_boxes.areas
     if gts.areas is not None and not is_normalised(gts):
@@ -47,7 +47,7 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         classes=classes.of_objects,
         boxes=gt_boxes.corners,
         box_areas=gt_boxes.areas,
-        geometry=gts.geometry,
+        geometry=gt_boxes.rotated if kind.has_corners else gts.geometry,
         crowd_or_difficult=np.zeros(len(stored_areas)) if flags is None else flags,
         stored_areas=stored_areas,
     )
@@ -56,7 +56,7 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         classes=classes.of_detections,
         boxes=det_boxes.corners,
         box_areas=det_boxes.areas if dets.own_sizes is None else dets.own_sizes,
-        geometry=dets.geometry,
+        geometry=det_boxes.rotated if kind.has_corners else dets.geometry,
         scores=dets.scores,
     )
     is_dropped = det_table.classes < 0
@@ -73,14 +73,6 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         Origin(ids_are_positions=gts.ids_are_positions, from_files=not gts.ids_are_positions),
     )
     return Joined(_with_chosen_images(dataset, images.chosen), is_normalised(gts), lacks_sizes)
-
-
-def _require_geometry(gts: Annotations, dets: Annotations, options: ReadingOptions, iou_type: str) -> None:
-    for side in (gts, dets):
-        if side.geometry is None:
-            raise ValueError(f"{side.source}: holds only boxes, and iou_type {iou_type!r} needs COCO's JSON")
-    if options.scale or options.detection_size:
-        raise ValueError(f"scale and detection_size are for boxes, and do nothing for iou_type {iou_type!r}")
 
 
 def _with_chosen_images(dataset: Dataset, chosen: np.ndarray) -> Dataset:

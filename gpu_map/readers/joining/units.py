@@ -9,6 +9,8 @@ import numpy as np
 
 from ...arguments import MAX_COORDINATE, shown
 from ...structures.boxes import to_corners
+from ...structures.kind import Kind
+from ...structures.rotated import areas_of
 from ..annotations import Annotations
 from ..pictures import PictureFolder, picture_size, picture_source, require_real_ids
 from .images import Images
@@ -19,9 +21,12 @@ from .options import ReadingOptions
 class CornerBoxes(NamedTuple):
     corners: np.ndarray  # (n, 4)
     areas: np.ndarray  # (n,) w * h as written, which the corners may miss by a bit
+    rotated: np.ndarray | None = None  # (n, 4, 2) for a kind that has corners
 
     @classmethod
-    def of(cls, side: Annotations) -> CornerBoxes:
+    def of(cls, side: Annotations, kind: Kind) -> CornerBoxes:
+        if kind.has_corners:
+            return cls(side.boxes, areas_of(side.geometry), side.geometry)
         with np.errstate(all="ignore"):
             *corners, areas = to_corners(list(side.boxes.T), side.box_format or "xyxy")
         return cls(np.column_stack(corners), areas)
@@ -29,15 +34,16 @@ class CornerBoxes(NamedTuple):
     def scaled(self, factors: np.ndarray) -> CornerBoxes:
         """By factors for x and y, (1, 2) or (n, 2)."""
         with np.errstate(all="ignore"):
-            return CornerBoxes(self.corners * np.tile(factors, 2), self.areas * factors.prod(axis=1))
+            rotated = None if self.rotated is None else self.rotated * factors[:, None]
+            return CornerBoxes(self.corners * np.tile(factors, 2), self.areas * factors.prod(axis=1), rotated)
 
 
 def in_common_units(
-    gts: Annotations, dets: Annotations, images: Images, options: ReadingOptions
+    gts: Annotations, dets: Annotations, images: Images, options: ReadingOptions, kind: Kind
 ) -> tuple[CornerBoxes, CornerBoxes, np.ndarray | None, bool]:
     """Each side's boxes, the images' (I, 2) sizes, and whether some areas are not in pixels."""
-    gt_boxes = CornerBoxes.of(gts)
-    det_boxes = CornerBoxes.of(dets)
+    gt_boxes = CornerBoxes.of(gts, kind)
+    det_boxes = CornerBoxes.of(dets, kind)
     _require_finite(gts, gt_boxes.corners)
     if options.scale is not None:
         det_boxes = det_boxes.scaled(np.array([options.scale]))

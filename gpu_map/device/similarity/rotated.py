@@ -1,0 +1,170 @@
+"""Rotated boxes, as quadrilaterals, and their IoU in float64.
+
+A polygon is what lies below its upper sides, less what lies below its lower ones. It follows that two share
+half the sum, over all 16 pairs of their sides, of the area between the two sides, signed by whether they run
+the same way. No point is tested against a side, so shared sides and corners need no cases of their own, and
+the sum holds for either winding and for concave shapes. Upright boxes rule most pairs out beforehand.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ...structures import rotated
+from ..ops.graph import Task, graph, host_int
+from ..ops.segments import total
+from ..ops.tensor import Tensor, column_stack, concatenate, logical_and, where, where_rows
+from ..tables import GroundTruth, MatchInput, RankedDetections, Rows
+from . import grid
+from .base import Candidates, Similarity
+
+# The geometry's columns after the upright box: the area, and then x and y of each corner.
+_AREA = 4
+_CORNERS = 5
+_WIDTH = 13
+_TINY = 1e-100
+# IoUs are rounded to ten decimals, so that a true 0, 0.5 or 1 is not missed by a bit.
+_DECIMALS = 1e10
+_WHOLE = 2.0**52  # A float64 of this size has no fraction.
+
+
+class RotatedIoU(Similarity):
+    is_exact = False
+
+    def in_corners(self, rows: Rows, box_format: str) -> Rows:
+        assert rows.raw_geometry is not None
+        if box_format not in rotated.ANGLE_FORMATS:
+            return rows
+        *centre_and_size, angles = rows.raw_geometry.T.astype(np.float64)  # (n,) each
+        radians = angles * rotated.ANGLE_FORMATS[box_format]
+        return rows._replace(
+            raw_geometry=_table(rotated.turned(centre_and_size, radians.cos(), radians.sin()))
+        )
+
+    def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
+        assert rows.raw_geometry is not None
+        points = rotated.uncrossed(_points(rows.raw_geometry))
+        areas = rotated.area(points)  # (n,)
+        low = [reduce(Tensor.minimum, coordinates) for coordinates in zip(*points)]
+        high = [reduce(Tensor.maximum, coordinates) for coordinates in zip(*points)]
+        return rows._replace(geometry=column_stack(*low, *high, areas, _table(points)))
+
+    def candidates(
+        self, match_input: MatchInput, least_iou: float, across_classes: bool
+    ) -> Task[Candidates | None]:
+        """The grid serves with a longer reach, unless a detection is concave.
+
+        Along each axis, the part t of a detection that matches lies within the object's span. If it is
+        convex, it is then at most 2 / t spans long, and that part begins at most sqrt(1 - t) - 1 / 2 of its
+        length from its middle.
+        """
+        if (yield from _count_concave(match_input.dets)):
+            return (yield from grid.all_pairs(match_input, across_classes))
+        reach = 1 + 4 / least_iou * max(math.sqrt(1 - least_iou) - 0.5, 0)
+        upright_iou = max(1 / (1 + reach), _TINY)  # at which upright boxes have that reach
+        return (yield from grid.candidates(match_input, upright_iou, across_classes))
+
+    def overlaps(self, dets: Tensor, gts: Tensor, crowds: Tensor | None) -> Tensor:
+        """An upper bound: two share no more than their upright boxes do, nor than either has."""
+        det, gt = dets.columns(0, _CORNERS).T, gts.columns(0, _CORNERS).T  # (5, n)
+        sides = (det[2:4].minimum(gt[2:4]) - det[0:2].maximum(gt[0:2])).maximum(0)  # (2, n)
+        return _ious(sides[0] * sides[1], det[_AREA], gt[_AREA], crowds)
+
+    def exact_overlaps(self, match_input: MatchInput, dets: Tensor, gts: Tensor) -> Task[Tensor]:
+        return _exact_ious(match_input.dets, match_input.gts, dets, gts, self.rules.ignored_overlap_is_ioa)
+
+    def areas(self, geometry: Tensor) -> Tensor:
+        return geometry.column(_AREA)
+
+    def corners(self, geometry: Tensor) -> Tensor:
+        return geometry.columns(_CORNERS, _WIDTH).reshape(-1, 4, 2)
+
+    def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
+        return where_rows(keep, geometry, 0)
+
+
+class _Sides(NamedTuple):
+    """The four sides of each quadrilateral. All (4, n)."""
+
+    x: Tensor  # where it starts
+    y: Tensor
+    slope: Tensor  # finite also for a vertical side, which spans no x and so adds nothing
+    left: Tensor
+    right: Tensor
+    direction: Tensor  # 1 if it runs to the right, and -1 if to the left
+
+    @classmethod
+    def of(cls, geometry: Tensor) -> _Sides:
+        x, y = geometry.columns(_CORNERS, _WIDTH).reshape(-1, 4, 2).T  # (4, n) each
+        next_x = _rolled(x)
+        run, rise = next_x - x, _rolled(y) - y
+        slope = rise / where(abs(run) > _TINY, run, 1)
+        return cls(x, y, slope, x.minimum(next_x), x.maximum(next_x), (run > 0) - (run < 0))
+
+    def height_over(self, other: _Sides, x: Tensor) -> Tensor:
+        """How far each side's line lies from the other's, at x. Differences come first, for precision."""
+        return (self.y - other.y) + (self.slope * (x - self.x) - other.slope * (x - other.x))
+
+
+def shared_areas(dets: Tensor, gts: Tensor) -> Tensor:
+    """(n,) for geometry in the same rows."""
+    det_sides, gt_sides = _Sides.of(dets), _Sides.of(gts)
+    signed = []
+    for _ in range(4):  # Each side of a detection meets each of the object's in turn.
+        signed.append(_area_between(det_sides, gt_sides) * gt_sides.direction)
+        gt_sides = _Sides(*map(_rolled, gt_sides))
+    by_side = reduce(Tensor.__add__, signed) * det_sides.direction  # (4, n)
+    return abs(reduce(Tensor.__add__, by_side)) / 2
+
+
+def _area_between(first: _Sides, second: _Sides) -> Tensor:
+    """(4, n) over the x that both sides span: a trapezoid, or two triangles if they cross."""
+    start, stop = first.left.maximum(second.left), first.right.minimum(second.right)
+    at_start, at_stop = first.height_over(second, start), first.height_over(second, stop)
+    heights = abs(at_start) + abs(at_stop)
+    lost_by_crossing = (at_start * at_stop).minimum(0) / heights.maximum(_TINY)
+    return (stop - start).maximum(0) * (heights / 2 + lost_by_crossing)
+
+
+def _ious(shared: Tensor, det_areas: Tensor, gt_areas: Tensor, crowds: Tensor | None) -> Tensor:
+    """A crowd's overlap is divided by the detection's area, not by the union."""
+    shared = shared.minimum(det_areas).minimum(gt_areas)
+    union = det_areas + gt_areas - shared
+    ious = shared / (union if crowds is None else where(crowds, det_areas, union))
+    return (ious * _DECIMALS + _WHOLE - _WHOLE) / _DECIMALS
+
+
+def _rolled(table: Tensor) -> Tensor:
+    return concatenate([table[1:], table[:1]])
+
+
+def _points(corners: Tensor) -> rotated.Points:
+    """From (n, 8)."""
+    columns = list(corners.T.astype(np.float64))
+    return list(zip(columns[0::2], columns[1::2]))
+
+
+def _table(points: rotated.Points) -> Tensor:
+    """(n, 8)."""
+    return column_stack(*(coordinates for point in points for coordinates in point))
+
+
+@graph
+def _count_concave(dets: RankedDetections) -> int:
+    bends = rotated.bends(_points(dets.geometry.columns(_CORNERS, _WIDTH)))  # (D,) each
+    bends_both_ways = logical_and(reduce(Tensor.minimum, bends) < 0, reduce(Tensor.maximum, bends) > 0)
+    return host_int(total(logical_and(bends_both_ways.astype(np.int32), dets.images >= 0)))
+
+
+@graph
+def _exact_ious(
+    dets: RankedDetections, gts: GroundTruth, det_rows: Tensor, gt_rows: Tensor, ignored_overlap_is_ioa: bool
+) -> Tensor:
+    det_geometry, gt_geometry = dets.geometry.take(det_rows), gts.geometry.take(gt_rows)  # (n, 13)
+    crowds = gts.ignored.take(gt_rows) if ignored_overlap_is_ioa else None
+    shared = shared_areas(det_geometry, gt_geometry)  # (n,)
+    return _ious(shared, det_geometry.column(_AREA), gt_geometry.column(_AREA), crowds)
