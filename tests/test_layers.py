@@ -80,7 +80,7 @@ def test_no_modules_import_each_other():
         (r"\.(asnumpy|asscalar)\(", {"device/ops/mxnet_runtime.py"}),
         (
             r"\b(VOC|COCO|Keypoint|LVIS)Rules\b",
-            {f"protocol/{name}.py" for name in ("voc", "coco", "lvis")}
+            {f"protocol/{name}.py" for name in ("voc", "coco", "lvis", "dota")}
             | {"kinds/masks.py", "kinds/keypoints.py", "_compat/former_names.py"},
         ),
         (r"warnings\.warn\(", {"exceptions.py"}),

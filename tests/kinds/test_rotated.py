@@ -145,9 +145,9 @@ def test_rotated_boxes_work_everywhere(ctx, tmp_path):
     expected = evaluate(*with_corners(labels, preds), "dota", diagnostics=True)
     history = gpu_map.History(tmp_path / "run")
     metric = DetectionMetric("dota", box_format="cxcywh-rad-cw", diagnostics=True, history=history)
-    metric.update(on(ctx, labels[:4]), on(ctx, preds[:4]))
+    metric.update(on(ctx, labels[:4]), on(ctx, preds[:4]), range(4))
     metric = pickle.loads(pickle.dumps(metric))
-    metric.update(on(ctx, labels[4:]), on(ctx, preds[4:]))
+    metric.update(on(ctx, labels[4:]), on(ctx, preds[4:]), range(4, 8))
     assert metric.get()[1] == expected.mean_ap
 
     result = metric.result()
