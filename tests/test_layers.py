@@ -14,7 +14,8 @@ SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE
 LAYERS = """
     __main__ cli __init__ gluoncv metric metric.outputs history offline.evaluate result offline
     pages analysis plots kinds protocol
-    readers readers.formats readers.joining readers.annotations readers.names readers.pictures readers.ids
+    readers readers.formats readers.joining readers.odd_rows
+    readers.annotations readers.names readers.pictures readers.ids
     readers.fields readers.text storage
     device device.evaluator device.pipeline device.stage_matching device.chunk
     device.matching device.intake device.similarity device.tables device.budget device.ops

@@ -148,6 +148,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         help="the size that the detections refer to; 1 if normalised",
     )
     add("--scale", metavar="X[,Y]", type=_scale, help="multiply the detections' coordinates")
+    add("--ignore-as", choices=["crowd", "object"], help="what an annotation with 'ignore' is in COCO's JSON")
+    add("--area-from-box", metavar="SHARE", type=float, help="for keypoints whose area is missing or 0")
 
 
 def _json_or_text(text: str) -> Any:

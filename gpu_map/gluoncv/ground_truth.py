@@ -46,7 +46,8 @@ class DatasetGroundTruth:
             coco.read(document, Request(True, rules=rules)),
             coco.read([], Request(False, rules=rules)),
         )
-        self.dataset = join(gts, no_dets, ReadingOptions(), rules.kind).dataset
+        as_pycocotools = ReadingOptions(ignore_as="object")
+        self.dataset = join(gts, no_dets, as_pycocotools, rules.kind).dataset
         self.class_ids = {category: class_id for class_id, category in enumerate(gts.known_classes or ())}
         if keeps_class_ids:
             self._renumber(source)

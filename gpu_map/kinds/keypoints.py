@@ -20,6 +20,7 @@ from ..readers.joining.images import Images
 from ..structures.dataset import Dataset, PaddedRows, padded_rows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules, Statistic
+from .keypoint_checks import check_areas, check_counts, check_labels, check_positions, require_one_skeleton
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.
 COCO_SIGMAS = tuple(
@@ -57,6 +58,7 @@ class Keypoints(Kind):
         "area_ranges": {name: COCO_AREA_RANGES[name] for name in ("medium", "large")},
     }
     is_in_most_images = False  # Half of COCO's images show nobody.
+    overlap_uses_area = True
 
     @classmethod
     def of(cls, sigmas: Any = COCO_SIGMAS, **options: Any) -> Keypoints:
@@ -103,21 +105,42 @@ class Keypoints(Kind):
         count = len(self.sigmas)
         expected = f"x, y and a flag for each of {count} points (for another number, give sigmas, --sigmas)"
         listed = entries.column("keypoints", f", which iou_type {self.name!r} needs")
+        if any(isinstance(points, list) and len(points) != 3 * count for points in listed):
+            require_one_skeleton(entries, listed)
         points = entries.numbers("keypoints", listed, (3 * count,), expected).reshape(-1, count, 3)
         if is_ground_truth:
             is_sound = np.isfinite(points).all(axis=2) | (points[:, :, 2] == 0)  # (G, K)
             entries.require(is_sound.all(axis=1), "keypoints", "must be finite")
+            check_counts(entries, points)
         return points
 
     def completed(
         self, gts: Annotations, dets: Annotations, images: Images
     ) -> tuple[Annotations, Annotations]:
         """Detections without boxes get those round their points."""
+        sizes = np.array([image.size for image in images.details]).reshape(-1, 2)  # (I, 2)
+        check_labels(gts)
+        check_positions(gts, sizes[images.of_objects])
+        check_positions(dets, sizes[images.of_detections])
         if dets.has_boxes:
             return gts, dets
         low, high = dets.geometry[:, :, :2].min(axis=1), dets.geometry[:, :, :2].max(axis=1)  # (D, 2)
         with np.errstate(all="ignore"):
             return gts, replace(dets, boxes=np.column_stack([low, high - low]))
+
+    def object_areas(
+        self, gts: Annotations, box_areas: np.ndarray, area_from_box: float | None
+    ) -> np.ndarray:
+        """``area_from_box`` is the share of its box that an object gets if its area is missing or 0."""
+        stored = np.full(len(box_areas), np.nan) if gts.areas is None else gts.areas  # (G,)
+        if area_from_box is None:
+            is_guessed = np.isnan(stored)
+            areas = np.where(is_guessed, box_areas, stored)
+        else:
+            is_guessed = np.zeros(len(stored), bool)
+            areas = np.where(stored > 0, stored, area_from_box * box_areas)
+        check_areas(gts, areas, is_guessed)
+        return areas
 
 
 def keypoint_batch(

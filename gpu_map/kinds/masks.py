@@ -25,6 +25,7 @@ from ..structures.dataset import BoxTable, Dataset, PaddedRows
 from ..structures.kind import Kind, Words
 from ..structures.rle_reading import DamagedMask
 from ..structures.rules import Rules
+from .mask_checks import check_masks
 
 _ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
 
@@ -118,6 +119,7 @@ def _as_rle(annotations: Annotations, images: np.ndarray, sizes: list[Any]) -> A
         size = listed[damaged.index]["size"]
         annotations.fail(damaged.index, "mask", f"is damaged: its run lengths do not fit its size of {size}")
     corners, pixels = rle.corners_and_pixels(listed)  # (n, 4), (n,)
+    check_masks(annotations, corners, pixels)
     masks = np.empty(len(listed), object)
     masks[:] = listed
     annotations = replace(annotations, geometry=masks)

@@ -23,6 +23,17 @@ from ..structures.rotated import ANGLE_CHOICES, ANGLE_FORMATS, corners_of, uprig
 from ..structures.rules import Rules
 
 _PAIR_BYTES = 800
+_COCO_FIELDS = {
+    "id",
+    "image_id",
+    "category_id",
+    "bbox",
+    "segmentation",
+    "area",
+    "iscrowd",
+    "score",
+    "attributes",
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,9 @@ class RotatedBoxes(Kind):
     def read_coco(self, entries: Entries, is_ground_truth: bool) -> np.ndarray:
         """An entry has a ``bbox`` with CVAT's ``attributes.rotation``, or four corners as its polygon."""
         rotations = [_rotation_of(entry) for entry in entries.entries]
+        # CVAT writes no rotation for some upright boxes, and nor does a detector of those.
+        if not is_ground_truth or any(rotation is not None for rotation in rotations):
+            rotations = [0 if _is_plain_box(entry) else one for entry, one in zip(entries.entries, rotations)]
         is_turned = np.array([rotation is not None for rotation in rotations], bool)
         polygons = entries.numbers(
             "segmentation",
@@ -141,6 +155,12 @@ class RotatedBoxes(Kind):
 def _rotation_of(entry: dict[str, Any]) -> Any:
     attributes = entry.get("attributes")
     return attributes.get("rotation") if isinstance(attributes, dict) else None
+
+
+def _is_plain_box(entry: dict[str, Any]) -> bool:
+    """Whether it has a ``bbox``, and no field that could say how that is turned."""
+    has_shape = bool(entry.get("segmentation")) or _rotation_of(entry) is not None
+    return "bbox" in entry and entry.keys() <= _COCO_FIELDS and not has_shape
 
 
 def _with_upright_boxes(side: Annotations) -> Annotations:

@@ -46,7 +46,11 @@ def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list
         stop = first_images(gts.images, len(dataset.image_ids), _SAMPLED_OBJECTS)
         dets = dets.take(dets.images < stop)
         sample = new_sample(joined([gts]), dets, dataset.box_formats, dataset.sizes, dataset.other_images)
-    return diagnose(findings, rules, sample)
+    diagnoses = diagnose(findings, rules, sample)
+    if rules.kind.overlap_uses_area or (rules.kind.is_box and not dataset.gts.box_areas.any()):
+        # Reading has warned of these, and leaving the areas out would not help.
+        return [diagnosis for diagnosis in diagnoses if diagnosis.kind != "areas"]
+    return diagnoses
 
 
 def gt_boxes(dataset: Dataset) -> Boxes:

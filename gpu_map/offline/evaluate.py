@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arguments import checked_memory_mb
 from ..exceptions import InputWarning, warn
+from ..input_checks.empty_boxes import empty_box_warnings
 from ..input_checks.labels import has_pixel_ranges
 from ..readers import reader_for
 from ..readers.annotations import Request
@@ -67,6 +68,8 @@ def evaluate(
     iou_type: str = _BOXES,
     sigmas: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
+    ignore_as: str | None = None,
+    area_from_box: float | None = None,
     **rule_options: Any,
 ) -> Result:
     """Score detections from files, tables or arrays. Input that looks misread gets a warning.
@@ -131,6 +134,12 @@ def evaluate(
         keypoints need COCO's or LVIS's JSON, and masks the extra ``masks``.
     sigmas : list of float
         One for each keypoint; by default COCO's 17.
+    ignore_as : "crowd" or "object"
+        What an annotation with ``ignore`` is in COCO's JSON. By default an object, as in pycocotools, with a
+        warning.
+    area_from_box : float
+        For keypoints, the share of its box that an object gets if its area is missing or 0. CrowdPose's is
+        0.53. By default a missing area is the whole box's, with a warning.
     **rule_options
         The options of any other registered protocol or kind.
 
@@ -215,6 +224,8 @@ def read_pair(
         )
     if reading.image_set is None and rules.kind.is_in_most_images:
         _warn_of_images_without_dets(dataset)
+    for message in empty_box_warnings(dataset, rules):
+        warn(message, InputWarning)
     return dataset, rules
 
 

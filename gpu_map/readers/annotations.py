@@ -79,6 +79,7 @@ class Annotations:
     box_format: str | None  # None if the files do not say
     scores: np.ndarray | None = None
     crowd_or_difficult: np.ndarray | None = None  # above 0 for either
+    marked_ignore: np.ndarray | None = None  # COCO's field, where the rules do not read it as that flag
     areas: np.ndarray | None = None  # as stored, or NaN
     # For the kind in `Request.rules`: each row's segmentation, (n, K, 3) keypoints, or for "rotated"
     # (n, 4, 2) corners, which `structures.rotated.corners_of` makes from angles. With corners, ``boxes`` and

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Mapping, NamedTuple, Sequence
 
+import numpy as np
+
 from .rotated import ANGLE_FORMATS
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Kind(ABC):
     protocol_defaults: ClassVar[Mapping[str, Any]] = {}  # for the options of any protocol that has them
     is_tied_to_image: ClassVar[bool] = False  # whether its geometry cannot be moved to another image
     is_in_most_images: ClassVar[bool] = True  # whether many images without detections are suspect
+    overlap_uses_area: ClassVar[bool] = False  # whether an object's stored area enters the overlap
     gts_need_boxes: ClassVar[bool] = True  # in files; otherwise they may follow from the geometry
 
     @classmethod
@@ -115,6 +118,14 @@ class Kind(ABC):
     ) -> tuple[Annotations, Annotations]:
         """Both sides with their geometry checked against the images, and with boxes where they had none."""
         return gts, dets
+
+    def object_areas(
+        self, gts: Annotations, box_areas: np.ndarray, area_from_box: float | None
+    ) -> np.ndarray:
+        """(G,) each object's stored area, or else its box's."""
+        if area_from_box is not None:
+            raise ValueError(f"area_from_box is for iou_type 'keypoints', not {self.name!r}")
+        return box_areas if gts.areas is None else np.where(np.isnan(gts.areas), box_areas, gts.areas)
 
 
 KINDS: dict[str, type[Kind]] = {}

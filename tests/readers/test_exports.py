@@ -15,22 +15,9 @@ from .samples import with_warnings
 EXPORTS = Path(__file__).parent / "exports"
 EXPECTED = json.loads((EXPORTS / "expected.json").read_text())
 NOT_YET = """
-coco-cvat-rotation-attribute
-coco-ignore-flag
 csv-name-is-the-picture
 format-cvat-xml
 format-labelme-folder
-mask-polygon-as-point-pairs
-mask-polygon-flat
-mask-results-with-zero-boxes
-mask-runs-by-rows
-mask-truth-all-empty
-mask-truth-some-empty
-points-area-zero-some
-points-at-network-size
-points-bbox-zero-no-area
-points-no-area-crowdpose
-points-two-skeletons
 yolo-data-yaml-as-truth
 yolo-float-class-ids
 yolo-labels-partly-in-subfolders

@@ -18,6 +18,7 @@ from ..annotations import ARGUMENT_ORDER, Annotations, Image, Reader, Request, i
 from ..fields import flag
 from ..ids import Index
 from ..names import distinct_names
+from ..odd_rows import warn_of_rows
 from ..text import LARGE_JSON_BYTES, MAX_JSON_BYTES, is_path, parse_json, read_bytes, starts_like_json
 from .coco_entries import Entries
 
@@ -96,15 +97,38 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
     flags = annotations.numbers(key, [flag(entry.get(key)) for entry in annotations.entries])
     annotations.require(flags >= 0, key, "must be 0 or 1")
     classes = _known_classes(categories)
-    return annotations.as_annotations(
+    gts = annotations.as_annotations(
         rules,
         crowd_or_difficult=flags,
+        marked_ignore=None if key == "ignore" else _marked_ignore(annotations),
         areas=areas,
         known_images=_known_images(images),
         known_classes=classes,
         lists_all_images=True,
         **(_lvis_fields(images, categories, list(classes)) if rules.needs_class_lists else {}),
     )
+    if rules.kind.is_box:
+        warn_of_rows(
+            gts,
+            np.array([_is_turned(entry) for entry in annotations.entries], bool),
+            "attributes.rotation",
+            "are rotated in CVAT, but their bbox, which is scored, is the box before it was turned",
+            "pass iou_type='rotated' (--iou-type rotated)",
+        )
+    return gts
+
+
+def _marked_ignore(annotations: Entries) -> np.ndarray:
+    return np.array([flag(entry.get("ignore")) in (1, "1") for entry in annotations.entries], bool)
+
+
+def _is_turned(entry: dict[str, Any]) -> bool:
+    attributes = entry.get("attributes")
+    rotation = attributes.get("rotation") if isinstance(attributes, dict) else None
+    try:
+        return float(rotation or 0) % 180 != 0
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _results(results: Any, source: str, rules: Rules) -> Annotations:

@@ -27,6 +27,7 @@ class Entries:
             raise ValueError(f"{source}: {name or 'results'} must be a list, got {shown(entries)}")
         self.entries = entries
         self.source = source
+        self.locate = json_locator(source, name)
         self._name = name
         for row, entry in enumerate(entries):
             if not isinstance(entry, dict):
@@ -48,7 +49,7 @@ class Entries:
             )
         return Annotations(
             self.source,
-            json_locator(self.source, self._name),
+            self.locate,
             images,
             classes,
             boxes,

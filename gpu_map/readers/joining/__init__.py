@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...structures.dataset import Dataset, DetectionTable, GroundTruthTable
 from ...structures.kind import KINDS, Kind
 from ..annotations import Annotations
 from .classes import join_classes
+from .flags import crowd_or_difficult
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
@@ -38,18 +40,15 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
     classes = join_classes(gts, dets, options)
     gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options, kind)
     assert gts.box_format and dets.box_format and dets.scores is not None
-    stored_areas = gt_boxes.areas
-    if gts.areas is not None and not is_normalised(gts):
-        stored_areas = np.where(np.isnan(gts.areas), gt_boxes.areas, gts.areas)
-    flags = gts.crowd_or_difficult
+    with_pixel_areas = replace(gts, areas=None) if is_normalised(gts) else gts
     gt_table = GroundTruthTable(
         images=images.of_objects,
         classes=classes.of_objects,
         boxes=gt_boxes.corners,
         box_areas=gt_boxes.areas,
         geometry=gt_boxes.rotated if kind.has_corners else gts.geometry,
-        crowd_or_difficult=np.zeros(len(stored_areas)) if flags is None else flags,
-        stored_areas=stored_areas,
+        crowd_or_difficult=crowd_or_difficult(gts, options.ignore_as),
+        stored_areas=kind.object_areas(with_pixel_areas, gt_boxes.areas, options.area_from_box),
     )
     det_table = DetectionTable(
         images=images.of_detections,

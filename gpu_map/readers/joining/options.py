@@ -28,11 +28,17 @@ class ReadingOptions(NamedTuple):
     image_size: Any = None
     detection_size: Any = None
     scale: Any = None
+    ignore_as: str | None = None
+    area_from_box: float | None = None
 
     def checked(self) -> ReadingOptions:
         """With the lists read from their files, and every size as a pair."""
         checked_formats(self.box_format)
-        for name, choices in (("score_column", ("first", "last")), ("match_images", ("id", "file_name"))):
+        for name, choices in (
+            ("score_column", ("first", "last")),
+            ("match_images", ("id", "file_name")),
+            ("ignore_as", ("crowd", "object")),
+        ):
             if getattr(self, name) not in (None, *choices):
                 raise ValueError(
                     f"{name} must be {choices[0]!r} or {choices[1]!r}, got {getattr(self, name)!r}"
@@ -48,6 +54,7 @@ class ReadingOptions(NamedTuple):
             "image_set": lambda value, name: ImageList.of(value),
             "class_names": lambda value, name: checked_class_names(value),
             "images": lambda value, name: picture_source(value),
+            "area_from_box": _share,
             **dict.fromkeys(("names", "truth_names"), read_names),
             **dict.fromkeys(("image_size", "detection_size", "scale"), _size_pair),
         }
@@ -55,6 +62,12 @@ class ReadingOptions(NamedTuple):
             name: value for name, value in self._asdict().items() if value is not None and name in converters
         }
         return self._replace(**{name: converters[name](value, name) for name, value in given.items()})
+
+
+def _share(value: Any, argument: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"{argument} must be a share above 0 and at most 1, such as 0.53; got {value!r}")
+    return float(value)
 
 
 def _size_pair(value: Any, argument: str) -> tuple[float, float]:
