@@ -220,7 +220,7 @@ def test_cocos_json_holds_polygons_or_cvats_rotation():
     with pytest.raises(ValueError, match="leave box_format out"):
         evaluate(truth, dets, iou_type="rotated", box_format="cxcywh-deg-ccw")
     with pytest.raises(ValueError, match=r"\[0\].segmentation: must be one polygon of four corners"):
-        evaluate(truth, [{**common, "score": 0.9, "bbox": [10, 40, 80, 20]}], iou_type="rotated")
+        evaluate(truth, [{**common, "score": 0.9, "bbox": [10, 40, 80, 20], "angle": 30}], iou_type="rotated")
 
 
 def test_corners_are_scaled_like_boxes():

@@ -46,7 +46,7 @@ def test_rows_carry_the_stored_area_and_the_exact_one():
     [
         ("annotations", 0, {"area": GONE, "iscrowd": GONE, "id": GONE}),
         ("annotations", 0, {"area": None, "iscrowd": None, "id": 0}),
-        ("annotations", 0, {"id": 2, "ignore": 1, "iscrowd": False}),
+        ("annotations", 0, {"id": 2, "ignore": 0, "iscrowd": False}),
         ("annotations", 1, {"iscrowd": True, "area": "9.5"}),
         ("annotations", 1, {"iscrowd": "1"}),
         ("annotations", 1, {"iscrowd": "True"}),

@@ -234,6 +234,7 @@ def test_two_files_under_one_name(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["images/b.jpg", "b.JPG", "b"])
+@pytest.mark.filterwarnings("ignore:.*nothing to find")
 def test_coco_results_that_name_their_images_by_file(name):
     truth = {
         "images": [{"id": 1, "file_name": "val/a.jpg"}, {"id": 2, "file_name": "val/b.jpg"}],
