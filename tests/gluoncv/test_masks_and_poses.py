@@ -12,7 +12,15 @@ from gpu_map import gluoncv as ours
 from gpu_map.device.ops.mxnet_runtime import mx
 
 from ..kinds.fronts import instance_calls, pose_call
-from ..kinds.scenes import as_json, assert_agrees, by_pycocotools, dataset_of, mask_scene, point_scene
+from ..kinds.scenes import (
+    ODD_MASKS,
+    as_json,
+    assert_agrees,
+    by_pycocotools,
+    dataset_of,
+    mask_scene,
+    point_scene,
+)
 from ..readers.samples import run_python
 from ..scenes import on
 
@@ -55,7 +63,7 @@ def test_masks_give_gluoncvs_text_and_file(tmp_path, images, ctx):
     assert pickle.loads(pickle.dumps(metric)).get() == metric.get()
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "ignore:.* lie far outside")  # as the scene's boxes do
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.* lie far outside", ODD_MASKS)  # as in the scene
 @pytest.mark.parametrize("use_ext", [False, True])
 def test_workers_buffers_are_gathered_as_the_training_script_does(tmp_path, use_ext):
     whole = instances(ours, tmp_path / "whole", use_ext=use_ext)

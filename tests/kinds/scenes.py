@@ -17,6 +17,8 @@ from ..scenes import on
 CLASSES, NAMES = 3, ["a", "b", "c"]
 SIGMAS = (0.05, 0.1, 0.07, 0.2)
 RANGES = {"small": (0, 40), "medium": (40, 150), "large": (150, 1e10)}
+# A warnings filter, since the scenes have empty and full masks on purpose.
+ODD_MASKS = "ignore:.*(an empty mask|does not fit their own bbox)"
 
 
 class Scene(NamedTuple):

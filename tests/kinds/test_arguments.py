@@ -15,6 +15,7 @@ from ..readers.samples import assert_identical
 from ..scenes import SmallDataset, columns, random_scene
 from .fronts import instance_calls, pose_call
 from .scenes import (
+    ODD_MASKS,
     SIGMAS,
     as_json,
     assert_agrees,
@@ -47,7 +48,7 @@ def test_lvis_refuses_ids_in_the_place_of_masks():
     assert metric.result().image_ids == ids
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", ODD_MASKS)
 @pytest.mark.parametrize("use_ext", [False, True])
 def test_instances_with_ids_come_in_any_order_and_count_once(use_ext):
     order = np.random.default_rng(0).permutation(40).tolist()
@@ -59,7 +60,7 @@ def test_instances_with_ids_come_in_any_order_and_count_once(use_ext):
         assert_identical(metric.result(iou_type), in_order.result(iou_type))
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", ODD_MASKS)
 def test_instances_with_ids_leave_unseen_images_out():
     whole, metric = fed(instance_metric(), range(40)), fed(instance_metric(), [30, 2, 17])
     for iou_type in ("bbox", "segm"):

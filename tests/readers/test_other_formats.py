@@ -234,12 +234,11 @@ def test_two_files_under_one_name(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["images/b.jpg", "b.JPG", "b"])
-@pytest.mark.filterwarnings("ignore:.*nothing to find")
 def test_coco_results_that_name_their_images_by_file(name):
     truth = {
         "images": [{"id": 1, "file_name": "val/a.jpg"}, {"id": 2, "file_name": "val/b.jpg"}],
         "categories": [{"id": 1}],
-        "annotations": [],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9]}],
     }
     results = [{"image_id": name, "category_id": 1, "bbox": [0, 0, 9, 9], "score": 1}]
     assert joined(truth, results).dets.images.tolist() == [1]
