@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 
 from gpu_map.device.ops.mxnet_runtime import Context, mx
 
-from . import features, files, kinds, load, loop, pool, speed
+from . import features, files, kinds, load, loop, pool, rotated, speed
 from .data import Data, Options
 from .findings import hardware, verdicts
 
@@ -23,6 +23,7 @@ SECTIONS = {
     "voc": speed.voc,
     "coco": speed.coco,
     "kinds": kinds.beside_gluoncv,
+    "rotated": rotated.beside_the_kit,
     "files": files.whole_processes,
     "large": kinds.at_full_size,
     "traffic": speed.traffic,
@@ -44,6 +45,7 @@ PEERS = {
     "voc": ["gluoncv"],
     "coco": ["hotcoco", "ultrafast-pycocotools", "faster-coco-eval", "pycocotools"],
     "kinds": ["gluoncv", "hotcoco", "pycocotools"],
+    "rotated": ["hotcoco", "shapely"],
     "files": ["hotcoco", "pycocotools"],
     "demo": ["gluoncv"],
 }

@@ -17,6 +17,7 @@ from ..records import Records
 from ..scoring.cut import classes_in_words
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
+from ..structures.rotated import areas_of
 from ..table import Table
 from .errors import KINDS, error_kinds
 from .questions import (
@@ -72,9 +73,8 @@ def worst_images(
 def false_positives(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     """One class's false positives, most confident first; with diagnostics, also their kinds and boxes."""
     records = setting.card.records
-    rows = setting.counted_rows(class_index)
     detections = records.detections
-    fps = rows[setting.false_positives[rows]]
+    fps = _fp_rows(setting, class_index)
     shown = fps[: _checked_limit(limit)]
     columns = {"image id": records.image_ids[detections.images[shown]], "score": detections.scores[shown]}
     if detections.boxes is not None:
@@ -92,12 +92,7 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     """One class's objects that were never found, by image; with diagnostics, largest first and with boxes."""
     records = setting.card.records
     objects = records.objects
-    missed = np.flatnonzero(
-        setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == class_index)
-    )
-    if objects.boxes is not None:
-        areas = (objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(axis=1)
-        missed = missed[np.argsort(-areas, kind="stable")]
+    missed = _missed_rows(setting, class_index)
     shown = missed[: _checked_limit(limit)]
     images = objects.images[shown]
     # Padding is not counted, so this is the row in the image's labels only where it has none.
@@ -115,6 +110,25 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     )
 
 
+def _fp_rows(setting: Setting, class_index: int) -> np.ndarray:
+    rows = setting.counted_rows(class_index)
+    return rows[setting.false_positives[rows]]
+
+
+def _missed_rows(setting: Setting, class_index: int) -> np.ndarray:
+    objects = setting.card.records.objects
+    missed = np.flatnonzero(
+        setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == class_index)
+    )
+    if objects.boxes is None:
+        return missed
+    if objects.corners is None:
+        areas = (objects.boxes[missed, 2:] - objects.boxes[missed, :2]).prod(axis=1)
+    else:
+        areas = areas_of(objects.corners[missed])
+    return missed[np.argsort(-areas, kind="stable")]
+
+
 def gallery(setting: Setting, class_index: int, images: Any, kind: str, limit: int, size: Any) -> Figure:
     """The first rows of `false_positives` or of `misses`, cut out of their pictures."""
     if kind not in ("false_positives", "misses"):
@@ -126,19 +140,21 @@ def gallery(setting: Setting, class_index: int, images: Any, kind: str, limit: i
     picture_of = picture_source(images)
     origin = origin_of(records)
     require_real_ids(picture_of, origin.ids_are_positions)
-    table = (
-        misses(setting, class_index, limit)
-        if kind == "misses"
-        else false_positives(setting, class_index, limit)
-    )
+    if kind == "misses":
+        table, rows = misses(setting, class_index, limit), _missed_rows(setting, class_index)
+        corners = records.objects.corners
+    else:
+        table, rows = false_positives(setting, class_index, limit), _fp_rows(setting, class_index)
+        corners = records.detections.corners
     crops = [
         Crop(
             row.image_id,
             np.array(row[-4:]),
             f"object {row.object}" if kind == "misses" else f"{row.score:.3g}, {row.error}",
             gt_boxes[records.objects.images == np.searchsorted(records.image_ids, row.image_id)],
+            None if corners is None else corners[record_row],
         )
-        for row in table
+        for row, record_row in zip(table, rows)
         if np.isfinite(row[-4:]).all()
     ]
     normalised = looks_normalised(gt_boxes if len(gt_boxes) else np.array([crop.box for crop in crops]))
@@ -194,10 +210,15 @@ def image_view(setting: Setting, image_id: Any, threshold: float | None = None) 
     gts = np.flatnonzero(records.objects.images == image)
 
     def boxes(detections: np.ndarray, objects: np.ndarray) -> LabelledBoxes:
+        det_corners, gt_corners = records.detections.corners, records.objects.corners
+        corners = None
+        if det_corners is not None and gt_corners is not None:
+            corners = np.concatenate([det_corners[detections], gt_corners[objects]])
         return LabelledBoxes(
             np.concatenate([detection_boxes[detections], object_boxes[objects]]),
             tuple(card.keys[index] for index in (*det_classes[detections], *card.gt_class_indices[objects])),
             np.concatenate([scores[detections], np.full(len(objects), np.nan)]),
+            corners,
         )
 
     is_tp, is_fp = setting.true_positives[dets], setting.false_positives[dets]

@@ -12,6 +12,7 @@ from .._compat.former_names import finder_for
 from ..exceptions import DivergenceWarning, InputWarning, warn
 from ..findings import Findings
 from ..input_checks.diagnosis import diagnose
+from ..input_checks.rotation import RowShapes
 from ..input_checks.sample import Sample, joined, new_sample
 from ..records import Records, kind_of_ids
 from ..scoring.merging import merge_records
@@ -21,7 +22,7 @@ from ..structures.rules import Rules
 from .budget import DEFAULT_MEMORY_MB, Budget
 from .chunk import ChunkOptions
 from .intake.image_ids import checked_ids
-from .intake.inputs import Batch
+from .intake.inputs import Batch, RowFormat
 from .intake.sampling import SAMPLED_IMAGES
 from .intake.staging import images_in_budget
 from .ops.runtime import HOST, Context, mxnet, runtime_for
@@ -119,6 +120,7 @@ class Evaluator:
             self._cards: dict[bool, tuple[_State, Scorecard]] = {}
             self._warned: set[str] = set()
             self._samples_searched = 0
+            self._last_formats = RowFormat(), RowFormat()
             self._damage = None
 
     def add(self, batches: Sequence[Batch], image_ids: Any = None) -> None:
@@ -153,6 +155,7 @@ class Evaluator:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
                 self._damage = "an update was interrupted or failed part way"
                 self._kind_of_ids = kind
+                self._last_formats = batches[0].layout.formats
                 self._runtime.isolated(self._stage_all, batches, ids, room)
                 self._damage = None
 
@@ -270,7 +273,7 @@ class Evaluator:
         if findings.divergence:
             self._warn_once("diverged", findings.divergence)
         if self._options.sampled_images and "reading" not in self._warned:
-            for diagnosis in diagnose(findings, self.rules, self._new_sample(findings)):
+            for diagnosis in diagnose(findings, self.rules, self._new_sample(findings), self._row_shapes()):
                 if not diagnosis.adds_to(self._warned):
                     continue
                 if self._dataset is not None:
@@ -286,6 +289,13 @@ class Evaluator:
                 f"Class ids beyond the {len(card.keys) - len(unnamed)} class_names: {listed}. "
                 "They are scored, and count in the mean.",
             )
+
+    def _row_shapes(self) -> RowShapes | None:
+        """None unless each side came as one array."""
+        pred_widths, label_widths = (row_format.widths for row_format in self._last_formats)
+        if len(pred_widths) != 1 or len(label_widths) != 1:
+            return None
+        return RowShapes((label_widths[0], pred_widths[0]), self.box_formats)
 
     def _new_sample(self, findings: Findings) -> Sample | None:
         """None unless it has grown since it was last searched."""

@@ -10,6 +10,7 @@ from ..findings import Findings
 from ..structures.rules import Rules
 from . import labels
 from .hypotheses import Fix, Hypothesis, evidence_alone, unchanged
+from .rotation import RowShapes, rotated_rows
 from .sample import Sample
 from .search import Improvement, better_hypothesis
 from .trials import typical_errors
@@ -44,7 +45,9 @@ class Diagnosis(NamedTuple):
         return " ".join(filter(None, sentences))
 
 
-def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Diagnosis]:
+def diagnose(
+    findings: Findings, rules: Rules, sample: Sample | None, shapes: RowShapes | None = None
+) -> list[Diagnosis]:
     """A diagnosis for each cause, however many signs it leaves."""
     swapped = labels.exchanged(findings.labels)
     if swapped is not None:
@@ -61,6 +64,9 @@ def diagnose(findings: Findings, rules: Rules, sample: Sample | None) -> list[Di
         diagnoses = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.hypothesis.cause}"))]
     elif impossible is not None:
         diagnoses.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
+    rotated = rotated_rows(shapes, findings.labels) if shapes is not None and rules.kind.is_box else None
+    if rotated is not None:
+        diagnoses.insert(0, Diagnosis("rotated", rotated))
     for kind, hypothesis in labels.wrong_sizes(findings.labels, rules):
         if kind != "units" or findings.preds.units != "in pixels":
             diagnoses.append(Diagnosis(kind, hypothesis))

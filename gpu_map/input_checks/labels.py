@@ -25,7 +25,8 @@ def exchanged(labels: Tally) -> Hypothesis | None:
     return fixed_by_hand(
         f"The labels and the predictions look exchanged: of {labels.rows:,} labels, {labels.odd_flags:,} "
         "have a flag for difficult or crowd that is neither 0 nor 1, as a score or a coordinate would be.",
-        "check the order of the arguments, and that nothing else stands in that flag's column",
+        "check the order of the arguments, and that nothing else stands in that flag's column, such as a "
+        "rotated box's angle (iou_type='rotated')",
     )
 
 

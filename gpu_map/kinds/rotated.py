@@ -133,7 +133,8 @@ class RotatedBoxes(Kind):
         for side in (gts, dets):
             if side.geometry is None and len(side.boxes):
                 raise ValueError(
-                    f"{side.source}: holds upright boxes, and iou_type {self.name!r} needs rotated ones"
+                    f"{side.source}: holds upright boxes, and iou_type {self.name!r} needs rotated ones. "
+                    "To score the upright boxes round rotated ones, give iou_type 'bbox' (--iou-type bbox)."
                 )
         # Arrays have the format that was given for them, and files their own.
         formats = checked_formats(options.box_format)

@@ -11,6 +11,7 @@ from ..device.ops.runtime import HOST, Context, mxnet
 from ..exceptions import InputWarning, warn
 from ..findings import Boxes, Findings
 from ..input_checks.diagnosis import Diagnosis, diagnose
+from ..input_checks.rotation import RowShapes
 from ..input_checks.sample import first_images, joined, new_sample
 from ..progress import progress
 from ..scoring.scorecard import Scorecard
@@ -46,7 +47,8 @@ def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list
         stop = first_images(gts.images, len(dataset.image_ids), _SAMPLED_OBJECTS)
         dets = dets.take(dets.images < stop)
         sample = new_sample(joined([gts]), dets, dataset.box_formats, dataset.sizes, dataset.other_images)
-    diagnoses = diagnose(findings, rules, sample)
+    shapes = None if dataset.box_formats is None else RowShapes(dataset.row_widths, dataset.box_formats)
+    diagnoses = diagnose(findings, rules, sample, shapes)
     if rules.kind.overlap_uses_area or (rules.kind.is_box and not dataset.gts.box_areas.any()):
         # Reading has warned of these, and leaving the areas out would not help.
         return [diagnosis for diagnosis in diagnoses if diagnosis.kind != "areas"]

@@ -194,7 +194,7 @@ def read_pair(
     gt_reader = reader_for(truth, "truth")
     det_reader = reader_for(detections, "detections")
     if options.get("iou_type") is None:
-        options = {**options, "iou_type": gt_reader.iou_type}
+        options = {**options, "iou_type": gt_reader.iou_type or det_reader.iou_type}
     if protocol is None:
         protocol = kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
     rules = _provisional_rules(protocol, options)  # A bad option fails before the files are read.

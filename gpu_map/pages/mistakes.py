@@ -63,7 +63,7 @@ def _images(
 
 
 def _boxes(mistakes: Mistakes, group: int, image: int) -> list[list[list[float]]]:
-    """The corners of an image's false positives, misses and true positives."""
+    """The corners of an image's false positives, misses and true positives: two each, or four if rotated."""
     detections, objects = mistakes.setting.card.records.detections, mistakes.setting.card.records.objects
     if detections.boxes is None or objects.boxes is None:
         return []
@@ -71,9 +71,11 @@ def _boxes(mistakes: Mistakes, group: int, image: int) -> list[list[list[float]]
     det_rows = det_rows[mistakes.det_groups[det_rows] == group]
     gt_rows = np.flatnonzero(objects.images == image)
     gt_rows = gt_rows[mistakes.gt_groups[gt_rows] == group]
+    det_boxes = detections.boxes if detections.corners is None else detections.corners.reshape(-1, 8)
+    gt_boxes = objects.boxes if objects.corners is None else objects.corners.reshape(-1, 8)
     by_outcome = (
-        detections.boxes[det_rows[mistakes.false_positives[det_rows]]],
-        objects.boxes[gt_rows[mistakes.misses[gt_rows]]],
-        detections.boxes[det_rows[mistakes.true_positives[det_rows]]],
+        det_boxes[det_rows[mistakes.false_positives[det_rows]]],
+        gt_boxes[gt_rows[mistakes.misses[gt_rows]]],
+        det_boxes[det_rows[mistakes.true_positives[det_rows]]],
     )
     return [boxes[np.isfinite(boxes).all(axis=1)][:_MOST_BOXES].round(3).tolist() for boxes in by_outcome]

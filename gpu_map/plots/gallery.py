@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
 import numpy as np
 
 from .orientation import Orientations
-from .picture import frame_of, pixels_of
+from .picture import box_patch, frame_of, pixels_of
 from .style import GREY, new_figure, say_empty, shown_once
 from .text import as_typed, printable
 
@@ -24,6 +24,7 @@ class Crop(NamedTuple):
     box: np.ndarray  # (4,) corners
     caption: str
     gt_boxes: np.ndarray  # (n, 4) the corners of all its image's ground truth
+    corners: np.ndarray | None = None  # (4, 2) of a rotated box, which are drawn in place of ``box``
 
 
 def plot_gallery(
@@ -43,19 +44,17 @@ def plot_gallery(
         frame = size(crop.image_id) if callable(size) else size
         gt_boxes = crop.gt_boxes if frame is None else None
         picture = orientations.suited(picture_of(crop.image_id), crop.image_id, gt_boxes, from_files)
-        cut_outs.append(_cut_out(pixels_of(picture), crop.box, frame, normalised))
+        cut_outs.append(_cut_out(pixels_of(picture), crop, frame, normalised))
     orientations.warn()
     columns = max(min(len(crops), _COLUMNS), 1)
     rows = max(math.ceil(len(crops) / columns), 1)
     figure = shown_once(new_figure(max(1.9 * columns, 6), 2.25 * rows + 0.4))
-    from matplotlib.patches import Rectangle
-
     figure.suptitle(title, fontsize=12, **as_typed(title))
-    for number, (crop, (pixels, extent, (x1, y1, x2, y2), view)) in enumerate(zip(crops, cut_outs), 1):
+    for number, (crop, (pixels, extent, box, corners, view)) in enumerate(zip(crops, cut_outs), 1):
         ax = figure.add_subplot(rows, columns, number, facecolor="#e9ebef")
         if pixels.size:
             ax.imshow(pixels, extent=extent, cmap="gray", vmin=0, vmax=1)
-        ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=1.8))
+        ax.add_patch(box_patch(box, corners, fill=False, edgecolor=colour, linewidth=1.8))
         ax.set(xlim=view[:2], ylim=view[2:], xticks=[], yticks=[], aspect=1)
         ax.spines[:].set_color(GREY)
         caption = f"{printable(crop.image_id, 22)}\n{crop.caption}"
@@ -67,17 +66,19 @@ def plot_gallery(
     return figure
 
 
-def _cut_out(pixels: np.ndarray, box: np.ndarray, size: Any, normalised: bool) -> tuple[Any, ...]:
-    """The pixels round a box, their extent, the box, and a square view, all in the picture's own pixels."""
+def _cut_out(pixels: np.ndarray, crop: Crop, size: Any, normalised: bool) -> tuple[Any, ...]:
+    """The pixels round a box, their extent, the box, its corners and a square view, all in pixels."""
     sides = np.array(pixels.shape[1::-1])  # width, height
-    corners = box.reshape(2, 2) * sides / frame_of(pixels, size, normalised)
-    centre = corners.mean(axis=0)
-    half = max(np.ptp(corners, axis=0).max() * _CONTEXT, 8) / 2
+    frame = frame_of(pixels, size, normalised)
+    box = crop.box.reshape(2, 2) * sides / frame
+    centre = box.mean(axis=0)
+    half = max(np.ptp(box, axis=0).max() * _CONTEXT, 8) / 2
     low, high = np.clip([np.floor(centre - half), np.ceil(centre + half)], 0, sides).astype(int)
     view = centre[0] - half, centre[0] + half, centre[1] + half, centre[1] - half
     return (
         pixels[low[1] : high[1], low[0] : high[0]].copy(),
         (low[0], high[0], high[1], low[1]),
-        corners.ravel(),
+        box.ravel(),
+        None if crop.corners is None else crop.corners * sides / frame,
         view,
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .annotations import Reader
-from .formats import arrays, coco, spreadsheet, text_folder, voc
+from .formats import arrays, coco, dota, spreadsheet, text_folder, voc
 from .text import first_bytes, is_path, refuse_archive, subfolder_hint
 
 READERS: dict[str, Reader] = {}  # by name
@@ -21,6 +21,8 @@ def register_reader(reader: Reader) -> None:
 register_reader(coco.READER)
 register_reader(voc.ANNOTATIONS)
 register_reader(voc.RESULTS)
+register_reader(dota.LABELS)
+register_reader(dota.RESULTS)
 register_reader(text_folder.READER)
 register_reader(spreadsheet.READER)
 register_reader(arrays.READER)

@@ -86,6 +86,7 @@ class Annotations:
     # ``box_format`` are not read, and detections must have their ``scores``.
     geometry: Any = None
     has_boxes: bool = True  # if not, they follow from the geometry
+    row_width: int = 0  # of the widest array, if it came as arrays
     own_sizes: np.ndarray | None = None  # the detections' areas, where they are not w * h
     class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
     frequencies: str | None = None  # LVIS's: "r", "c" or "f" for each class
@@ -132,4 +133,4 @@ class Reader(NamedTuple):
     options: Mapping[str, Any] = {}  # defaults for the options of any protocol that has them
     # Whether it recognises only a container, such as JSON or CSV. It then yields to a format within that.
     is_generic: bool = False
-    iou_type: str | None = None  # the default for such ground truth; None is upright boxes
+    iou_type: str | None = None  # the default if either side is in this format; None is upright boxes

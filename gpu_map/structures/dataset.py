@@ -73,6 +73,7 @@ class Dataset(NamedTuple):
     class_lists: Sequence[ClassLists] = ()  # LVIS's, by image
     sources: tuple[str, str] = ("truth", "detections")
     origin: Origin = Origin()
+    row_widths: tuple[int, int] = (0, 0)  # of the two sides' arrays
 
     def of_images(self, kept: np.ndarray) -> Dataset:
         """The images in an (I,) mask."""

@@ -17,6 +17,7 @@ KINDS = {
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),
+    "dota": (damage.dota_trial, 0.05),
     "kinds": (damage.kinds_trial, 0.15),
     "load": (damage.load_trial, 0.1),
 }

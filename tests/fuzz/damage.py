@@ -22,6 +22,7 @@ from ..readers.samples import (
     write_coco,
     write_voc,
 )
+from ..readers.test_dota import DOTA_FILES
 from .cases import pick
 
 ODD_VALUES = [None, True, -1, 0, 1.5, 65_536, 2**63, 10**400, 1e308, float("nan"), float("inf")]
@@ -93,6 +94,15 @@ def voc_trial(seed):
             Path(folder), {**VOC_FILES, name: _damaged_bytes(VOC_FILES[name].encode(), rng)}
         )
         _scored_or_refused(folder, gpu_map.evaluate, *paths, image_set=pick(rng, [None, image_set]))
+
+
+def dota_trial(seed):
+    rng = np.random.default_rng(seed)
+    name = pick(rng, list(DOTA_FILES))
+    with tempfile.TemporaryDirectory() as folder:
+        write_voc(Path(folder), {**DOTA_FILES, name: _damaged_bytes(DOTA_FILES[name].encode(), rng)})
+        paths = Path(folder, "labelTxt"), Path(folder, "results")
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, pick(rng, [None, "coco"]), diagnostics=True)
 
 
 def text_trial(seed):

@@ -229,3 +229,36 @@ def test_corners_are_scaled_like_boxes():
     preds[..., 2:] /= np.tile([512, 256], 4)
     for options in ({"scale": (512, 256)}, {"image_size": (512, 256), "detection_size": 1}):
         assert evaluate(labels, preds, "coco", iou_type="rotated", **options).stats == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "preds", "box_format", "cause"),
+    [
+        # They cross at a right angle, with an IoU of 0.09.
+        ([[0, 100, 100, 120, 20, 0]], [[0, 0.9, 100, 100, 120, 20, 90]], "cxcywh", "with an angle"),
+        (
+            [[0, 10, 10, 120, 20, -30], [1, 9, 9, 20, 20, 30]],
+            [[0, 0.9, 10, 10, 120, 20, 60]],
+            "xyxy",
+            "with an angle",
+        ),
+        (
+            [[0, 10, 0, 100, 90, 0, 100, 0, 10]],
+            [[0, 0.9, 10, 0, 100, 90, 110, 80, 20, 0]],
+            "xyxy",
+            "with four corners",
+        ),
+    ],
+)
+def test_rotated_rows_do_not_pass_for_upright_ones_unnoticed(labels, preds, box_format, cause, ctx):
+    message = f"as rotated boxes {cause} do.*iou_type='rotated'"
+    with pytest.warns(gpu_map.InputWarning, match=message):
+        assert evaluate([labels], [preds], box_format=box_format).mean_ap == 1
+    metric = gpu_map.MApMetric(box_format=box_format)
+    metric.update(on(ctx, np.array([labels], float)), on(ctx, np.array([preds])))
+    with pytest.warns(gpu_map.InputWarning, match=message):
+        assert metric.get()[1] == 1
+
+
+def test_one_further_column_alone_draws_no_warning():
+    assert evaluate([[[0, 10, 10, 120, 20, 0]]], [[[0, 0.9, 10, 10, 120, 20, 60]]]).mean_ap == 1

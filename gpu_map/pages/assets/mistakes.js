@@ -56,23 +56,22 @@ function confusionTable(result, group) {
   return [table(["Object", "Taken for", "Times"], rows, 2), note(remarks.filter(Boolean).join(" "))];
 }
 
+// An upright box has two corners, and a rotated one four.
+function boxShape(box, style) {
+  if (box.length === 8) return element("polygon", { class: style, points: box.join(" ") });
+  const [x, y, x2, y2] = box;
+  return element("rect", { class: style, x, y, width: Math.max(x2 - x, 0), height: Math.max(y2 - y, 0) });
+}
+
 function thumbnail({ id, picture, boxes }) {
   const { url, frame } = data.pictures[picture];
-  const rectangles = boxes.flatMap((ofOutcome, outcome) =>
-    ofOutcome.map(([x, y, x2, y2]) =>
-      element("rect", {
-        class: OUTCOMES[outcome],
-        x,
-        y,
-        width: Math.max(x2 - x, 0),
-        height: Math.max(y2 - y, 0),
-      }),
-    ),
+  const outlines = boxes.flatMap((ofOutcome, outcome) =>
+    ofOutcome.map((box) => boxShape(box, OUTCOMES[outcome])),
   );
   const overlay = element(
     "svg",
     { viewBox: `0 0 ${frame.join(" ")}`, preserveAspectRatio: "none" },
-    rectangles.reverse(),
+    outlines.reverse(),
   );
   return element("div", { class: "thumbnail" }, element("img", { src: url, alt: `Image ${id}` }), overlay);
 }

@@ -11,7 +11,7 @@ const whose = (result) => (data.results.length > 1 || data.run ? result.short : 
 // Such as "IoU 0.5" or "OKS 0.75, large".
 const setting = (result, iou, area = "all") => `${result.overlap} ${iou}${area === "all" ? "" : `, ${area}`}`;
 
-const SVG_TAGS = ["svg", "line", "rect"];
+const SVG_TAGS = ["svg", "line", "rect", "polygon"];
 
 function element(tag, attributes = {}, ...children) {
   const made = SVG_TAGS.includes(tag)

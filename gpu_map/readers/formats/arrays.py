@@ -18,7 +18,8 @@ def read(given: Any, request: Request) -> Annotations:
     source = request.argument
     arrays = _on_host(given) if hasattr(given, "shape") else given
     width = request.rules.kind.box_width(request.box_format)
-    tables = [_image_rows(array, f"{source}[{image}]", request, width) for image, array in enumerate(arrays)]
+    given_rows = [_image_rows(array, f"{source}[{image}]", request) for image, array in enumerate(arrays)]
+    tables = [_with_defaults(rows, width) for rows in given_rows]
     images = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows = np.concatenate([np.empty((0, width + 3)), *tables])
     is_padding = rows[:, 0] < 0  # A NaN id is no padding, but an error.
@@ -48,23 +49,30 @@ def read(given: Any, request: Request) -> Annotations:
         lists_all_images=True,
         ids_are_positions=True,
         usual_format="xyxy",
+        row_width=max((rows.shape[1] for rows in given_rows), default=0),
     )
 
 
-def _image_rows(array: Any, location: str, request: Request, box_width: int) -> np.ndarray:
-    """One image's rows as (n, box_width + 3), with defaults in the columns that it leaves out."""
+def _image_rows(array: Any, location: str, request: Request) -> np.ndarray:
     expected = _LABEL_ROW if request.is_truth else _DETECTION_ROW
     try:
         rows = np.asarray(_on_host(array), np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{location}: must be an array of numbers, with rows of {expected}") from None
     if not rows.size:
-        return np.empty((0, box_width + 3))
+        return np.empty((0, 0))
     if rows.ndim == 2:
         request.rules.kind.require_row_width(location, request.is_truth, rows.shape[1], request.box_format)
     if rows.ndim != 2 or rows.shape[1] < len(expected.split()):
         hint = f" {ARGUMENT_ORDER}" if rows.shape[1:] == (5,) else ""
         raise ValueError(f"{location}: must have rows of {expected}, got shape {rows.shape}.{hint}")
+    return rows
+
+
+def _with_defaults(rows: np.ndarray, box_width: int) -> np.ndarray:
+    """(n, box_width + 3), with defaults in the columns that an image leaves out."""
+    if not rows.size:
+        return np.empty((0, box_width + 3))
     defaults = _OPTIONAL_COLUMNS[rows.shape[1] - 1 - box_width :]
     return np.column_stack([rows[:, : box_width + 3], np.tile(defaults, (len(rows), 1))])
 

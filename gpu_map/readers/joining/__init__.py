@@ -70,6 +70,7 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         [gts.class_lists[id_] for id_ in images.ids] if gts.class_lists else (),
         (gts.source, dets.source),
         Origin(ids_are_positions=gts.ids_are_positions, from_files=not gts.ids_are_positions),
+        row_widths=(gts.row_width, dets.row_width),
     )
     return Joined(_with_chosen_images(dataset, images.chosen), is_normalised(gts), lacks_sizes)
 
