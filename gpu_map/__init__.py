@@ -12,6 +12,7 @@ from .analysis.confusion import Confusion
 from .analysis.errors import Errors
 from .analysis.groups import Groups
 from .analysis.intervals import Interval
+from .analysis.miss_rate import MissRate
 from .analysis.thresholds import OperatingPoint, OperatingPoints
 from .exceptions import DivergenceWarning, GpuMapWarning, HistoryWarning, InputWarning, OutputWarning
 from .history import Best, History
@@ -59,6 +60,7 @@ __all__ = [
     "Interval",
     "LVISMetric",
     "MApMetric",
+    "MissRate",
     "OperatingPoint",
     "OperatingPoints",
     "OutputWarning",

@@ -64,6 +64,13 @@ class ClassLists(NamedTuple):
     negative: np.ndarray = np.empty(0, np.int64)
     not_exhaustive: np.ndarray = np.empty(0, np.int64)  # present, but not all annotated
 
+    @classmethod
+    def by_image(cls, images: np.ndarray, classes: np.ndarray, num_images: int) -> list[ClassLists]:
+        """Each image's lists, from (n,) pairs of an image and a verified class. An image of -1 is none."""
+        images, classes = np.divmod(np.unique(images.astype(np.int64) * 2**16 + classes), 2**16)
+        starts = np.searchsorted(images, np.arange(num_images + 1)).tolist()  # (I + 1,)
+        return [cls(classes[start:stop]) for start, stop in zip(starts, starts[1:])]
+
 
 class Origin(NamedTuple):
     """Where the ids and boxes came from. No value depends on it, but finding their pictures does."""

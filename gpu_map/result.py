@@ -18,6 +18,7 @@ from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
 from .analysis.groups import Groups, by
 from .analysis.images import draw, false_positives, gallery, image_mask, misses, worst_images
+from .analysis.miss_rate import MissRate, miss_rate
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
 from .arguments import either, real_number, whole_number
@@ -528,6 +529,25 @@ class Result(ShownAsTable):
         setting = self._setting(iou_threshold, iou, area)
         class_indices = self._card.class_indices_of(classes)
         return thresholds.operating_points(setting, class_indices, precision, recall, confidence, seed)
+
+    def miss_rate(
+        self, classes: Classes = None, *, iou_threshold: float | None = None, area: str = "all"
+    ) -> MissRate:
+        """The log-average miss rate, and the miss rate's curve against false positives per image.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them, which are pooled; by default, all.
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.miss_rate().miss_rate.tolist()
+        [0.5, 0.5, 0.0]
+        """
+        return miss_rate(self._setting(iou_threshold, None, area), self._card.class_indices_of(classes))
 
     def calibration(
         self,

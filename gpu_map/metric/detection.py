@@ -73,7 +73,8 @@ class DetectionMetric(RowMetric):
             They order equal scores, and make a repeated image count once.
         inputs
             What the rules need besides: ``label_masks`` and ``pred_masks``, ``label_points`` and
-            ``pred_points``, or LVIS's ``negative`` and ``not_exhaustive``.
+            ``pred_points``, LVIS's ``negative`` and ``not_exhaustive``, or Open Images' ``image_labels``:
+            for each image, the ids of the classes that are verified in it, as present or absent.
         """
         gts, dets = zip(*self._shards(labels, preds))
         add_batches(self._evaluator, gts, dets, image_ids, inputs)

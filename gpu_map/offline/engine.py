@@ -14,6 +14,7 @@ from ..input_checks.diagnosis import Diagnosis, diagnose
 from ..input_checks.rotation import RowShapes
 from ..input_checks.sample import first_images, joined, new_sample
 from ..progress import progress
+from ..records import ClassLists
 from ..scoring.scorecard import Scorecard
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
@@ -38,6 +39,14 @@ def score_and_check(
     for batch in progress(batches_for(evaluator, dataset), "Matching"):
         feed(evaluator, dataset, batch)
     return evaluator.scorecard(), evaluator.flush().findings
+
+
+def with_class_lists(dataset: Dataset, rules: Rules) -> Dataset:
+    """With empty lists, and a warning, if the rules ask for lists of classes and the data set has none."""
+    if not rules.needs_class_lists or len(dataset.class_lists) == len(dataset.image_ids):
+        return dataset
+    warn(rules.warning_without_class_lists, InputWarning)
+    return dataset._replace(class_lists=[ClassLists()] * len(dataset.image_ids))
 
 
 def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list[Diagnosis]:

@@ -14,6 +14,7 @@ from ..input_checks.empty_boxes import empty_box_warnings
 from ..input_checks.labels import has_pixel_ranges
 from ..readers import reader_for
 from ..readers.annotations import Request
+from ..readers.formats.open_images import read_class_labels
 from ..readers.ids import ImageSet
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
@@ -24,7 +25,7 @@ from ..structures.boxes import BoxFormat, checked_formats
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, kind_named, make_rules
 from .diagnose import quiet_scorer, scored_diagnoses
-from .engine import score_and_check, working_context
+from .engine import score_and_check, with_class_lists, working_context
 from .options import refuse_unknown_keywords, rule_option_names
 
 Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
@@ -65,6 +66,8 @@ def evaluate(
     image_size: Size | None = None,
     detection_size: Size | None = None,
     scale: Size | None = None,
+    image_labels: Any = None,
+    hierarchy: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     iou_type: str = _BOXES,
     sigmas: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
@@ -80,9 +83,10 @@ def evaluate(
         Each in any of these forms: COCO JSON, as a file or parsed; a folder of VOC's XML annotations, or of
         its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
         a CSV file or a DataFrame; a list with an array for each image.
-    protocol : "voc", "voc07", "coco" or "lvis"
-        By default "coco" for COCO's and YOLO's ground truth, and otherwise "voc" (all-point). "lvis" needs
-        LVIS's JSON. The others take boxes in any format: a crowd is a difficult box, and the reverse.
+    protocol : "voc", "voc07", "coco", "lvis", "ultralytics", "ultralytics-8.3", "openimages" or "dota"
+        By default "coco" for COCO's and YOLO's ground truth, "openimages" for Open Images', and otherwise
+        "voc" (all-point). "lvis" needs LVIS's JSON. The others take boxes in any format: a crowd, a
+        difficult box and a group-of box then stand for each other.
     ctx : Context, or a string such as "gpu:0"
         Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
         current context is a GPU.
@@ -129,6 +133,10 @@ def evaluate(
         The size that the detections refer to, such as the network's input.
     scale : float or (x, y)
         What to multiply the detections' coordinates by.
+    image_labels : CSV file or DataFrame
+        Under Open Images' rules, the classes verified in each image: ImageID, LabelName and Confidence.
+    hierarchy : JSON file or dict
+        Under Open Images' rules, the tree of classes. Boxes and labels then count for related classes too.
     iou_type : "bbox", "rotated", "segm" or "keypoints"
         What to score; by default upright boxes, but rotated ones for DOTA's protocol or files. Masks and
         keypoints need COCO's or LVIS's JSON, and masks the extra ``masks``.
@@ -203,11 +211,13 @@ def read_pair(
     for box_format in (gt_format, det_format):
         rules.kind.box_width(box_format)  # It raises for another kind's format.
     request = Request(True, reading.image_set, reading.class_names, rules, gt_format)
-    gts = gt_reader.read(truth, request)
+    class_labels = read_class_labels(reading, rules)
+    gts = class_labels.listed_in(gt_reader.read(truth, request), reading)
     dets = det_reader.read(detections, replace(request, is_truth=False, box_format=det_format))
-    if rules.needs_class_lists and gts.class_lists is None:
+    if rules.needs_class_lists and gts.class_lists is None and not rules.warning_without_class_lists:
         raise ValueError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
     dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules.kind)
+    dataset = with_class_lists(class_labels.applied_to(dataset, gts, reading), rules)
 
     protocol = protocol or ("coco" if is_normalised else "voc")
     defaults = {**gt_reader.options, "frequencies": gts.frequencies}

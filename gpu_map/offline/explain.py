@@ -23,6 +23,7 @@ from .rescore import kept_boxes, reached_det_limit, require_boxes
 
 _SCORE_THRESHOLDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.3, 0.5)
 _SHOWN_SCORE_THRESHOLDS = (0.01, 0.05, 0.25, 0.5)
+_PREDICT_THRESHOLD = 0.25  # the score from which Ultralytics' `predict` keeps detections
 _MAX_DETS = (100, 10, 1)
 # With more changes to a convention, some combination would give any mAP by chance.
 _MOST_CHANGES = 2
@@ -39,6 +40,21 @@ class _Convention(NamedTuple):
 
 _COCO = make_rules("coco", {"area_ranges": {}})
 _DEVKIT = make_rules("voc", {})
+_ULTRALYTICS = _Convention(
+    "Ultralytics 8.4 mAP50-95",
+    make_rules("ultralytics", {}),
+    "Ultralytics 8.4.190",
+    "trapezoids, no difficult boxes",
+)
+_ULTRALYTICS_83 = _Convention(
+    "Ultralytics 8.3 mAP50-95",
+    make_rules("ultralytics-8.3", {}),
+    "Ultralytics 8.3.0",
+    "also a line on to recall 1",
+)
+_OPEN_IMAGES = _Convention(
+    "Open Images", make_rules("openimages", {}), "the challenge, TensorFlow", "groups, verified classes only"
+)
 _CONVENTIONS = (
     _Convention(
         "VOC07 11-point",
@@ -68,6 +84,10 @@ _CONVENTIONS = (
     _Convention("COCO AP", _COCO, "pycocotools, GluonCV COCO metric", "101 recalls, IoU 0.50:0.95"),
     _Convention("COCO AP50", _COCO, "pycocotools", "101 recalls, IoU 0.5, second choices", 0),
     _Convention("COCO AP75", _COCO, "pycocotools", "101 recalls, IoU 0.75", 5),
+    _ULTRALYTICS,
+    _ULTRALYTICS._replace(name="Ultralytics 8.4 mAP50", differs="the same at IoU 0.5", iou_index=0),
+    _ULTRALYTICS_83,
+    _ULTRALYTICS_83._replace(name="Ultralytics 8.3 mAP50", differs="the same at IoU 0.5", iou_index=0),
 )
 
 
@@ -127,7 +147,7 @@ class Explanation(ShownAsTable):
     --------
     >>> import gpu_map
     >>> labels, preds = [[[0, 0, 0, 100, 100]]], [[[0, 0.9, 0, 0, 100, 72]]]
-    >>> explanation = gpu_map.evaluate(labels, preds, diagnostics=True).explain(theirs=0.5)
+    >>> explanation = gpu_map.evaluate(labels, preds, diagnostics=True).explain(theirs="0.500")
     >>> explanation.figures["VOC all-point"], explanation.matches
     (1.0, ('COCO AP',))
     """
@@ -166,6 +186,8 @@ def explain(
     conventions = [
         convention for convention in _CONVENTIONS if in_pixels or not convention.rules.pixel_offset
     ]
+    if dataset.class_lists:
+        conventions.append(_OPEN_IMAGES)
     in_use = _Convention("the rules in use", rules, "", "")
 
     rows = [
@@ -182,7 +204,12 @@ def explain(
 
     diagnoses = list(scored_diagnoses(dataset, card, findings, scorer))
     messages = tuple(diagnosis.message for diagnosis in diagnoses)
-    notes = [f"The rules in use: {rules}.", *notes, *messages]
+    notes = [f"The rules in use: {rules}.", *notes, *messages, _why_ultralytics_differs(scores)]
+    if dataset.class_lists:
+        notes.append(
+            "Open Images counts a group-of box as one object, and a detection only if its class is verified "
+            "in its image. The other conventions take a group for a difficult box, and count every detection."
+        )
     if not in_pixels:
         notes.append("The boxes are normalised, so conventions that add a pixel are left out.")
 
@@ -236,6 +263,19 @@ class _VariantScores:
         if counts_crowd_or_difficult:
             gts = replace(gts, crowd_or_difficult=np.zeros(len(gts)))
         return self._scorer(self._dataset._replace(gts=gts), rules)
+
+
+def _why_ultralytics_differs(scores: _VariantScores) -> str:
+    why = (
+        "Ultralytics leaves difficult boxes and crowds out, so a detection on one is a false positive, and "
+        "gives a perfect detector 0.995. Its 8.3 allows no second choice, and draws a line from a curve's "
+        "end to recall 1, so a score threshold can raise its mAP."
+    )
+    confident = _Variant(score_threshold=_PREDICT_THRESHOLD)
+    if confident not in scores.variants:
+        return why
+    new, old = (scores.mean_ap(convention, confident) for convention in (_ULTRALYTICS, _ULTRALYTICS_83))
+    return f"{why} With {confident}, 8.3 gives {old:.4f} and 8.4 gives {new:.4f}."
 
 
 def _simplest_matches(

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..analysis.questions import diagnostic
 from ..arguments import checked_class_names
+from ..records import ClassLists
 from ..scoring.scorecard import Scorecard
 from ..structures.dataset import Dataset, DetectionTable, GroundTruthTable, SomeTable
 from ..structures.rules import Rules, make_rules
-from .engine import score, working_context
+from .engine import score, with_class_lists, working_context
 from .options import refuse_unknown_keywords
 
 
@@ -38,10 +39,15 @@ def rescore(
     dataset = kept_boxes(card, rules, "rescore()")
     cut = card.cut
     if merge_classes not in (None, False):
+        if dataset.class_lists and rules.needs_class_lists:
+            raise ValueError(
+                f"merge_classes is not for protocol {rules.protocol!r}, since a result does not keep every "
+                "class that was verified in an image. Evaluate again with a hierarchy instead."
+            )
         dataset = _with_classes_merged(dataset, card, merge_classes)
         if cut.class_ids:
             cut = cut._replace(class_ids=tuple(range(len(dataset.class_names or ()))))
-    rescored = score(dataset, rules, working_context(ctx), True, memory_mb)
+    rescored = score(with_class_lists(dataset, rules), rules, working_context(ctx), True, memory_mb)
     kept = replace(rescored.records, has_ids=records.has_ids, num_repeated=records.num_repeated)
     return replace(rescored, records=kept, cut=cut)
 
@@ -98,6 +104,10 @@ def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
         is_crowd_or_difficult = ~gts.counted[:, 0]
         det_areas = np.zeros(len(det_boxes))
         gt_areas = np.zeros((len(gt_boxes), 2))
+    class_lists = []
+    if old.needs_class_lists:  # Those of the verified classes that matter are the ones with detections.
+        counts = dets.in_range[:, 0]  # (D,)
+        class_lists = ClassLists.by_image(dets.images[counts], dets.classes[counts], card.records.num_images)
     return Dataset(
         card.class_names,
         card.records.image_ids,
@@ -118,6 +128,7 @@ def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
             geometry=dets.corners,
             scores=dets.scores.astype(np.float64),
         ),
+        class_lists=class_lists,
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .annotations import Reader
-from .formats import arrays, coco, dota, spreadsheet, text_folder, voc
+from .formats import arrays, coco, dota, open_images, spreadsheet, text_folder, voc
 from .text import first_bytes, is_path, refuse_archive, subfolder_hint
 
 READERS: dict[str, Reader] = {}  # by name
@@ -25,6 +25,8 @@ register_reader(dota.LABELS)
 register_reader(dota.RESULTS)
 register_reader(text_folder.READER)
 register_reader(spreadsheet.READER)
+register_reader(open_images.BOXES)
+register_reader(open_images.SUBMISSION)
 register_reader(arrays.READER)
 
 

@@ -14,7 +14,9 @@ from gpu_map.structures.rules import PROTOCOLS
 from .evaluations import cluttered, evaluated
 
 NAMES = list("abcd")
-ANSWER_TYPES = "Calibration Comparison Confusion Curve Errors Explorer Groups Interval OperatingPoint"
+ANSWER_TYPES = (
+    "Calibration Comparison Confusion Curve Errors Explorer Groups Interval MissRate OperatingPoint"
+)
 DOCUMENTED = [getattr(gpu_map, name) for name in f"Result Table OperatingPoints {ANSWER_TYPES}".split()]
 
 

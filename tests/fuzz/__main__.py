@@ -18,6 +18,7 @@ KINDS = {
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),
     "dota": (damage.dota_trial, 0.05),
+    "openimages": (damage.open_images_trial, 0.05),
     "kinds": (damage.kinds_trial, 0.15),
     "load": (damage.load_trial, 0.1),
 }

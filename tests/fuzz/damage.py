@@ -14,6 +14,7 @@ import gpu_map
 from ..kinds import scenes as kinds
 from ..readers.samples import (
     CSV_FILES,
+    OPEN_IMAGES_FILES,
     TEXT_FILES,
     VOC_FILES,
     YOLO_FILES,
@@ -118,6 +119,20 @@ def text_trial(seed):
         write_voc(Path(folder), {**files, name: _damaged_bytes(files[name].encode(), rng)})
         paths = (Path(folder, side) for side in sides)
         _scored_or_refused(folder, gpu_map.evaluate, *paths, names=["cat", "hot dog"], **options)
+
+
+def open_images_trial(seed):
+    rng = np.random.default_rng(seed)
+    detections = pick(rng, ["found.csv", "submission.csv"])
+    name = pick(rng, ["boxes.csv", "labels.csv", "hierarchy.json", detections])
+    content = _damaged_bytes(OPEN_IMAGES_FILES[name].encode(), rng)
+    if name == "hierarchy.json" and rng.random() < 0.7:
+        content = json.dumps(_damaged_json(json.loads(OPEN_IMAGES_FILES[name]), rng))
+    with tempfile.TemporaryDirectory() as folder:
+        write_voc(Path(folder), {**OPEN_IMAGES_FILES, name: content})
+        paths = Path(folder, "boxes.csv"), Path(folder, detections)
+        options = {"image_labels": Path(folder, "labels.csv"), "hierarchy": Path(folder, "hierarchy.json")}
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, "openimages", **options, diagnostics=True)
 
 
 def load_trial(seed):

@@ -102,6 +102,40 @@ YOLO_FILES = {
     "predict/a.txt": "1 0.7 0.3 0.4 0.4 0.8\n",
     "predict/b.txt": "0 0.15 0.5 0.2 0.6 0.9\n",
 }
+OPEN_IMAGES_FILES = {
+    "boxes.csv": (
+        "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsTruncated,IsGroupOf\n"
+        "0a1,activemil,/m/cat,1,0.1,0.5,0.2,0.7,-1,-1,-1\n"
+        "0b2,xclick,/m/dog,1,0.1,0.9,0.1,0.9,0,0,1\n"
+    ),
+    "labels.csv": (
+        "ImageID,Source,LabelName,Confidence\n"
+        "0a1,verification,/m/cat,1\n"
+        "0c3,verification,/m/animal,0\n"
+        "0d4,verification,/m/car,1\n"
+    ),
+    "hierarchy.json": (
+        '{"LabelName": "/m/entity", "Subcategory": [{"LabelName": "/m/car"},\n'
+        '{"LabelName": "/m/animal", "Subcategory": [{"LabelName": "/m/cat"}, {"LabelName": "/m/dog"}]}]}\n'
+    ),
+    "found.csv": (
+        "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\n"
+        "0a1,/m/cat,0.5,0.1,0.5,0.2,0.7\n"
+        "0a1,/m/animal,0.5,0.1,0.5,0.2,0.7\n"
+        "0b2,/m/dog,0.8,0.2,0.3,0.2,0.4\n"
+        "0b2,/m/dog,0.7,0.5,0.6,0.6,0.8\n"
+        "0c3,/m/cat,0.9,0.1,0.4,0.3,0.6\n"
+        "0c3,/m/animal,0.9,0.1,0.4,0.3,0.6\n"
+        "0d4,/m/cat,0.9,0.1,0.4,0.3,0.6\n"
+    ),
+    "submission.csv": (
+        "ImageId,PredictionString\n"
+        "0a1,/m/cat 0.5 0.1 0.2 0.5 0.7 /m/animal 0.5 0.1 0.2 0.5 0.7\n"
+        "0b2,/m/dog 0.8 0.2 0.2 0.3 0.4 /m/dog 0.7 0.5 0.6 0.6 0.8\n"
+        "0c3,/m/cat 0.9 0.1 0.3 0.4 0.6 /m/animal 0.9 0.1 0.3 0.4 0.6\n"
+        "0d4,/m/cat 0.9 0.1 0.3 0.4 0.6\n"
+    ),
+}
 
 
 def write_voc(folder, files=VOC_FILES):

@@ -13,7 +13,7 @@ import gpu_map
 from gpu_map.cli import main
 from gpu_map.device.ops.mxnet_runtime import nd
 from gpu_map.readers import names
-from gpu_map.readers.formats import spreadsheet, text_folder
+from gpu_map.readers.formats import tables, text_folder
 
 from .samples import CSV_FILES, TEXT_FILES, YOLO_FILES, joined, with_warnings, write_voc
 
@@ -173,7 +173,7 @@ def test_what_is_unclear_or_bad_is_named(tmp_path, sides, changes, options, mess
 @pytest.mark.parametrize(
     ("name", "limit"),
     [
-        ("truth.csv", spreadsheet.MAX_CSV_BYTES),
+        ("truth.csv", tables.MAX_CSV_BYTES),
         ("yolo/labels/a.txt", text_folder.MAX_FILE_BYTES),
         ("yolo/data.yaml", names.MAX_NAMES_BYTES),
     ],

@@ -75,9 +75,22 @@ def assert_same_answer(old, new):
         np.testing.assert_equal(old, new)
 
 
+def assert_still_explained(old, new):
+    """There are more conventions now. Those that a release had keep their names, order and values."""
+    for again in (old, pickle.loads(pickle.dumps(old))):
+        kept = [(name, value) for name, value in new.figures.items() if not name.startswith("Ultralytics")]
+        np.testing.assert_equal(list(again.figures.items()), kept)
+        assert (again.matches, len(again.mixups)) == (new.matches, len(new.mixups))
+        assert len(again.to_dataframe()) == len(kept) and "the rules in use" in str(again)
+        assert "<table>" in again._repr_html_()
+
+
 def assert_all_work(old, new):
     assert list(old) == list(new)
     for name, answer in old.items():
+        if isinstance(answer, gpu_map.Explanation):
+            assert_still_explained(answer, new[name])
+            continue
         assert_same_answer(answer, new[name])
         assert_same_answer(pickle.loads(pickle.dumps(answer)), new[name])
         assert len(str(answer).splitlines()) == len(str(new[name]).splitlines()), name

@@ -46,7 +46,7 @@ class _ClassLookup:
 
 
 def join_classes(gts: Annotations, dets: Annotations, options: ReadingOptions) -> JoinedClasses:
-    lookup = _class_lookup(gts, options)
+    lookup = class_lookup(gts, options)
     of_objects = [lookup.find(label, gts.classes_are_names) for label in gts.classes.distinct]
     if None in of_objects:
         label = gts.classes.distinct[of_objects.index(None)]
@@ -74,7 +74,7 @@ def join_classes(gts: Annotations, dets: Annotations, options: ReadingOptions) -
     )
 
 
-def _class_lookup(gts: Annotations, options: ReadingOptions) -> _ClassLookup:
+def class_lookup(gts: Annotations, options: ReadingOptions) -> _ClassLookup:
     labels = gts.classes.distinct
     if gts.known_classes is not None and options.truth_names is None:
         return _ClassLookup(tuple(gts.known_classes.values()), list(gts.known_classes))

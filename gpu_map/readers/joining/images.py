@@ -80,7 +80,7 @@ def join_images(gts: Annotations, dets: Annotations, options: ReadingOptions) ->
         ways = {way: _ways(dets, lookup, options, added=True)[way]}
         warn(
             f"{gts.source} has nothing on {len(names):,} images that have detections, such as "
-            f"{shown(names[0])}. They are taken to be empty, so those detections are false positives.",
+            f"{shown(names[0])}. They are taken to be empty, so none of those detections is a TP.",
             InputWarning,
         )
     of_detections = _row_positions(dets, ways[way], lookup, way)

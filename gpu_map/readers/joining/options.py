@@ -30,6 +30,8 @@ class ReadingOptions(NamedTuple):
     scale: Any = None
     ignore_as: str | None = None
     area_from_box: float | None = None
+    image_labels: Any = None
+    hierarchy: Any = None
 
     def checked(self) -> ReadingOptions:
         """With the lists read from their files, and every size as a pair."""
