@@ -68,6 +68,10 @@ class Samples:
         by_image[:, : len(self)] = self.weights.T
         return by_image
 
+    def of_images(self, images: np.ndarray) -> np.ndarray:
+        """(B, n) the weights of some images. Narrow rows are far quicker to gather than wide columns."""
+        return self.by_image.take(images, axis=0)[:, : len(self)].T.astype(np.int64, order="C")
+
 
 class Prefixes:
     """The first ``lengths[k]`` of some rows, for K lengths. ``images`` gives each row's image.
@@ -166,11 +170,11 @@ class _WeighableClass:
         return np.concatenate([self._ap(piece) for piece in samples.pieces(width)])
 
     def _ap(self, samples: Samples) -> np.ndarray:
-        num_gts = samples.weights[:, self.gt_images].sum(axis=1)  # (B,)
+        num_gts = samples.of_images(self.gt_images).sum(axis=1)  # (B,)
         in_range = self.in_range_so_far.weights(samples)  # (B, K)
         total = np.zeros(len(samples))
         for threshold in self.by_threshold:
-            num_tps = samples.weights.take(self.match_images[threshold.tps], axis=1).cumsum(axis=1)  # (B, P)
+            num_tps = samples.of_images(self.match_images[threshold.tps]).cumsum(axis=1)  # (B, P)
             num_fps = in_range.take(threshold.tps, axis=1) - threshold.matched_so_far.weights(samples)
             count_all_dets = partial(self._count_all_dets, samples, threshold)
             curves = Curves.of_rows(num_tps, num_tps + num_fps, num_gts, count_all_dets)
