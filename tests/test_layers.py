@@ -16,7 +16,7 @@ LAYERS = """
     pages analysis plots kinds protocol
     readers readers.formats readers.joining readers.odd_rows
     readers.annotations readers.names readers.pictures readers.ids
-    readers.fields readers.text storage
+    readers.shapes readers.markup readers.fields readers.folders readers.text storage
     device device.evaluator device.pipeline device.stage_matching device.chunk
     device.matching device.intake device.similarity device.tables device.budget device.ops
     scoring input_checks structures.dataset findings records structures

@@ -73,7 +73,11 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("truth", metavar="TRUTH", help="COCO JSON, CSV, or a folder of VOC XML, YOLO or other text files")
+    add(
+        "truth",
+        metavar="TRUTH",
+        help="COCO JSON, CSV, data.yaml, CVAT XML, or a folder of VOC, YOLO, LabelMe or text files",
+    )
     add(
         "detections",
         metavar="DETECTIONS",
@@ -125,6 +129,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
     add("--box-format", metavar="[TRUTH,]FORMAT", type=_box_format, help=f"any of {', '.join(BOX_FORMATS)}")
     add("--score-column", choices=["first", "last"], help="in text files, before or after the box")
+    add("--line-format", choices=["polygon", "pose"], help="what YOLO's lines hold, if more than a box")
     add("--names", metavar="FILE", help="the names of the class ids, in a .names, .txt or data.yaml file")
     add("--truth-names", metavar="FILE", help="those of the ground truth's ids, if they differ")
     add(

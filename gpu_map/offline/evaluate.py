@@ -73,6 +73,7 @@ def evaluate(
     classes: Sequence[str] | None = None,
     ignore_as: str | None = None,
     area_from_box: float | None = None,
+    line_format: str | None = None,
     **rule_options: Any,
 ) -> Result:
     """Score detections from files, tables or arrays. Input that looks misread gets a warning.
@@ -82,11 +83,12 @@ def evaluate(
     truth, detections
         Each in any of these forms: COCO JSON, as a file or parsed; a folder of VOC's XML annotations, or of
         its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
-        a CSV file or a DataFrame; a list with an array for each image.
+        Ultralytics' ``data.yaml``; CVAT's XML; LabelMe's folder; a CSV file or a DataFrame. Or a list, or a
+        dict by image id, that has for each image an array, or a dict of ``boxes``, ``labels`` and ``scores``.
     protocol : "voc", "voc07", "coco", "lvis", "ultralytics", "ultralytics-8.3", "openimages" or "dota"
-        By default "coco" for COCO's and YOLO's ground truth, "openimages" for Open Images', and otherwise
-        "voc" (all-point). "lvis" needs LVIS's JSON. The others take boxes in any format: a crowd, a
-        difficult box and a group-of box then stand for each other.
+        By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, "openimages" for Open
+        Images', and otherwise "voc" (all-point). "lvis" needs LVIS's JSON. The others take boxes in any
+        format: a crowd, a difficult box and a group-of box then stand for each other.
     ctx : Context, or a string such as "gpu:0"
         Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
         current context is a GPU.
@@ -118,7 +120,7 @@ def evaluate(
         Arrays of rotated boxes hold four corners, or else are in "cxcywh-deg-cw", "cxcywh-deg-ccw",
         "cxcywh-rad-cw" or "cxcywh-rad-ccw": with an angle in degrees or radians, clockwise or not.
     score_column : "first" or "last"
-        Where the score stands in text files, if the numbers leave that open.
+        Where the score stands in text files, if the numbers leave that open, and in arrays.
     names, truth_names : list, or a .names, .txt or .yaml file
         The names that the detections' class ids stand for, and the ground truth's if they differ.
     class_map : int or dict
@@ -148,6 +150,8 @@ def evaluate(
     area_from_box : float
         For keypoints, the share of its box that an object gets if its area is missing or 0. CrowdPose's is
         0.53. By default a missing area is the whole box's, with a warning.
+    line_format : "polygon" or "pose"
+        What YOLO's lines hold where they have more numbers than a box, if the numbers leave that open.
     **rule_options
         The options of any other registered protocol or kind.
 
@@ -210,10 +214,11 @@ def read_pair(
     gt_format, det_format = checked_formats(reading.box_format)
     for box_format in (gt_format, det_format):
         rules.kind.box_width(box_format)  # It raises for another kind's format.
-    request = Request(True, reading.image_set, reading.class_names, rules, gt_format)
+    request = Request(True, reading.image_set, reading.class_names, rules, gt_format, reading.line_format)
     class_labels = read_class_labels(reading, rules)
     gts = class_labels.listed_in(gt_reader.read(truth, request), reading)
-    dets = det_reader.read(detections, replace(request, is_truth=False, box_format=det_format))
+    request = replace(request, is_truth=False, box_format=det_format, usual_line_format=gts.line_format)
+    dets = det_reader.read(detections, request)
     if rules.needs_class_lists and gts.class_lists is None and not rules.warning_without_class_lists:
         raise ValueError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
     dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules.kind)

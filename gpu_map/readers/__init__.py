@@ -7,7 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from .annotations import Reader
-from .formats import arrays, coco, dota, open_images, spreadsheet, text_folder, voc
+from .formats import (
+    arrays,
+    coco,
+    cvat,
+    dota,
+    image_dicts,
+    labelme,
+    open_images,
+    spreadsheet,
+    text_folder,
+    voc,
+    yolo_yaml,
+)
 from .text import first_bytes, is_path, refuse_archive, subfolder_hint
 
 READERS: dict[str, Reader] = {}  # by name
@@ -24,10 +36,15 @@ register_reader(voc.RESULTS)
 register_reader(dota.LABELS)
 register_reader(dota.RESULTS)
 register_reader(text_folder.READER)
+register_reader(yolo_yaml.READER)
+register_reader(cvat.READER)
+register_reader(labelme.READER)
 register_reader(spreadsheet.READER)
 register_reader(open_images.BOXES)
 register_reader(open_images.SUBMISSION)
 register_reader(arrays.READER)
+register_reader(arrays.BY_IMAGE_ID)
+register_reader(image_dicts.READER)
 
 
 def reader_for(given: Any, argument: str) -> Reader:

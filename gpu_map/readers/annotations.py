@@ -78,6 +78,7 @@ class Annotations:
     boxes: np.ndarray  # (n, 4) as written; or (n, 5), with the score first or last
     box_format: str | None  # None if the files do not say
     scores: np.ndarray | None = None
+    score_column: str | None = None  # "first" or "last", if the scores were told from the boxes by position
     crowd_or_difficult: np.ndarray | None = None  # above 0 for either
     marked_ignore: np.ndarray | None = None  # COCO's field, where the rules do not read it as that flag
     areas: np.ndarray | None = None  # as stored, or NaN
@@ -85,6 +86,7 @@ class Annotations:
     # (n, 4, 2) corners, which `structures.rotated.corners_of` makes from angles. With corners, ``boxes`` and
     # ``box_format`` are not read, and detections must have their ``scores``.
     geometry: Any = None
+    has_normalised_geometry: bool = False  # polygons or keypoints in fractions of their image's sides
     has_boxes: bool = True  # if not, they follow from the geometry
     row_width: int = 0  # of the widest array, if it came as arrays
     own_sizes: np.ndarray | None = None  # the detections' areas, where they are not w * h
@@ -96,11 +98,13 @@ class Annotations:
     lists_all_images: bool = False  # if not, an image without objects may be left out
     ids_are_file_names: bool = False
     ids_are_positions: bool = False  # its images have no ids, and are numbered from 0
+    keeps_order: bool = False  # whether the other side's positions follow `known_images`, not ascending ids
     classes_are_names: bool = False  # even those that are numbers
     has_file_for_each_class: bool = False
     in_pixels: bool = False  # by its format; other sides are normalised if they look it
     usual_format: str | None = None  # where none is said or given
-    pictures: Path | None = None  # the folder in which to look for the images' files
+    line_format: str | None = None  # "polygon" or "pose", for YOLO's lines that hold more than a box
+    pictures: Path | Callable[[Any], Path] | None = None  # the images' folder, or what finds a file by id
 
     def fail(self, row: int, field: str, cause: str) -> NoReturn:
         raise ValueError(f"{self.locate(row, field)}: {cause}")
@@ -116,6 +120,8 @@ class Request:
     # Provisional, since the files may choose the protocol. They say what is needed besides boxes.
     rules: Rules = field(default_factory=lambda: make_rules("voc", {}))
     box_format: str | None = None  # as given for this side; joining applies those of upright boxes
+    line_format: str | None = None  # as given
+    usual_line_format: str | None = None  # for lines that leave it open: that of the data set
 
     @property
     def argument(self) -> str:

@@ -10,11 +10,19 @@ import numpy as np
 
 from ..arguments import shown
 
+# Normalised boxes stray a little past the edges.
+MAX_NORMALISED = 1.5
+
 _PUNCTUATION = re.compile('[",;]')
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^\s";]+)')
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 _FLAGS = {"": 0, "false": 0, "no": 0, "unspecified": 0, "true": 1, "yes": 1, "difficult": 1}
+
+TRACK_ID_FOR_SCORE = (
+    "ends in a whole number, which looks like a track id and not a score. Ultralytics writes scores with "
+    "save_conf=True."
+)
 
 
 def split(line: str) -> list[str]:
@@ -62,6 +70,12 @@ def numbers(rows: Sequence[Sequence[Any]], width: int, locate: Callable[[int], s
             "thousands. Write numbers without a mark for thousands, and with a point in decimals."
         )
     return np.array([float(cell.replace(",", ".")) for cell in cells]).reshape(-1, width)
+
+
+def are_track_ids(column: np.ndarray, boxes: np.ndarray) -> bool:
+    """Whether the (n,) numbers after YOLO's boxes (n, 4) can be neither scores nor flags."""
+    are_whole = ((column >= 0) & (column < 2**53) & (column == np.floor(column))).all()
+    return bool(are_whole and (column > 1).any() and (np.abs(boxes) <= MAX_NORMALISED).all())
 
 
 def flag(value: Any) -> Any:

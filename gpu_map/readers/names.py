@@ -19,9 +19,14 @@ def read_names(given: Any, argument: str) -> tuple[str, ...]:
     if is_path(given):
         path = Path(given)
         if path.suffix.lower() in (".yaml", ".yml"):
-            given = _yaml_names(path)
+            given = read_yaml(path).get("names")
         else:
             given = [line.strip('"') for _, line in read_lines(path, MAX_NAMES_BYTES)]
+    return checked_names(given, source)
+
+
+def checked_names(given: Any, source: str) -> tuple[str, ...]:
+    """From a list, or a dict by id."""
     if isinstance(given, Mapping):
         by_text = {str(id_): name for id_, name in given.items()}
         given = [by_text.get(str(id_)) for id_ in range(len(given))]
@@ -51,11 +56,12 @@ def distinct_names(names: Mapping[Any, str], source: str) -> tuple[str, ...]:
     return distinct
 
 
-def _yaml_names(path: Path) -> Any:
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Its keys and values; none if it is no mapping."""
     yaml = require("yaml", "yolo", f"Reading {path.name}")
     try:
         # This loader keeps all values as text, so a class may be called "no".
         content = yaml.load(read_text(path, MAX_NAMES_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"{path}: not valid YAML ({' '.join(str(error).split())[:300]})") from None
-    return content.get("names") if isinstance(content, dict) else None
+    return content if isinstance(content, dict) else {}

@@ -5,26 +5,29 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from ..arguments import shown
 from ..extras import require
 from .ids import Index
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 ORIENTATION = 274  # the EXIF tag
 
 
 class PictureFolder:
-    """A file's name is the id, or for an integer id ends in it: ``COCO_val2014_000000000042.jpg``."""
+    """A file's name is the id, or for an integer id ends in it: ``COCO_val2014_000000000042.jpg``.
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    ``paths`` are the files to choose from, if not those that lie in the folder itself.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], paths: Iterable[Path] | None = None) -> None:
         self.name = os.fspath(folder)
         # Listed, so that no id is ever made part of a path.
         self._paths = [
             path
-            for path in Path(folder).iterdir()
-            if path.suffix.lower() in _SUFFIXES and path.name[0] != "."
+            for path in (Path(folder).iterdir() if paths is None else paths)
+            if path.suffix.lower() in PICTURE_SUFFIXES and not path.name.startswith(".")
         ]
         self._by_name = Index([path.stem for path in self._paths], file_names=True)
         self._by_number = Index([re.sub(r"(?s).*\D", "", path.stem) for path in self._paths])

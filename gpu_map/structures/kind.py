@@ -106,7 +106,7 @@ class Kind(ABC):
         for side in (gts, dets):
             if side.geometry is None:
                 raise ValueError(
-                    f"{side.source}: holds only boxes, and iou_type {self.name!r} needs COCO's JSON"
+                    f"{side.source}: holds only boxes, and iou_type {self.name!r} needs {self.words.plural}"
                 )
         if options.scale or options.detection_size:
             raise ValueError(

@@ -12,13 +12,14 @@ from . import damage, engine, runtimes
 
 # Each kind of trial, with its share of the time.
 KINDS = {
-    "engine": (engine.trial, 0.35),
+    "engine": (engine.trial, 0.25),
     "runtimes": (runtimes.trial, 0.1),
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),
     "dota": (damage.dota_trial, 0.05),
     "openimages": (damage.open_images_trial, 0.05),
+    "exports": (damage.exports_trial, 0.1),
     "kinds": (damage.kinds_trial, 0.15),
     "load": (damage.load_trial, 0.1),
 }

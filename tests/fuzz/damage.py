@@ -12,6 +12,7 @@ import numpy as np
 import gpu_map
 
 from ..kinds import scenes as kinds
+from ..readers import drawn
 from ..readers.samples import (
     CSV_FILES,
     OPEN_IMAGES_FILES,
@@ -133,6 +134,22 @@ def open_images_trial(seed):
         paths = Path(folder, "boxes.csv"), Path(folder, detections)
         options = {"image_labels": Path(folder, "labels.csv"), "hierarchy": Path(folder, "hierarchy.json")}
         _scored_or_refused(folder, gpu_map.evaluate, *paths, "openimages", **options, diagnostics=True)
+
+
+def exports_trial(seed):
+    """YOLO's polygons and poses, data.yaml, CVAT's XML and LabelMe's folder, as each kind that they hold."""
+    rng = np.random.default_rng(seed)
+    truth, detections, iou_type = pick(rng, drawn.PAIRS)
+    name = pick(rng, [name for name in drawn.FILES if name.startswith((truth, detections))])
+    content = drawn.FILES[name]
+    if name.endswith(".json") and rng.random() < 0.7:
+        content = json.dumps(_damaged_json(json.loads(content), rng))
+    else:
+        content = _damaged_bytes(content.encode(), rng)
+    with tempfile.TemporaryDirectory() as folder:
+        write_voc(Path(folder), {**drawn.FILES, name: content})
+        paths = Path(folder, truth), Path(folder, detections)
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, **drawn.options_for(iou_type))
 
 
 def load_trial(seed):

@@ -121,7 +121,8 @@ def test_the_memory_budget_does_not_change_the_result():
 def test_one_crowded_image_pads_few_others():
     truth, results = coco_sample(0, 500)
     results += [results[0]] * 20_000
-    dataset = joined(truth, results)
+    with pytest.warns(gpu_map.InputWarning, match="repeat an earlier one"):
+        dataset = joined(truth, results)
     batches = list(Batches(dataset, 2**20))
     assert len(batches) == 3
     assert all(

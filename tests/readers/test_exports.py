@@ -14,28 +14,10 @@ from .samples import with_warnings
 
 EXPORTS = Path(__file__).parent / "exports"
 EXPECTED = json.loads((EXPORTS / "expected.json").read_text())
-NOT_YET = """
-csv-name-is-the-picture
-format-cvat-xml
-format-labelme-folder
-yolo-data-yaml-as-truth
-yolo-float-class-ids
-yolo-labels-partly-in-subfolders
-yolo-obb-labels
-yolo-polygons-among-boxes
-yolo-predictions-appended-twice
-yolo-predictions-json-from-one
-yolo-roboflow-root-as-truth
-yolo-seg-labels-as-masks
-yolo-track-id-after-following-the-hint
-yolo-track-id-as-score
-""".split()  # noqa: SIM905
 
 
 @pytest.mark.filterwarnings("always::UserWarning")
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.xfail] if name in NOT_YET else []) for name in EXPECTED]
-)
+@pytest.mark.parametrize("name", EXPECTED)
 def test_an_export_gives_the_intended_map_or_names_its_cause(name, monkeypatch, capsys):
     case = EXPECTED[name]
     monkeypatch.chdir(EXPORTS / name)

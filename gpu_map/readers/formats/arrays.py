@@ -2,63 +2,91 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
+from ...arguments import shown
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 
 _LABEL_ROW = "id, x1, y1, x2, y2"
 _DETECTION_ROW = "id, score, x1, y1, x2, y2"
 _OPTIONAL_COLUMNS = [0, np.nan]  # of labels: crowd or difficult, and the area
+# Those of COCO's JSON, and of one image's dict.
+_OTHER_KEYS = {"images", "annotations", "categories", "licenses", "boxes", "labels"}
 
 
 def read(given: Any, request: Request) -> Annotations:
-    """An image's id is its position."""
+    """An image's id is its key in a dict, or else its position."""
     source = request.argument
-    arrays = _on_host(given) if hasattr(given, "shape") else given
+    has_ids = isinstance(given, Mapping)
+    if not has_ids and not isinstance(given, (list, tuple)):
+        is_ragged = isinstance(getattr(given, "dtype", None), np.dtype) and given.dtype.hasobject
+        given = list(given) if is_ragged else as_floats(given, source)
+    by_image = given if has_ids else dict(enumerate(given))
+    ids = list(by_image)
     width = request.rules.kind.box_width(request.box_format)
-    given_rows = [_image_rows(array, f"{source}[{image}]", request) for image, array in enumerate(arrays)]
+    given_rows = [_image_rows(by_image[id_], f"{source}[{shown(id_)}]", request) for id_ in ids]
     tables = [_with_defaults(rows, width) for rows in given_rows]
     images = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows = np.concatenate([np.empty((0, width + 3)), *tables])
     is_padding = rows[:, 0] < 0  # A NaN id is no padding, but an error.
     images = images[~is_padding]
     rows = rows[~is_padding]
-    fractional = rows[:, 0] != np.floor(rows[:, 0])
-    if fractional.any():
-        raise ValueError(
-            f"{source}[{images[fractional][0]}]: has the class id {rows[fractional, 0][0]:g}. "
-            "Are the columns in the right order? The id comes first."
-        )
+
+    def locate(row: int, field: str = "") -> str:
+        return f"{source}[{shown(ids[images[row]])}]"
+
     start = 1 if request.is_truth else 2
     boxes = rows[:, start : start + width]
     has_corners = request.rules.kind.has_corners
     return Annotations(
         source,
-        lambda row, field: f"{source}[{images[row]}]",
-        IdColumn.of(images.tolist()),
-        IdColumn.of(rows[:, 0].clip(max=2**53).astype(np.int64).tolist()),
+        locate,
+        IdColumn.of([ids[image] for image in images.tolist()] if has_ids else images.tolist()),
+        class_ids(rows[:, 0], locate, " Are the columns in the right order? The id comes first."),
         boxes[:, :4],
         request.box_format if has_corners else None,
         geometry=boxes if has_corners else None,
         scores=None if request.is_truth else rows[:, 1],
+        score_column="first",
         crowd_or_difficult=rows[:, -2] if request.is_truth else None,
         areas=rows[:, -1] if request.is_truth else None,
-        known_images=dict.fromkeys(range(len(tables)), Image()),
+        known_images=dict.fromkeys(ids, Image()),
         lists_all_images=True,
-        ids_are_positions=True,
+        ids_are_positions=not has_ids,
+        keeps_order=True,
         usual_format="xyxy",
         row_width=max((rows.shape[1] for rows in given_rows), default=0),
     )
 
 
+def as_floats(array: Any, location: str, expected: str = "", dtype: type = np.float64) -> np.ndarray:
+    """From an NDArray on any device, or whatever NumPy can convert."""
+    on_host = _on_host(array)
+    try:
+        return np.asarray(on_host, dtype)
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:  # PyTorch's say what to do.
+        raise ValueError(f"{location}: must be an array of numbers{expected} ({str(error)[:300]})") from None
+
+
+def class_ids(column: np.ndarray, locate: Callable[[int], str], hint: str = "") -> IdColumn:
+    """From (n,) floats, which must be whole."""
+    is_whole = (column == np.floor(column)) & (column >= 0)
+    if not is_whole.all():
+        row = int(is_whole.argmin())
+        raise ValueError(f"{locate(row)}: has the class id {column[row]:g}.{hint}")
+    return IdColumn.of(column.clip(max=2**53).astype(np.int64).tolist())
+
+
+def is_by_image_id(given: Any) -> bool:
+    """Whether it is a dict with entries, and not COCO's."""
+    return isinstance(given, Mapping) and bool(given) and _OTHER_KEYS.isdisjoint(given)
+
+
 def _image_rows(array: Any, location: str, request: Request) -> np.ndarray:
     expected = _LABEL_ROW if request.is_truth else _DETECTION_ROW
-    try:
-        rows = np.asarray(_on_host(array), np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{location}: must be an array of numbers, with rows of {expected}") from None
+    rows = as_floats(array, location, f", with rows of {expected}")
     if not rows.size:
         return np.empty((0, 0))
     if rows.ndim == 2:
@@ -85,11 +113,21 @@ def _on_host(array: Any) -> Any:
     return to_host(array)
 
 
+def _is_array(given: Any) -> bool:
+    return any(hasattr(given, name) for name in ("shape", "__array__", "__array_interface__"))
+
+
 def _is_arrays(given: Any) -> bool:
     if isinstance(given, (list, tuple)):
-        return bool(given) and (isinstance(given[0], (list, tuple)) or hasattr(given[0], "shape"))
+        return bool(given) and (isinstance(given[0], (list, tuple)) or _is_array(given[0]))
     is_data_frame = hasattr(given, "columns")
-    return bool(getattr(given, "shape", ())) and not is_data_frame
+    is_number = getattr(given, "shape", None) == ()
+    return _is_array(given) and not is_data_frame and not is_number
+
+
+def _is_arrays_by_id(given: Any) -> bool:
+    return is_by_image_id(given) and _is_arrays([next(iter(given.values()))])
 
 
 READER = Reader("a list with an array for each image", _is_arrays, read, "voc", is_generic=True)
+BY_IMAGE_ID = Reader("a dict from image id to array", _is_arrays_by_id, read, "voc")

@@ -81,6 +81,7 @@ def read_results(given: Any, request: Request) -> Annotations:
         rows[:, 1:],
         "xyxy",
         scores=rows[:, 0],
+        score_column="first",
         ids_are_file_names=True,
         classes_are_names=True,
         has_file_for_each_class=True,
@@ -118,7 +119,10 @@ def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
 
 
 def _has_annotations(given: Any) -> bool:
-    return is_folder(given) and bool(files_in(_annotations_folder(Path(given)), ".xml"))
+    if not is_folder(given):
+        return False
+    names = [path.name for path in files_in(_annotations_folder(Path(given)), ".xml")]
+    return names not in ([], ["annotations.xml"])  # That one file is CVAT's.
 
 
 def _has_only_results(given: Any) -> bool:

@@ -15,9 +15,11 @@ from ...structures.kind import KINDS, Kind
 from ..annotations import Annotations
 from .classes import join_classes
 from .flags import crowd_or_difficult
+from .geometry import with_geometry_in_pixels
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
+from .repeats import warn_of_repeated_rows
 from .units import in_common_units
 
 
@@ -33,11 +35,18 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
     """Match two sides' images and classes, and bring their boxes to one format and one unit."""
     kind = KINDS["bbox"].of() if kind is None else kind
     kind.require_geometry(gts, dets, options)
+    if options.line_format and not (gts.line_format or dets.line_format):
+        raise ValueError(
+            "line_format is for YOLO's lines that hold more than a box, and neither side has any"
+        )
     images = join_images(gts, dets, options)
+    gts, dets, images = with_geometry_in_pixels(gts, dets, images, options)
     gts, dets = kind.completed(gts, dets, images)
     if not kind.has_corners:
         gts, dets = with_layouts(gts, dets, options)
     classes = join_classes(gts, dets, options)
+    warn_of_repeated_rows(gts)
+    warn_of_repeated_rows(dets)
     gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options, kind)
     assert gts.box_format and dets.box_format and dets.scores is not None
     with_pixel_areas = replace(gts, areas=None) if is_normalised(gts) else gts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Dict, Mapping, NamedTuple, NoReturn, Tuple
+from typing import Any, Dict, Mapping, NamedTuple, NoReturn, Sequence, Tuple
 
 import numpy as np
 
@@ -132,7 +132,9 @@ def _detected_class(
                 return -1
             name = None if as_number(label) is not None else label
     elif name is None and options.names and number is not None:
-        fail(f"class {number} is not among the {len(options.names):,} names given, whose ids count from 0")
+        count = len(options.names)
+        hint = _shift_hint(dets, range(count), options)
+        fail(f"class {number} is not among the {count:,} names given, whose ids count from 0.{hint}")
 
     class_index = lookup.find(label) if name is None else lookup.find(name, is_name=True)
     if class_index is not None:
@@ -143,8 +145,21 @@ def _detected_class(
         fail(f"a class id must lie from 0 to {MAX_CLASS_ID:,}, got {shown(label)}")
     if not isinstance(name, str):
         cause = not_among(label, lookup.ids or lookup.names or (), "categories")
-        fail(f"{cause}. If the detector numbers them otherwise, {_NAME_THEM}.")
+        hint = _shift_hint(dets, lookup.ids, options)
+        fail(f"{cause}.{hint} If the detector numbers them otherwise, {_NAME_THEM}.")
     return added.setdefault(plain(name), (len(lookup.names or ()) + len(added), name))[0]
+
+
+def _shift_hint(dets: Annotations, ids: Sequence[Any], options: ReadingOptions) -> str:
+    """A sentence, with a space before it, if all the detections' class ids are known once 1 is taken off."""
+    numbers = list(map(as_number, dets.classes.distinct))
+    shifted = {id_ + 1 for id_ in ids if isinstance(id_, int)}
+    if options.class_map is not None or 1 not in shifted or not shifted.issuperset(numbers):
+        return ""
+    return (
+        " The detections' ids seem to count from 1, as in Ultralytics' predictions.json. To fix it, pass "
+        "class_map=-1 (--class-map -1)."
+    )
 
 
 def _name_of(label: Any, number: int | None, dets: Annotations, options: ReadingOptions) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Optional, Sequence
+from typing import Any, Iterable, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -70,7 +70,10 @@ class _ImageLookup:
 def join_images(gts: Annotations, dets: Annotations, options: ReadingOptions) -> Images:
     known = _own_images(gts)
     lookup = _ImageLookup(known, gts.ids_are_file_names)
-    ways = _ways(dets, lookup, options)
+    if dets.ids_are_positions:
+        ways = {"position": _by_position(dets, lookup, known if gts.keeps_order else lookup.ids, options)}
+    else:
+        ways = _ways(dets, lookup, options)
     way = min(ways, key=lambda name: ways[name].count(None))
     unknown = [label for label, position in zip(dets.images.distinct, ways[way]) if position is None]
     if unknown and not gts.lists_all_images and len(unknown) < len(ways[way]):
@@ -110,22 +113,29 @@ def _own_images(gts: Annotations) -> dict[Any, Image]:
     return images
 
 
+def _by_position(
+    dets: Annotations, lookup: _ImageLookup, ids: Iterable[Any], options: ReadingOptions
+) -> list[Any]:
+    """The positions of images that have no ids. They follow the image set, or else ``ids``."""
+    order: list[Any] = list(map(lookup.by_id, ids))
+    count = len(dets.known_images or ())
+    if options.image_set:
+        listed = listed_images(options.image_set, lookup)
+        if count == len(listed) or count != len(order):  # There may be an array for every image too.
+            order = listed
+    if count != len(order):
+        raise ValueError(f"{dets.source}: holds {count:,} arrays, but there are {len(order):,} images")
+    return [order[label] for label in dets.images.distinct]
+
+
 def _ways(
     dets: Annotations, lookup: _ImageLookup, options: ReadingOptions, added: bool = False
 ) -> dict[str, list[Any]]:
-    """The positions of the detections' images by id, by file name or by position; the likeliest way first.
+    """The positions of the detections' images by id and by file name; the likeliest way first.
 
     One way serves all detections. ``added`` says that the images that only they name are in the lookup.
     """
     labels = dets.images.distinct
-    if dets.ids_are_positions:
-        order = listed_images(options.image_set, lookup) if options.image_set else range(len(lookup))
-        count = len(dets.known_images or ())
-        if count != len(order) and count == len(lookup):  # An array for every image, not only the set's.
-            order = range(count)
-        if count != len(order):
-            raise ValueError(f"{dets.source}: holds {count:,} arrays, but there are {len(order):,} images")
-        return {"position": [order[label] for label in labels]}
     names = [_file_name(dets, label) for label in labels]
     by_name = lookup.find if added else lookup.by_name
     ways = {"id": list(map(lookup.by_id, labels)), "file_name": list(map(by_name, names))}

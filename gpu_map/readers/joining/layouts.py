@@ -9,10 +9,9 @@ import numpy as np
 from ...arguments import shown
 from ...structures.boxes import checked_formats, to_corners
 from ..annotations import Annotations
+from ..fields import MAX_NORMALISED, TRACK_ID_FOR_SCORE, are_track_ids
 from .options import ReadingOptions
 
-# Normalised boxes stray a little past the edges.
-_MAX_NORMALISED = 1.5
 _EDGE_TOLERANCE = 0.05
 
 
@@ -20,6 +19,7 @@ def with_layouts(
     gts: Annotations, dets: Annotations, options: ReadingOptions
 ) -> tuple[Annotations, Annotations]:
     """Both sides with their box formats settled, and the detections with their scores split off."""
+    dets = _with_scores_as_told(dets, options.score_column)
     gt_format, det_format = checked_formats(options.box_format)
     if isinstance(options.box_format, str):
         # One format is for the sides that have none of their own, or else for the detections.
@@ -36,7 +36,7 @@ def is_normalised(side: Annotations) -> bool:
         return False
     boxes = side.boxes if side.boxes.shape[1] == 4 else side.boxes[:, 1:4]  # the score is first or last
     finite = boxes[np.isfinite(boxes).all(axis=1)]
-    return np.count_nonzero(finite.max(axis=1) <= _MAX_NORMALISED) > 0.9 * len(finite)
+    return np.count_nonzero(finite.max(axis=1) <= MAX_NORMALISED) > 0.9 * len(finite)
 
 
 def _lacks_format(side: Annotations, other: Annotations) -> bool:
@@ -59,12 +59,32 @@ def _with_format(side: Annotations, given: str | None) -> Annotations:
     return replace(side, box_format=box_format)
 
 
+def _with_scores_as_told(side: Annotations, column: str | None) -> Annotations:
+    """For a side whose reader has found the scores already."""
+    if side.scores is None or column in (None, side.score_column) or not len(side.boxes):
+        return side
+    if side.score_column != "first":
+        raise ValueError(
+            f"{side.source}: says itself where its scores are. score_column (--score-column) is for lines "
+            "and arrays of a class, a score and a box."
+        )
+    boxes = np.column_stack([side.scores, side.boxes[:, :3]])
+    return replace(side, boxes=boxes, scores=side.boxes[:, 3], score_column=column)
+
+
 def _with_scores(side: Annotations, box_format: str | None, column: str | None) -> Annotations:
     if side.scores is not None:
         return side
     scores = {"first": side.boxes[:, 0], "last": side.boxes[:, 4]}
     boxes = dict(zip(scores, _possible_boxes(side)))
     if column is None:
+        if are_track_ids(scores["last"], boxes["last"]):
+            row = int(scores["last"].argmax())
+            side.fail(
+                row,
+                "box",
+                f"{TRACK_ID_FOR_SCORE} If that is the score, give score_column (--score-column) as last.",
+            )
         possible = [name for name, values in scores.items() if not ((values < 0) | (values > 1)).any()]
         if len(possible) == 2 and is_normalised(side):
             inside = {name: _share_inside(boxes[name], box_format or "cxcywh") for name in possible}

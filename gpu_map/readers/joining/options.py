@@ -32,6 +32,7 @@ class ReadingOptions(NamedTuple):
     area_from_box: float | None = None
     image_labels: Any = None
     hierarchy: Any = None
+    line_format: str | None = None
 
     def checked(self) -> ReadingOptions:
         """With the lists read from their files, and every size as a pair."""
@@ -40,6 +41,7 @@ class ReadingOptions(NamedTuple):
             ("score_column", ("first", "last")),
             ("match_images", ("id", "file_name")),
             ("ignore_as", ("crowd", "object")),
+            ("line_format", ("polygon", "pose")),
         ):
             if getattr(self, name) not in (None, *choices):
                 raise ValueError(

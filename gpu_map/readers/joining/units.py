@@ -17,6 +17,10 @@ from .images import Images
 from .layouts import is_normalised
 from .options import ReadingOptions
 
+GIVE_SIZES = (
+    "Give the folder of the pictures (images, --images), or one size for all (image_size, --image-size)."
+)
+
 
 class CornerBoxes(NamedTuple):
     corners: np.ndarray  # (n, 4)
@@ -50,18 +54,18 @@ def in_common_units(
     # The width and height that each side's boxes refer to, if not those of their images.
     gt_frame = (1, 1) if is_normalised(gts) else None
     det_frame = options.detection_size or ((1, 1) if is_normalised(dets) and not options.scale else None)
-    sizes = np.array([image.size for image in images.details]).reshape(-1, 2)  # (I, 2)
-    if options.image_size is not None:
-        sizes[np.isnan(sizes[:, 0])] = options.image_size
+    sizes = known_sizes(images, options)  # (I, 2)
     if gt_frame is None and det_frame is None:
         return gt_boxes, det_boxes, None if np.isnan(sizes).all() else sizes, False
 
-    has_gts, has_dets = (
-        np.isin(np.arange(len(sizes)), rows) & images.chosen
-        for rows in (images.of_objects, images.of_detections)
-    )
-    wanted = (has_gts & bool(gt_frame)) | (has_dets & bool(det_frame))
-    _fill_in_sizes(sizes, wanted, images, gts, options)
+    has_gts = np.isin(np.arange(len(sizes)), images.of_objects) & images.chosen  # (I,)
+    has_dets = np.isin(np.arange(len(sizes)), images.of_detections) & images.chosen
+    wanted = np.zeros(len(sizes), bool)
+    if gt_frame:
+        wanted |= has_gts
+    if det_frame:
+        wanted |= has_dets
+    fill_in_sizes(sizes, wanted, images, gts, options)
     lacking = wanted & np.isnan(sizes[:, 0])
     if lacking.any() and gt_frame and (det_frame or not len(det_boxes.areas)):
         return gt_boxes, det_boxes.scaled(1 / np.array([det_frame or (1, 1)])), None, True
@@ -69,8 +73,7 @@ def in_common_units(
         raise ValueError(
             f"{(gts if gt_frame else dets).source}: its boxes must be scaled to the pixels of "
             f"{(dets if gt_frame else gts).source}, but nothing gives the size of image "
-            f"{shown(images.ids[int((lacking & has_gts & has_dets).argmax())])}. Give the "
-            "folder of the pictures (images, --images), or one size for all (image_size, --image-size)."
+            f"{shown(images.ids[int((lacking & has_gts & has_dets).argmax())])}. {GIVE_SIZES}"
         )
     # Where one side has no boxes, any size gives the same matches.
     usable = np.where(np.isnan(sizes), 1000, sizes)
@@ -95,7 +98,15 @@ def _require_finite(gts: Annotations, corners: np.ndarray) -> None:
         gts.fail(int(usable.argmin()), "box", "its flag and its area must be finite")
 
 
-def _fill_in_sizes(
+def known_sizes(images: Images, options: ReadingOptions) -> np.ndarray:
+    """(I, 2) those that either side gives, else ``image_size``, else NaN."""
+    sizes = np.array([image.size for image in images.details], np.float64).reshape(-1, 2)
+    if options.image_size is not None:
+        sizes[np.isnan(sizes[:, 0])] = options.image_size
+    return sizes
+
+
+def fill_in_sizes(
     sizes: np.ndarray, wanted: np.ndarray, images: Images, gts: Annotations, options: ReadingOptions
 ) -> None:
     """Fill in sizes from the pictures that were given, or else from any that lie by the ground truth."""

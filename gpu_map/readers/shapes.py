@@ -1,0 +1,84 @@
+"""Objects as labelling tools describe them, and the geometry that each kind of detection takes from them."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple, Sequence
+
+import numpy as np
+
+from ..structures.kind import Kind
+
+
+class Shape(NamedTuple):
+    """One object or detection. Each has a box, and may have more."""
+
+    box: Sequence[float]  # the corners of the upright box round it
+    polygons: Sequence[np.ndarray] = ()  # (n, 2) each
+    mask: dict[str, Any] | None = None  # COCO's RLE, in place of polygons
+    points: np.ndarray | None = None  # (K, 3) x, y and a flag
+    corners: np.ndarray | None = None  # (4, 2) if it is a box, which may be rotated
+
+    @classmethod
+    def of_polygon(cls, points: np.ndarray) -> Shape:
+        return cls(box_round(points), polygons=[points], corners=points if len(points) == 4 else None)
+
+
+def box_round(points: np.ndarray) -> list[float]:
+    """x1, y1, x2, y2 for points (n, 2)."""
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+
+
+def corners_of_box(box: Sequence[float]) -> np.ndarray:
+    x1, y1, x2, y2 = box
+    return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], np.float64)
+
+
+def geometry_fields(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) -> dict[str, Any]:
+    """The fields of `Annotations` that a kind needs besides boxes; none if the shapes lack its geometry."""
+    if kind.name not in _GEOMETRIES:
+        return {}
+    geometry = _GEOMETRIES[kind.name](shapes, kind, locate)
+    if geometry is None:
+        return {}
+    return {"geometry": geometry, "areas": np.full(len(shapes), np.nan)}
+
+
+def _segmentations(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) -> list[Any] | None:
+    """As COCO's JSON has them. A mere box has no pixels."""
+    segmentations = [
+        shape.mask or [polygon.ravel().tolist() for polygon in shape.polygons] for shape in shapes
+    ]
+    return segmentations if any(segmentations) or not shapes else None
+
+
+def _keypoints(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) -> np.ndarray | None:
+    """(n, K, 3). A mere box has no labelled point."""
+    if shapes and all(shape.points is None for shape in shapes):
+        return None
+    num_points = len(kind.options()["sigmas"])
+    keypoints = np.zeros((len(shapes), num_points, 3))
+    for row, shape in enumerate(shapes):
+        if shape.points is None:
+            continue
+        if len(shape.points) != num_points:
+            raise ValueError(
+                f"{locate(row)}: has {len(shape.points)} points, but there are {num_points} sigmas. Give one "
+                "for each point (sigmas, --sigmas)."
+            )
+        keypoints[row] = shape.points
+    return keypoints
+
+
+def _corners(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) -> np.ndarray:
+    """(n, 4, 2)."""
+    for row, shape in enumerate(shapes):
+        if shape.corners is None:
+            raise ValueError(f"{locate(row)}: is no box and has no four corners, as a rotated box must")
+    return np.array([shape.corners for shape in shapes], np.float64).reshape(-1, 4, 2)
+
+
+_GEOMETRIES: dict[str, Callable[..., Any]] = {
+    "segm": _segmentations,
+    "keypoints": _keypoints,
+    "rotated": _corners,
+}
