@@ -25,6 +25,7 @@ SECTIONS = {
     "kinds": kinds.beside_gluoncv,
     "rotated": rotated.beside_the_kit,
     "files": files.whole_processes,
+    "small-masks": kinds.small_masks,
     "large": kinds.at_full_size,
     "traffic": speed.traffic,
     "demo": features.demo,
@@ -47,6 +48,7 @@ PEERS = {
     "kinds": ["gluoncv", "hotcoco", "pycocotools"],
     "rotated": ["hotcoco", "shapely"],
     "files": ["hotcoco", "pycocotools"],
+    "small-masks": ["gluoncv", "hotcoco", "pycocotools"],
     "demo": ["gluoncv"],
 }
 

@@ -66,6 +66,59 @@ def beside_gluoncv(options: Options) -> Section:
     return section
 
 
+def small_masks(options: Options) -> Section:
+    from gluoncv.data.transforms.mask import fill
+    from gluoncv.utils.metrics.coco_instance import COCOInstanceMetric
+
+    images = options.scaled(1000, least=4)
+    section = Section(
+        f"Mask R-CNN's 28 x 28 masks, {images:,} images, to the end of get",
+        ["Library", "Time", "Time over ours"],
+    )
+    gts, calls = kinds_data.instances(images, in_boxes=True)
+    calls = [[nd.array(array, options.ctx) for array in call] for call in calls]
+
+    def resize_on_device(metric: Any, call: list[Any]) -> None:
+        metric.update(*call, masks_in_boxes=True)
+
+    def paste_on_host(metric: Any, call: list[Any]) -> None:
+        boxes, ids, scores, masks = (array.asnumpy() for array in call)
+        metric.update(boxes, ids, scores, fill(masks, boxes, (kinds_data.WIDTH, kinds_data.HEIGHT)))
+
+    def setup(metric_class: Any, update: Callable[..., None], prefix: Path) -> Callable[[], Any]:
+        metric = _new_metric(metric_class, gts, prefix)
+
+        def run() -> Any:
+            for call in calls:
+                update(metric, call)
+            return metric, metric.get()
+
+        return run
+
+    our_class = partial(gpu_map.gluoncv.COCOInstanceMetric, ctx=options.ctx)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        setups = {
+            "gpu_map": partial(setup, our_class, resize_on_device, Path(folder, "gpu_map")),
+            "GluonCV": partial(setup, COCOInstanceMetric, paste_on_host, Path(folder, "GluonCV")),
+        }
+        peak, _ = context_peak(setups["gpu_map"](), options.ctx)  # also the warm-up
+        timings = time_in_turn(setups, min(options.runs, 2), warm_up=False)
+        ours, gluoncvs = (json.loads(Path(folder, f"{library}.json").read_text()) for library in setups)
+        precision = np.asarray(_hotcoco(gts, Path(folder, "GluonCV.json"), ("segm",))().eval["precision"])
+    ratios = {library: timing.median / timings["gpu_map"].median for library, timing in timings.items()}
+    section.rows += [[library, timings[library], f"{ratio:,.2f}"] for library, ratio in ratios.items()]
+    of_all_sizes = precision[..., 0, -1]
+    gap = abs(timings["gpu_map"].outcome[0].result().mean_ap - of_all_sizes[of_all_sizes > -1].mean())
+    differing, pixels = _differing_pixels(ours, gluoncvs)
+    section.rows.append([f"{differing:,} of {pixels:,} set pixels differ", "", ""])
+    section.targets += [
+        at_least("small masks: speed over GluonCV", 10, ratios["GluonCV"], "×"),
+        at_most("small masks: working memory", DEFAULT_MEMORY_MB, peak, " MB"),
+        agreement("small masks: mask AP of GluonCV's results", 1e-3, gap),
+    ]
+    return section
+
+
 def at_full_size(options: Options) -> Section:
     section = Section("Large masks, and LVIS at full size", ["Input", "Time", "Memory", "Of what"])
     rng = np.random.default_rng(0)
@@ -88,6 +141,15 @@ def at_full_size(options: Options) -> Section:
     section.rows.append([what, timing, f"{peak:,.0f} MB", "the whole process, with its input"])
     section.targets.append(at_most("LVIS: memory of the process", 4096, peak, " MB"))
     return section
+
+
+def _differing_pixels(ours: list[dict[str, Any]], gluoncvs: list[dict[str, Any]]) -> tuple[int, int]:
+    """And the pixels that GluonCV sets."""
+    from pycocotools.mask import area, decode
+
+    pairs = [(one["segmentation"], other["segmentation"]) for one, other in zip(ours, gluoncvs)]
+    differing = sum(int((decode(one) != decode(other)).sum()) for one, other in pairs if one != other)
+    return differing, sum(int(area(other)) for _, other in pairs)
 
 
 def _new_metric(metric: Any, gts: dict[str, Any], prefix: Path) -> Any:

@@ -55,14 +55,17 @@ def ellipses(corners: np.ndarray, height: int, width: int) -> np.ndarray:
     return masks
 
 
-def instances(images: int) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
+def instances(images: int, in_boxes: bool = False) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:
     """7 objects as polygons and 40 detections an image, and the calls of GluonCV's Mask R-CNN scripts."""
     rng = np.random.default_rng(0)
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     pictures = [
         labels_and_preds(rng, 7, 40, np.array([WIDTH, HEIGHT])) for _ in range(min(images, _PICTURES))
     ]
-    masks = [ellipses(preds[:, 2:], HEIGHT, WIDTH) for _, preds in pictures]
+    if in_boxes:
+        masks = np.split(small_masks(40 * len(pictures)), len(pictures))
+    else:
+        masks = [ellipses(preds[:, 2:], HEIGHT, WIDTH) for _, preds in pictures]
     annotations, calls = [], []
     for image in range(images):
         labels, preds = pictures[image % _PICTURES]
@@ -76,6 +79,15 @@ def instances(images: int) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]
         arrays = (preds[:, 2:], preds[:, :1], scores[:, None])
         calls.append((*(array.astype(np.float32) for array in arrays), masks[image % _PICTURES]))
     return coco_gts(images, CLASSES, annotations), calls
+
+
+def small_masks(count: int) -> np.ndarray:
+    """(count, 28, 28) float32, as a Mask R-CNN's head gives them: soft ellipses with wavy edges."""
+    rng = np.random.default_rng(0)
+    y, x = (np.mgrid[:28, :28] - 13.5) / 14
+    lobes, phases = rng.integers(2, 7, (count, 1, 1)), rng.uniform(0, 2 * np.pi, (count, 1, 1))
+    edges = 0.95 + 0.08 * np.sin(lobes * np.arctan2(y, x) + phases)
+    return (1 / (1 + np.exp(15 * (np.hypot(x, y) - edges)))).astype(np.float32)
 
 
 def people(images: int, batch: int = 32) -> tuple[dict[str, Any], list[tuple[np.ndarray, ...]]]:

@@ -81,6 +81,8 @@ def for_metrics(ctx):
         **a_loop(ctx),
         "label_masks": np.ones((*labels.shape[:2], 8, 8), np.uint8),
         "pred_masks": np.ones((*preds.shape[:2], 8, 8), np.uint8),
+        "small_masks": np.ones((*preds.shape[:2], 28, 28)),
+        "segmentations": [[[[0, 0, 9, 0, 9, 9]]] * len(NAMES)] * NUM_IMAGES,
         "label_points": np.full((*labels.shape[:2], 21, 3), 30.0),
         "pred_points": np.full((*preds.shape[:2], 21, 2), 30.0),
         # One worker. tests/e2e/test_distributed.py has real ones.

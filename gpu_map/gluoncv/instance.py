@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
@@ -20,18 +20,18 @@ from ..offline.batching import batches_for, feed
 from ..result import Result
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import pycocotools_text
-from ..structures import rle
 from ..structures.dataset import DetectionTable
 from ..structures.rules import Rules
 from .coco_base import DatasetMetric, refuse_options, require_only_ground_truth
 from .instance_buffer import InstanceBuffer, Instances
+from .instance_inputs import ARGUMENTS, Kept, Size, encoded, fitted, is_nearly, kept_detections, size_to_fill
 from .registry import registered
+from .small_masks import SmallMasks
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-_ARGUMENTS = "pred_bboxes", "pred_labels", "pred_scores", "pred_masks"
 # Each upload costs more than its bytes, so images gather on the host first.
 _IMAGES_A_BATCH = 32
 
@@ -91,6 +91,7 @@ class COCOInstanceMetric(DatasetMetric):
         self._buffer = InstanceBuffer.empty(is_split=self._kwargs["use_ext"])
         self._sent: tuple[set[Any], ...] = (set(), set())  # the image ids that each evaluator has
         self._has_fitted_masks = False
+        self._small_masks = SmallMasks(self._evaluator.budget, self._evaluator.ctx)
 
     def update(
         self,
@@ -100,6 +101,8 @@ class COCOInstanceMetric(DatasetMetric):
         pred_masks: Any,
         *args: Any,
         image_ids: Any = None,
+        masks_in_boxes: bool = False,
+        image_sizes: Any = None,
         **kwargs: Any,
     ) -> None:
         """Add one image.
@@ -111,22 +114,36 @@ class COCOInstanceMetric(DatasetMetric):
         pred_labels, pred_scores : (N,) or (N, 1)
             A label that the data set lacks marks padding.
         pred_masks : (N, H, W)
-            At the image's size.
+            At the image's size, unless ``masks_in_boxes``.
         args, kwargs
             The ground truth that GluonCV's scripts pass, which is not read.
         image_ids : optional
             The image's id, alone or in a list. Without it, this is the data set's next image.
+        masks_in_boxes
+            Whether ``pred_masks`` are the network's small masks, (N, h, w), each of which covers its box.
+            They are resized on their device, as GluonCV's ``mask.fill`` would.
+        image_sizes : optional
+            With ``masks_in_boxes``, the image's width and height, for a data set that lacks them.
         """
         require_only_ground_truth(args, kwargs, "image_ids=")
+        if image_sizes is not None and not masks_in_boxes:
+            raise ValueError("image_sizes is for masks_in_boxes=True")
+        arrays = checked_arrays((pred_bboxes, pred_labels, pred_scores, pred_masks), ARGUMENTS)
         with self._evaluator.lock:
-            num_seen = self._kwargs["starting_id"] + len(self._buffer.own_entries)
-            image = self._image_indices(image_ids, 1, num_seen).item()
-            instances = self._instances((pred_bboxes, pred_labels, pred_scores, pred_masks), image)
+            image = self._image_indices(image_ids, 1, self._kwargs["starting_id"] + self._num_images()).item()
+            if masks_in_boxes:
+                self._add_small(image, arrays, image_sizes)
+            else:
+                self._add_whole(image, arrays)
             self._by_position = image_ids is None
-            self._add(self._gts.dataset.image_ids.item(image), instances)
+            if self._small_masks.num_open >= _IMAGES_A_BATCH:
+                self._take_small_masks(only_earlier=True)
+            if len(self._buffer.own_entries) - len(self._sent[0]) >= _IMAGES_A_BATCH:
+                self._feed_buffer()
 
     def get_result_buffer(self) -> Any:
         """COCO's results so far. `get` also scores those that other workers' buffers add to it."""
+        self._take_small_masks()
         return self._buffer.lists if self._buffer.is_split else self._buffer.lists[0]
 
     def result(self, iou_type: str = "segm") -> Result:
@@ -141,18 +158,59 @@ class COCOInstanceMetric(DatasetMetric):
             raise ValueError(f"iou_type must be 'bbox' or 'segm', got {iou_type!r}")
         return super().result() if iou_type == "segm" else Result(self._scorecard_of(self._boxes._evaluator))
 
+    def _add_whole(self, image: int, arrays: Sequence[Any]) -> None:
+        image_id, size = self._gts.dataset.image_ids.item(image), self._known_size(image)
+        masks = to_host(arrays[3]) if isinstance(arrays[3], NDArray) else arrays[3]
+        if size is not None and masks.ndim == 3 and len(masks):
+            mask_size = masks.shape[2], masks.shape[1]
+            if mask_size != size and is_nearly(mask_size, size):
+                self._warn_of_fitting(mask_size, size)
+                masks = fitted(masks, size)
+        mask_shape = masks.shape[1:] if size is None else size[::-1]
+        instances, rows, _ = self._kept([*arrays[:3], masks], mask_shape, image_id)
+        self._take_small_masks()  # They came earlier.
+        self._add(
+            image_id, instances._replace(masks=encoded(masks if len(rows) == len(masks) else masks[rows]))
+        )
+
+    def _add_small(self, image: int, arrays: Sequence[Any], image_sizes: Any) -> None:
+        image_id, masks = self._gts.dataset.image_ids.item(image), arrays[3]
+        size = size_to_fill(image_sizes, self._known_size(image), image_id)
+        self._small_masks.add(image_id, size, self._kept(arrays, masks.shape[-2:], image_id), masks)
+
+    def _kept(self, arrays: Sequence[Any], mask_shape: Sequence[int], image_id: Any) -> Kept:
+        categories = self.dataset.contiguous_id_to_json
+        return kept_detections(arrays, mask_shape, image_id, categories, self._kwargs["score_thresh"])
+
+    def _take_small_masks(self, only_earlier: bool = False) -> None:
+        with self._evaluator.lock:
+            num_earlier = self._small_masks.close_round()
+            count = num_earlier if only_earlier else len(self._small_masks.image_ids)
+            for image_id, instances in self._small_masks.resized(count):
+                self._add(image_id, instances)
+            self._small_masks.drop(count)
+
+    def _num_images(self) -> int:
+        """The distinct ones that this worker has seen."""
+        entries = self._buffer.own_entries
+        return len(entries) + sum(image_id not in entries for image_id in self._small_masks.image_ids)
+
+    def _known_size(self, image: int) -> Size | None:
+        sizes = self._gts.dataset.sizes
+        if sizes is None or np.isnan(sizes[image, 0]):
+            return None
+        return int(sizes[image, 0]), int(sizes[image, 1])
+
     def _add(self, image_id: Any, instances: Instances) -> None:
         if image_id in self._buffer.own_entries:
             # The buffer keeps the first copy, and the evaluators choose among all by content.
             repeat = InstanceBuffer.empty(self._buffer.is_split)
             repeat.add(image_id, instances)
-            self._send()
+            self._feed_buffer()
             for evaluator in self._evaluators():
                 self._feed(evaluator, repeat, set())
-            return
-        self._buffer.add(image_id, instances)
-        if len(self._buffer.own_entries) - len(self._sent[0]) >= _IMAGES_A_BATCH:
-            self._send()
+        else:
+            self._buffer.add(image_id, instances)
 
     def _evaluators(self) -> tuple[Evaluator, Evaluator]:
         return self._evaluator, self._boxes._evaluator
@@ -160,9 +218,13 @@ class COCOInstanceMetric(DatasetMetric):
     def _send(self) -> None:
         """Give each evaluator the images that it lacks."""
         with self._evaluator.lock:
-            for evaluator, sent in zip(self._evaluators(), self._sent):
-                self._feed(evaluator, self._buffer, sent)
-            self._buffer.forget_runs()
+            self._take_small_masks()
+            self._feed_buffer()
+
+    def _feed_buffer(self) -> None:
+        for evaluator, sent in zip(self._evaluators(), self._sent):
+            self._feed(evaluator, self._buffer, sent)
+        self._buffer.forget_runs()
 
     def _feed(self, evaluator: Evaluator, buffer: InstanceBuffer, sent: set[Any]) -> None:
         """Feed the images whose ids are not in ``sent``, and add them to it."""
@@ -175,61 +237,15 @@ class COCOInstanceMetric(DatasetMetric):
             feed(evaluator, dataset, batch)
             sent.update(dataset.image_ids[batch.images].tolist())
 
-    def _instances(self, arguments: tuple[Any, ...], image: int) -> Instances:
-        """The detections that count, rounded as in GluonCV's results file."""
-        arrays = checked_arrays(arguments, _ARGUMENTS)
-        boxes, labels, scores, masks = (to_host(one) if isinstance(one, NDArray) else one for one in arrays)
-        count, sizes = len(boxes), self._gts.dataset.sizes
-        size = masks.shape[1:]
-        if sizes is not None and not np.isnan(sizes[image, 0]):
-            size = sizes[image, ::-1].astype(int).tolist()
-            masks = self._fitted(masks, *size)
-        expected = (count, 4), (count,), (count,), (count, *size)
-        for name, array, shape in zip(_ARGUMENTS, (boxes, labels, scores, masks), expected):
-            is_column = len(shape) == 1 and array.shape == (count, 1)
-            if array.shape != shape and not is_column and (count or array.size):
-                image_id = self._gts.dataset.image_ids.item(image)
-                raise ValueError(
-                    f"{name} must have shape {shape} for image {image_id!r}, got shape {array.shape}"
-                )
-        labels, scores = labels.ravel(), scores.ravel()
-        if (labels != np.floor(labels)).any():
-            raise ValueError("pred_labels must be whole numbers. Are the arguments in the right order?")
-
-        categories = self.dataset.contiguous_id_to_json
-        # Not `scores >= threshold`: a NaN score stays, and ranks last.
-        kept = np.flatnonzero(np.isin(labels, list(categories)) & ~(scores < self._kwargs["score_thresh"]))
-        boxes = boxes.reshape(-1, 4)[kept].astype(np.float32)
-        boxes[:, 2:] -= boxes[:, :2]
-        return Instances(
-            [categories[label] for label in labels[kept].astype(int).tolist()],
-            scores[kept].astype(np.float32).round(3).astype(np.float64),
-            boxes.round(2).astype(np.float64),
-            _encoded(masks if len(kept) == count else masks[kept]) if len(kept) else [],
-        )
-
-    def _fitted(self, masks: np.ndarray, height: int, width: int) -> np.ndarray:
-        """Masks that are nearly of their image's size, cropped or padded to it. Others stay as they are.
-
-        GluonCV's scripts rebuild an image's width from the rounded scale of its height. They paste each mask
-        at its box, so only the canvas is off, and by more for a long image.
-        """
-        if masks.ndim != 3 or not len(masks) or masks.shape[1:] == (height, width):
-            return masks
-        _, mask_height, mask_width = masks.shape
-        if abs(mask_height - height) > 2 or abs(mask_width - width) > max(2, width / 100):
-            return masks
+    def _warn_of_fitting(self, mask_size: Size, size: Size) -> None:
         if not self._has_fitted_masks:
             warn(
-                f"Masks of {mask_width} x {mask_height} came for an image of {width} x {height}, as happens "
-                "where a script rebuilds the size from a rounded scale. Such masks are cropped or padded at "
-                "the right and the bottom, and scored.",
+                f"Masks of {mask_size[0]} x {mask_size[1]} came for an image of {size[0]} x {size[1]}, as "
+                "happens where a script rebuilds the size from a rounded scale. Such masks are cropped or "
+                "padded at the right and the bottom, and scored.",
                 InputWarning,
             )
             self._has_fitted_masks = True
-        fitted = np.zeros((len(masks), height, width), masks.dtype)
-        fitted[:, :mask_height, :mask_width] = masks[:, :height, :width]
-        return fitted
 
     def _names_and_values(self, window: bool) -> tuple[list[str], list[str]]:
         """GluonCV's strings: for boxes and then for masks, the summary and the AP in percent."""
@@ -260,21 +276,19 @@ class COCOInstanceMetric(DatasetMetric):
     def _results(self) -> list[list[dict[str, Any]]]:
         return self._buffer.without_repeats()
 
+    def _not_pickled(self) -> tuple[str, ...]:
+        return (*super()._not_pickled(), "_small_masks")
+
     def __getstate__(self) -> dict[str, Any]:
+        self._take_small_masks()
         buffer = {"lists": self._buffer.lists, "own_entries": self._buffer.own_entries}
         return {**super().__getstate__(), "_buffer": buffer, "_sent": tuple(map(set, self._sent))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._buffer = InstanceBuffer(**vars(self)["_buffer"])
+        self._small_masks = SmallMasks(self._evaluator.budget, self._evaluator.ctx)
         _metrics.add(self)
-
-
-def _encoded(masks: np.ndarray) -> list[rle.RLE]:
-    """Each keeps its runs, so that it need not be decoded again."""
-    _, height, width = masks.shape
-    by_mask = rle.run_bounds_of(masks.astype(np.uint8, copy=False))
-    return [{**rle.from_run_bounds(bounds, height, width), "run_bounds": bounds} for bounds in by_mask]
 
 
 _metrics: weakref.WeakSet[COCOInstanceMetric] = weakref.WeakSet()

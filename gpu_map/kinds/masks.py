@@ -8,14 +8,13 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..arguments import MAX_CLASS_ID, shown
-from ..device.budget import Budget
 from ..device.evaluator import Evaluator
-from ..device.intake.geometry_inputs import geometry_batch, geometry_layout
-from ..device.intake.inputs import Batch, checked_arrays, describe, home_of, upload_context
-from ..device.ops.runtime import Context, mxnet, runtime_for
+from ..device.intake.geometry_inputs import geometry_batch
+from ..device.intake.inputs import Batch
+from ..device.intake.mask_inputs import MASK_ARGUMENTS, mask_batch
+from ..device.ops.runtime import mxnet
 from ..device.similarity.base import Similarity
 from ..device.similarity.masks import MaskIoU
-from ..device.similarity.rle import encode_masks
 from ..protocol.coco import COCORules
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
@@ -26,8 +25,6 @@ from ..structures.kind import Kind, Words
 from ..structures.rle_reading import DamagedMask
 from ..structures.rules import Rules
 from .mask_checks import check_masks
-
-_ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Masks(Kind):
 
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
         label_masks, pred_masks = geometry
-        return mask_batch((preds, pred_masks, labels, label_masks), evaluator.budget, evaluator.ctx)
+        return mask_batch(labels, preds, label_masks, pred_masks, evaluator.budget, evaluator.ctx)
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
         """A mask that can meet no other gets no pixels, which spares the engine its runs."""
@@ -66,7 +63,7 @@ class Masks(Kind):
         det_stats, det_runs = _stats_and_runs(dataset, dets, rows.dets, det_rows)
         arrays = dets.padded(rows.dets), det_stats, gts.padded(rows.gts), gt_stats
         ctx = evaluator.ctx or mxnet().current_context()
-        return geometry_batch(arrays, _ARGUMENTS, ctx, carried_areas=True, ragged=(det_runs, gt_runs))
+        return geometry_batch(arrays, MASK_ARGUMENTS, ctx, carried_areas=True, ragged=(det_runs, gt_runs))
 
     def read_coco(self, entries: Entries, is_ground_truth: bool) -> list[Any]:
         return entries.column("segmentation", f", which iou_type {self.name!r} needs")
@@ -76,32 +73,6 @@ class Masks(Kind):
     ) -> tuple[Annotations, Annotations]:
         sizes = [image.size for image in images.details]
         return _as_rle(gts, images.of_objects, sizes), _as_rle(dets, images.of_detections, sizes)
-
-
-def mask_batch(arrays: Sequence[Any], budget: Budget, ctx: Context | None) -> Batch:
-    """From preds, their masks (B, N, H, W), labels, and theirs. This waits for the masks."""
-    preds, pred_masks, labels, label_masks = arrays = checked_arrays(arrays, _ARGUMENTS)
-    _require_whole_masks(pred_masks, "pred_masks", preds, "preds")
-    _require_whole_masks(label_masks, "label_masks", labels, "labels")
-    if pred_masks.shape[-2:] != label_masks.shape[-2:] and preds.size and labels.size:
-        raise ValueError(
-            f"pred_masks and label_masks must have one size, got {pred_masks.shape[-2:]} and "
-            f"{label_masks.shape[-2:]}. Paste masks that are relative to boxes into the image first."
-        )
-    described = describe(arrays)
-    ctx = upload_context(described[1:], ctx) or home_of(described[1])
-    geometry_layout(described, _ARGUMENTS, ctx, False)  # Bad rows fail before the work.
-    runtime = runtime_for(ctx)
-    det_stats, det_runs = runtime.isolated(encode_masks, pred_masks, budget, ctx)
-    gt_stats, gt_runs = runtime.isolated(encode_masks, label_masks, budget, ctx)
-    return geometry_batch([preds, det_stats, labels, gt_stats], _ARGUMENTS, ctx, ragged=(det_runs, gt_runs))
-
-
-def _require_whole_masks(masks: Any, name: str, rows: Any, rows_name: str) -> None:
-    if masks.shape[:-2] != rows.shape[:-1] or masks.ndim < 3:
-        raise ValueError(
-            f"{name} must have a whole mask for each row of {rows_name} {rows.shape}, got shape {masks.shape}"
-        )
 
 
 def _as_rle(annotations: Annotations, images: np.ndarray, sizes: list[Any]) -> Annotations:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 from ..device.ops.mxnet_runtime import metrics
 from .base import BaseMetric
 from .inputs import add_batches
+from .mask_arguments import mask_inputs
 from .options import CommonOptions, public_metric, rules_of
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class LVISMetric(BaseMetric):
         *,
         negative: Any,
         not_exhaustive: Any,
+        masks_in_boxes: bool = False,
+        image_sizes: Any = None,
     ) -> None:
         """Add a batch. Each array may be a list with one for each device.
 
@@ -83,12 +86,19 @@ class LVISMetric(BaseMetric):
         preds : (B, N, 6 or more)
             Rows of id, score, x1, y1, x2, y2.
         label_masks, pred_masks : (B, M, H, W) and (B, N, H, W)
-            For ``iou_type="segm"``, where the rows may leave their boxes out.
+            For ``iou_type="segm"``, where the rows may leave their boxes out. ``label_masks`` may also be a
+            list with, for each image, a list of polygons or RLE.
         image_ids : B integers or B strings, optional
             For boxes, give them by keyword.
         negative, not_exhaustive
             For each image, a list of class ids: those known to be absent, and those of which not every
             object is labelled. Padding with -1 is allowed. Keep them on the host, like ``image_ids``.
+        masks_in_boxes
+            Whether ``pred_masks`` are (B, N, h, w) small masks, such as Mask R-CNN's 28 x 28, each of which
+            covers the box in its row of ``preds``. They are resized on their device.
+        image_sizes : (B, 2), optional
+            Each image's width and height, where its masks are polygons, RLE or in boxes. By default, the
+            size of the other side's whole masks.
         """
         inputs = {"negative": negative, "not_exhaustive": not_exhaustive}
         iou_type = self._evaluator.rules.iou_type
@@ -100,5 +110,7 @@ class LVISMetric(BaseMetric):
         if (iou_type == "segm") != (pred_masks is not None):
             raise ValueError(f"masks must be given for iou_type 'segm' and only then; it is {iou_type!r}")
         if iou_type == "segm":
-            inputs.update(label_masks=label_masks, pred_masks=pred_masks)
+            inputs.update(mask_inputs(preds, label_masks, pred_masks, masks_in_boxes, image_sizes))
+        elif masks_in_boxes or image_sizes is not None:
+            raise ValueError(f"masks_in_boxes and image_sizes are for iou_type 'segm'; it is {iou_type!r}")
         add_batches(self._evaluator, labels, preds, image_ids, inputs)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 from ..device.ops.mxnet_runtime import metrics
 from .base import BaseMetric
 from .inputs import add_batches
+from .mask_arguments import mask_inputs
 from .options import CommonOptions, public_metric, rules_of
 
 if TYPE_CHECKING:
@@ -54,7 +55,15 @@ class COCOMaskMetric(BaseMetric):
         super().__init__(rules_of("coco", "segm", self._kwargs), class_names)
 
     def update(
-        self, labels: Any, preds: Any, label_masks: Any, pred_masks: Any, image_ids: Any = None
+        self,
+        labels: Any,
+        preds: Any,
+        label_masks: Any,
+        pred_masks: Any,
+        image_ids: Any = None,
+        *,
+        masks_in_boxes: bool = False,
+        image_sizes: Any = None,
     ) -> None:
         """Add a batch. This waits for the masks, and keeps only their run lengths until they are matched.
 
@@ -67,9 +76,16 @@ class COCOMaskMetric(BaseMetric):
         preds : (B, N, 2), or (B, N, 6 or more)
             Rows of id and score. If a box follows, it decides the detection's size, as in pycocotools.
         label_masks, pred_masks : (B, M, H, W) and (B, N, H, W)
-            A pixel is set if it is above 0.5.
+            A pixel is set if it is above 0.5. ``label_masks`` may also be a list with, for each image, a list
+            of COCO's polygons or RLE: one for each label that is not padding.
         image_ids : B integers or B strings, optional
             They order equal scores, and make a repeated image count once.
+        masks_in_boxes
+            Whether ``pred_masks`` are (B, N, h, w) small masks, such as Mask R-CNN's 28 x 28, each of which
+            covers the box in its row of ``preds``. They are resized on their device.
+        image_sizes : (B, 2), optional
+            Each image's width and height, where its masks are polygons, RLE or in boxes. By default, the
+            size of the other side's whole masks.
         """
-        masks = {"label_masks": label_masks, "pred_masks": pred_masks}
+        masks = mask_inputs(preds, label_masks, pred_masks, masks_in_boxes, image_sizes)
         add_batches(self._evaluator, labels, preds, image_ids, masks)

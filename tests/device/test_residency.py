@@ -27,7 +27,7 @@ GPU_OPS = set(
     """
     BlockGrad Cast Concat Reshape _arange _div_scalar _equal_scalar _full _greater_equal_scalar
     _greater_scalar _lesser_equal_scalar _lesser_scalar _maximum_scalar _minimum_scalar _mul_scalar
-    FullyConnected _not_equal_scalar exp sin cos
+    FullyConnected _not_equal_scalar batch_dot exp sin cos
     _np_cumsum _npi_bitwise_and _npi_bitwise_or _npi_bitwise_xor _npi_cumsum _plus_scalar _rminus_scalar
     _zeros abs all_finite argsort broadcast_add broadcast_div broadcast_equal broadcast_greater
     broadcast_greater_equal broadcast_lesser broadcast_lesser_equal broadcast_maximum broadcast_minimum
@@ -125,6 +125,8 @@ def test_ops_suit_a_gpu(front, ctx, monkeypatch):
 @pytest.mark.parametrize("front", FRONTS)
 @pytest.mark.slow
 def test_the_profiler_finds_the_work_on_the_context_alone(front, ctx):
+    for _ in range(4):  # All CPU contexts share four scratch spaces on cpu(0), which must not grow later.
+        nd.zeros(2**16, ctx).argsort()
     # An op without a context would run on cpu(0), the only other that the profiler tells apart everywhere.
     here, elsewhere = (context_peak(evaluate(front, ctx), other)[0] for other in (ctx, mx.cpu(0)))
     assert here > 0.2 and elsewhere < 0.001

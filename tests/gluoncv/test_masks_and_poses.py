@@ -172,16 +172,18 @@ def test_the_loop_of_mask_rcnn(tmp_path):
         coco_folder(tmp_path, "instances_val2017", gluoncv.data.COCOInstance.CLASSES, notes)
         dataset = gluoncv.data.COCOInstance(str(tmp_path), splits="instances_val2017", skip_empty=False)
         metrics = [module.COCOInstanceMetric(dataset, str(tmp_path / "results")) for module in modules]
+        in_boxes = ours.COCOInstanceMetric(dataset, "", cleanup=True)
         for image, (height, width, scale) in dataset.transform(MaskRCNNDefaultValTransform(128, 256)):
             ids, scores, boxes, masks = net(image[None])
             boxes = gluoncv.nn.bbox.BBoxClipToImage()(boxes, image[None])
+            in_boxes.update(boxes[0] / scale, ids[0], scores[0], masks[0], masks_in_boxes=True)
             ids, scores, boxes, masks = (array[0].asnumpy() for array in (ids, scores, boxes, masks))
             valid, scale = np.flatnonzero((ids >= 0) & (scores >= 0.001)), scale.asscalar()
             size = [round(side.asscalar() / scale) for side in (width, height)]
             pasted = gluoncv.data.transforms.mask.fill(masks[valid], boxes[valid] / scale, size)
             for metric in metrics:
                 metric.update(boxes[valid] / scale, ids[valid], scores[valid], pasted)
-        return metrics
+        return [*metrics, in_boxes]
 
     # The network is untrained, so the objects are put where it finds some.
     blank = [{"image_id": 1, "category_id": 1, "segmentation": [[8, 8, 68, 8, 68, 48]]}]
@@ -193,8 +195,10 @@ def test_the_loop_of_mask_rcnn(tmp_path):
         for entry in found
         for x, y, width, height in [entry["bbox"]]
     ]
-    mine, theirs = (metric.get() for metric in validate(notes + blank, [ours, instance]))
-    assert mine == theirs and float(mine[1][1]) > 5 and float(mine[1][3]) > 5
+    metrics = validate(notes + blank, [ours, instance])
+    mine, theirs, in_boxes = (metric.get() for metric in metrics)
+    assert mine == theirs == in_boxes and float(mine[1][1]) > 5 and float(mine[1][3]) > 5
+    assert metrics[2].result().mean_ap == pytest.approx(metrics[0].result().mean_ap, abs=1e-3)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Each front for masks, keypoints or LVIS, with a batch for it, for the tests that all fronts must pass."""
 
+from functools import partial
+
 import numpy as np
 
 from gpu_map import COCOKeypointMetric, COCOMaskMetric, LVISMetric, gluoncv
@@ -7,7 +9,36 @@ from gpu_map import COCOKeypointMetric, COCOMaskMetric, LVISMetric, gluoncv
 from ..scenes import on
 from .scenes import SIGMAS, as_json, class_lists, dataset_of, mask_scene, point_scene
 
+
+def small_masks(ctx, images, diverged, **options):
+    """`COCOMaskMetric` with masks in boxes."""
+    labels, preds, label_masks, pred_masks = _in_boxes(images, diverged)
+    metric = COCOMaskMetric(**options)
+    metric.update = partial(metric.update, masks_in_boxes=True)
+    return metric, [on(ctx, array) for array in (labels, preds, label_masks.astype(np.float32), pred_masks)]
+
+
+def small_instances(ctx, images, diverged, **options):
+    """`COCOInstanceMetric` with masks in boxes."""
+    scene = _in_boxes(1, diverged)
+    dataset = dataset_of(as_json(scene._replace(preds=scene.preds[:, :0]))[0])
+    metric = gluoncv.COCOInstanceMetric(dataset, "", cleanup=True, ctx=ctx, **options)
+    metric.update = partial(metric.update, masks_in_boxes=True)
+    return metric, [on(ctx, array) for array in instance_calls(scene)[0]]
+
+
+def _in_boxes(images, diverged):
+    scene = mask_scene(2, images)
+    scene.labels[0, :, 0], scene.labels[0, :, 5], scene.preds[0, :, 0] = 0, 0, 0
+    masks = np.random.default_rng(0).uniform(0.4, 1, (*scene.preds.shape[:2], 14, 14)).astype(np.float32)
+    if diverged:
+        masks[0, 0, 0, 0] = np.nan
+    return scene._replace(pred_details=masks)
+
+
 FRONTS = [
+    small_masks,
+    small_instances,
     COCOMaskMetric,
     COCOKeypointMetric,
     LVISMetric,
@@ -31,6 +62,8 @@ def pose_call(scene):
 
 def metric_and_batch(front, ctx, images, diverged=False, **options):
     """The metric's ``update`` takes the batch's arrays alone."""
+    if front in (small_masks, small_instances):
+        return front(ctx, images, diverged, **options)
     has_points = front in (COCOKeypointMetric, gluoncv.COCOKeyPointsMetric)
     scene = (point_scene if has_points else mask_scene)(
         2, 1 if front is gluoncv.COCOInstanceMetric else images

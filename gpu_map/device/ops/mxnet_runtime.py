@@ -130,7 +130,7 @@ def full(shape: tuple[int, ...], value: int, dtype: Any, ctx: Context) -> NDArra
 
 def from_host(values: np.ndarray, ctx: Context) -> NDArray:
     array = nd.empty(values.shape, ctx, values.dtype)
-    _write(values, array)
+    _write_new(values, array, ctx)
     return array
 
 
@@ -145,7 +145,7 @@ def to_context(array: Any, dtype: str, ctx: Context) -> NDArray:
         return array
     target = view(nd.empty(power_of_two(array.size), ctx, dtype), 0, array.size)
     if is_numpy:
-        _write(np.asarray(array, dtype), target)
+        _write_new(np.asarray(array, dtype), target, ctx)
     elif array.context == ctx:
         nd.cast(array.reshape((-1,)), dtype=dtype, out=target)
     elif array.dtype == np.dtype(dtype):
@@ -175,6 +175,16 @@ def _write(values: np.ndarray, target: NDArray) -> None:
     values = np.ascontiguousarray(values)
     address, size = ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.size)
     _check(_LIBRARY.MXNDArraySyncCopyFromCPU(target.handle, address, size))
+
+
+def _write_new(values: np.ndarray, target: NDArray, ctx: Context) -> None:
+    """`_write` for an array that no op has had yet. On a CPU, MXNet's copy would wait for all queued ops."""
+    if ctx.device_type != "cpu" or not values.size:
+        _write(values, target)
+        return
+    values, address = np.ascontiguousarray(values), ctypes.c_void_p()
+    _check(_LIBRARY.MXNDArrayGetData(target.handle, ctypes.byref(address)))
+    ctypes.memmove(address, values.ctypes.data, values.nbytes)
 
 
 def copy_into(source: Any, target: NDArray) -> None:

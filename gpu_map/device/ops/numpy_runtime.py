@@ -210,4 +210,7 @@ _STRUCTURAL: dict[str, Any] = {
     "min": lambda out, values: values.min(**out.options),
     "all_finite": _all_finite,
     "FullyConnected": lambda out, values, weights: values @ weights.T,
+    "batch_dot": lambda out, left, right: (
+        left @ (right.swapaxes(1, 2) if out.options["transpose_b"] else right)
+    ),
 }

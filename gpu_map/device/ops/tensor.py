@@ -155,9 +155,19 @@ class Tensor:
 
     def row_sums(self) -> Tensor:
         """(n,) for short rows of float32 flags. As a matrix product, it is far quicker than `sum`."""
-        options = {"num_hidden": 1, "no_bias": True}
-        ones = full((1, self.shape[1]), 1, self.dtype)
-        return Tensor((len(self), 1), self.dtype, "FullyConnected", [self, ones], options).reshape(-1)
+        return self.inner(full((1, self.shape[1]), 1, self.dtype)).reshape(-1)
+
+    def inner(self, other: Tensor) -> Tensor:
+        """``self @ other.T``, for tables. A GPU may round float32 factors to 11 bits, which flags survive."""
+        _require_floats(self.dtype, "inner")
+        options = {"num_hidden": len(other), "no_bias": True}
+        return Tensor((len(self), len(other)), self.dtype, "FullyConnected", [self, other], options)
+
+    def matmul(self, other: Tensor, transposed: bool = False) -> Tensor:
+        """The products of two stacks of matrices, with those of ``other`` perhaps ``transposed``."""
+        _require_floats(self.dtype, "matmul")
+        shape = (*self.shape[:2], other.shape[1 if transposed else 2])
+        return Tensor(shape, self.dtype, "batch_dot", [self, other], {"transpose_b": transposed})
 
     def argsort(self) -> Tensor:
         """The int32 indices that sort a row without NaN. Equal values come in any order."""
