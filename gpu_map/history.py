@@ -26,7 +26,7 @@ from .storage import steps_folder
 from .storage.atomic import writable_folder
 from .storage.step_reader import StepReader
 from .storage.steps_folder import StepSummary
-from .table import ShownAsTable, Table, figure
+from .table import ShownAsTable, Table, table_number
 
 _MOST_CURVES = 8
 _MOST_CLASSES = 10
@@ -351,7 +351,7 @@ class History(ShownAsTable):
         notes = []
         best = best_step(_values_of("mAP", ranked))
         if best is not None:
-            notes.append(f"Best mAP {figure(summaries[best].stats['mAP'])} at step {best}")
+            notes.append(f"Best mAP {table_number(summaries[best].stats['mAP'])} at step {best}")
         if len(ranked) < len(summaries):
             columns["ranked"] = ["yes" if step in ranked else "no" for step in summaries]
             notes.append(

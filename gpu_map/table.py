@@ -173,9 +173,6 @@ def table_number(value: float) -> str:
     return f"{value:.4f}" if abs(value) < 1e6 else f"{value:.4g}"
 
 
-figure = table_number
-
-
 @lru_cache(maxsize=64)
 def _row_type(columns: tuple[str, ...]) -> Any:
     words = [re.sub(r"\W+", "_", column.lower()).strip("_") for column in columns]

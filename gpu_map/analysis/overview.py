@@ -27,7 +27,7 @@ def class_table(card: Scorecard) -> Table:
     }
     for line in card.rules.summary:
         if line.class_ids is None and (
-            line.kind == "AP" or (line.area, line.cap) == ("all", card.rules.det_limit)
+            line.kind == "AP" or (line.area, line.max_dets) == ("all", card.rules.det_limit)
         ):
             values = by_class(card, line)
             columns.setdefault(

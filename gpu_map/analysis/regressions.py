@@ -95,7 +95,7 @@ def _first_readable(steps: list[int], card_at: CardAt, asked_for: int) -> tuple[
         card = card_at(step)
         if card is not None:
             return step, card
-    raise KeyError(f"step {asked_for} has its figures only, as have all others on its images")
+    raise KeyError(f"step {asked_for} has its summary only, as have all others on its images")
 
 
 def _common_classes(card: Scorecard) -> list[ClassKey]:

@@ -187,9 +187,7 @@ class Evaluator:
         with self.lock:
             state = self.flush()
             if self._damage is not None:
-                raise RuntimeError(
-                    f"The metric's figures would be wrong, since {self._damage}. Call reset()."
-                )
+                raise RuntimeError(f"The metric's values would be wrong, since {self._damage}. Call reset().")
             if state.findings.fault is not None:
                 raise ValueError(state.findings.fault.cause)
             window = window or not state.earlier

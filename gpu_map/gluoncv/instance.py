@@ -24,7 +24,16 @@ from ..structures.dataset import DetectionTable
 from ..structures.rules import Rules
 from .coco_base import DatasetMetric, refuse_options, require_only_ground_truth
 from .instance_buffer import InstanceBuffer, Instances
-from .instance_inputs import ARGUMENTS, Kept, Size, encoded, fitted, is_nearly, kept_detections, size_to_fill
+from .instance_inputs import (
+    ARGUMENTS,
+    Kept,
+    Size,
+    encoded_masks,
+    fitted,
+    is_nearly,
+    kept_detections,
+    size_to_fill,
+)
 from .registry import registered
 from .small_masks import SmallMasks
 
@@ -170,7 +179,8 @@ class COCOInstanceMetric(DatasetMetric):
         instances, rows, _ = self._kept([*arrays[:3], masks], mask_shape, image_id)
         self._take_small_masks()  # They came earlier.
         self._add(
-            image_id, instances._replace(masks=encoded(masks if len(rows) == len(masks) else masks[rows]))
+            image_id,
+            instances._replace(masks=encoded_masks(masks if len(rows) == len(masks) else masks[rows])),
         )
 
     def _add_small(self, image: int, arrays: Sequence[Any], image_sizes: Any) -> None:

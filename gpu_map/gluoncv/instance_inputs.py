@@ -94,7 +94,7 @@ def size_to_fill(image_sizes: Any, known: Size | None, image_id: Any) -> Size:
     return known or given
 
 
-def encoded(masks: np.ndarray) -> list[rle.RLE]:
+def encoded_masks(masks: np.ndarray) -> list[rle.RLE]:
     """From whole masks, (n, H, W)."""
     if not len(masks):
         return []

@@ -67,7 +67,7 @@ class Poses:
         ]
         if any(table is None for table in tables):  # A task that raised once gives nothing.
             raise RuntimeError(
-                "The metric's figures would be wrong, since some people were lost. Call reset()."
+                "The metric's values would be wrong, since some people were lost. Call reset()."
             )
         ctx = next((table.value.context for table in tables if isinstance(table, Tensor)), mx.cpu())
         arrays = [_on(table.value if isinstance(table, Tensor) else table, ctx).value for table in tables]

@@ -62,7 +62,7 @@ def lvis_rules(
     """Check a user's options and return their rules. None stands for LVIS's default."""
     common = coco_rules(iou_thresholds, 300 if max_dets is None else max_dets, area_ranges)
     if len(common.max_dets) > 1:
-        raise ValueError(f"LVIS's rules take one cap as max_dets, got {max_dets!r}")
+        raise ValueError(f"LVIS's rules take one number as max_dets, got {max_dets!r}")
     letters = [] if frequencies is None else list(frequencies)
     odd = [letter for letter in letters if letter not in _FREQUENCIES]
     if odd:

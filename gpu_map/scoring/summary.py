@@ -23,7 +23,7 @@ def summary_by_key(card: Scorecard) -> dict[str, float]:
 def by_class(card: Scorecard, line: Statistic) -> np.ndarray:
     """(C, n) one line of a summary for each class, at each IoU threshold that it covers."""
     area = card.rules.area_names.index(line.area)
-    values = card.ap_in(area) if line.kind == "AP" else _recall(card, area, line.cap)  # (C, T)
+    values = card.ap_in(area) if line.kind == "AP" else _recall(card, area, line.max_dets)  # (C, T)
     if line.class_ids is not None:
         return np.where(np.isin(card.class_ids, line.class_ids)[:, None], values, np.nan)
     if line.iou is not None:

@@ -35,7 +35,7 @@ class Statistic(NamedTuple):
     kind: str  # "AP" or "AR"
     iou: float | None  # None for the mean over all thresholds
     area: str
-    cap: int | None  # the most detections that count in an image and class, for AR
+    max_dets: int | None  # the most detections that count in an image and class, for AR
     class_ids: tuple[int, ...] | None = None  # None for all
 
 

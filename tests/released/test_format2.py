@@ -69,7 +69,9 @@ def assert_same_answer(old, new):
     elif type(new).__module__.startswith("gpu_map"):
         assert type(old) is type(new)
         for name in dir(new):
-            if not name.startswith("_") and name not in PROSE and not callable(getattr(new, name)):
+            if type(new) is gpu_map.Curve and name in ("ap", "num_gts"):  # which format 2 did not keep
+                assert getattr(old, name) is None
+            elif not name.startswith("_") and name not in PROSE and not callable(getattr(new, name)):
                 assert_same_answer(getattr(old, name), getattr(new, name))
     else:
         np.testing.assert_equal(old, new)
