@@ -38,6 +38,11 @@ class Statistic(NamedTuple):
     max_dets: int | None  # the most detections that count in an image and class, for AR
     class_ids: tuple[int, ...] | None = None  # None for all
 
+    @property
+    def cap(self) -> int | None:
+        """The released name of `max_dets`."""
+        return self.max_dets
+
 
 @public
 @dataclass(frozen=True)
