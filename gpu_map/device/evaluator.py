@@ -103,6 +103,7 @@ class Evaluator:
         self._set_size = num_images if image_ids is None else len(image_ids)
         self._set_ids = image_ids
         self._dataset = dataset
+        self.takes_box_format = True  # whether a warning may tell the user to pass one
         self.lock = threading.RLock()
         self.reset()
 
@@ -274,7 +275,9 @@ class Evaluator:
             for diagnosis in diagnose(findings, self.rules, self._new_sample(findings), self._row_shapes()):
                 if not diagnosis.adds_to(self._warned):
                     continue
-                if self._dataset is not None:
+                if not self.takes_box_format:
+                    diagnosis = diagnosis.for_corners_only()
+                elif self._dataset is not None:
                     diagnosis = diagnosis.for_annotations()
                 self._warn_once(diagnosis.kind, diagnosis.in_words())
         unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]

@@ -271,6 +271,7 @@ class COCOInstanceMetric(DatasetMetric):
 
     def _scorecard_of(self, evaluator: Evaluator) -> Scorecard:
         self._send()
+        evaluator.takes_box_format = False
         return self._whole(evaluator.scorecard(), self._buffer.num_foreign)
 
     def _foreign_dets(self, rules: Rules) -> DetectionTable:

@@ -36,6 +36,18 @@ class Diagnosis(NamedTuple):
         by_hand = f"write each annotation's bbox as x, y, width, height, and pass box_format={det_format!r}"
         return self._replace(hypothesis=self.hypothesis._replace(fixes=(Fix({}, by_hand), *others)))
 
+    def for_corners_only(self) -> Diagnosis:
+        """For a metric that takes no ``box_format`` at all, and has its labels from COCO annotations."""
+        if "box_format" not in self.hypothesis.options:
+            return self
+        fixes = [fix for fix in self.hypothesis.fixes if "box_format" not in fix.options]
+        gt_format, det_format = self.hypothesis.options["box_format"]
+        if det_format != "xyxy":
+            fixes.append(Fix({}, f"turn the predicted boxes from {det_format} into corners (xyxy)"))
+        if self.hypothesis.correct_gts is not unchanged:
+            fixes.append(Fix({}, f"turn each annotation's bbox from {gt_format} into x, y, width, height"))
+        return self._replace(hypothesis=self.hypothesis._replace(fixes=tuple(fixes)))
+
     def in_words(self, gain: str = "", of_files: bool = False) -> str:
         """The warning. ``gain``, a sentence on the mAP once corrected, replaces the sample's evidence."""
         sentences = [self.hypothesis.cause, gain or self.evidence]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpu_map
+from benchmarks.kinds_data import instances
 from gpu_map import COCOMaskMetric, LVISMetric
 from gpu_map.device.intake import pasting
 from gpu_map.device.ops.mxnet_runtime import mx, nd
@@ -195,3 +196,15 @@ def test_the_instance_metric_checks_sizes_against_its_data_set():
         metric.update(*instance_calls(PASTED)[0], image_sizes=SIZE)
     metric.update(*call, masks_in_boxes=True, image_sizes=(30, 18))  # as the scripts rebuild it
     assert decoded(metric).shape[1:] == SIZE[::-1]
+
+
+def test_the_instance_metric_is_not_told_to_pass_a_box_format_that_it_refuses():
+    gts, calls = instances(40, in_boxes=True)
+    metric = instance_metric(gts)
+    for boxes, *others in calls:
+        metric.update(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), *others, masks_in_boxes=True)
+    with pytest.warns(
+        gpu_map.InputWarning, match="turn the predicted boxes from xywh into corners"
+    ) as caught:
+        metric.get()
+    assert not any("box_format" in str(warning.message) for warning in caught)
