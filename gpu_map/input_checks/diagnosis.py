@@ -10,7 +10,7 @@ from ..findings import Findings
 from ..structures.rules import Rules
 from . import labels
 from .hypotheses import Fix, Hypothesis, evidence_alone, unchanged
-from .rotation import RowShapes, rotated_rows
+from .rotation import RowShapes, labels_without_area, rotated_rows
 from .sample import Sample
 from .search import Improvement, better_hypothesis
 from .trials import typical_errors
@@ -68,7 +68,9 @@ def diagnose(
         misread = _misread(findings, rules, sample)
         explained = misread is not None and misread.hypothesis.correct_gts is not unchanged
         impossible = None
-        if not explained:
+        if rules.kind.has_corners:
+            impossible = labels_without_area(findings.labels)
+        elif not explained:
             impossible = labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
     diagnoses = [] if misread is None else [misread]
     if impossible is not None and misread is not None and not (impossible.fixes or misread.hypothesis.fixes):

@@ -1,4 +1,4 @@
-"""Rotated boxes that were read as upright ones. Their further columns are ignored, so they may score well."""
+"""Rotated boxes that were read as upright ones, which may score well; and those that nothing can match."""
 
 from __future__ import annotations
 
@@ -37,3 +37,13 @@ def rotated_rows(shapes: RowShapes, labels: Tally) -> Hypothesis | None:
             "are upright, leave the predictions' last column out",
         )
     return None
+
+
+def labels_without_area(labels: Tally) -> Hypothesis | None:
+    if not labels.inverted:
+        return None
+    return fixed_by_hand(
+        f"Of {labels.rows:,} labels, {labels.inverted:,} have no area: a side is 0 or negative, or the "
+        "corners lie on a line. Nothing can match them.",
+        "correct them or leave them out, and check the order of the columns",
+    )

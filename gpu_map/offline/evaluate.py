@@ -87,8 +87,9 @@ def evaluate(
         dict by image id, that has for each image an array, or a dict of ``boxes``, ``labels`` and ``scores``.
     protocol : "voc", "voc07", "coco", "lvis", "ultralytics", "ultralytics-8.3", "openimages" or "dota"
         By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, "openimages" for Open
-        Images', and otherwise "voc" (all-point). "lvis" needs LVIS's JSON. The others take boxes in any
-        format: a crowd, a difficult box and a group-of box then stand for each other.
+        Images', "dota" for DOTA's, and otherwise "voc" (all-point). "lvis" needs LVIS's JSON, and "dota"
+        rotated boxes. The others take boxes in any format: a crowd, a difficult box and a group-of box
+        then stand for each other.
     ctx : Context, or a string such as "gpu:0"
         Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
         current context is a GPU.

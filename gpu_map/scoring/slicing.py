@@ -119,7 +119,7 @@ def _nearest_of_other_classes(
     detections, objects = records.detections, records.objects
     assert detections.boxes is not None and objects.boxes is not None
     nearest, overlaps = np.full(len(rows), -1), np.zeros(len(rows))
-    if not rules.kind.is_box:  # Masks and points are not kept.
+    if not (rules.kind.is_box or rules.kind.has_corners):  # Masks and points are not kept.
         return nearest, overlaps
     starts, stops = (np.searchsorted(objects.images, detections.images[rows] + past) for past in (0, 1))
     owners = np.repeat(np.arange(len(rows)), stops - starts)  # (P,) the detection of each pair in an image
@@ -136,6 +136,10 @@ def _nearest_of_other_classes(
         ious = intersection / (
             area(det_boxes[:, :2], det_boxes[:, 2:]) + area(gt_boxes[:, :2], gt_boxes[:, 2:]) - intersection
         )
+    near = np.flatnonzero(intersection > 0)
+    if detections.corners is not None and objects.corners is not None and len(near):
+        corners = detections.corners[rows[owners[near]]], objects.corners[gt_rows[near]]
+        ious[near] = rules.similarity().overlaps_of_corners(*corners)
     if objects.flagged is None:  # format 1
         ignored = ~objects.counted[:, 0]
     else:

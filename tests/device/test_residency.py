@@ -72,7 +72,7 @@ def evaluate(front, ctx):
     labels, preds = hard_scene()
     options = {"diagnostics": True, "memory_mb": 4}
     truth, found = [on(mx.cpu(2), part) for part in columns(labels=labels)], columns(preds=preds)
-    if front in kinds.FRONTS:
+    if front in (*kinds.FRONTS, kinds.rotated_boxes):
         metric, arguments = kinds.metric_and_batch(front, ctx, images=40, diverged=True, **options)
     elif front in (MApMetric, COCOMApMetric):
         metric, arguments = front(**options), [on(mx.cpu(2), labels), on(ctx, preds)]
@@ -93,6 +93,7 @@ def evaluate(front, ctx):
 
 
 FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric, *kinds.FRONTS]
+FRONTS += [kinds.rotated_boxes]
 
 
 @pytest.mark.skipif(not mx.__version__.startswith("1.9"), reason="ops are replayed through 1.9's interface")

@@ -1,12 +1,13 @@
-"""Each front for masks, keypoints or LVIS, with a batch for it, for the tests that all fronts must pass."""
+"""Each front for another kind or for LVIS, with a batch for it, for the tests that all fronts must pass."""
 
 from functools import partial
 
 import numpy as np
 
-from gpu_map import COCOKeypointMetric, COCOMaskMetric, LVISMetric, gluoncv
+from gpu_map import COCOKeypointMetric, COCOMaskMetric, DetectionMetric, LVISMetric, gluoncv
 
 from ..scenes import on
+from .rotated_scenes import angle_scene
 from .scenes import SIGMAS, as_json, class_lists, dataset_of, mask_scene, point_scene
 
 
@@ -25,6 +26,14 @@ def small_instances(ctx, images, diverged, **options):
     metric = gluoncv.COCOInstanceMetric(dataset, "", cleanup=True, ctx=ctx, **options)
     metric.update = partial(metric.update, masks_in_boxes=True)
     return metric, [on(ctx, array) for array in instance_calls(scene)[0]]
+
+
+def rotated_boxes(ctx, images, diverged, **options):
+    labels, preds = angle_scene(2, images)
+    if diverged:
+        preds[0, 0] = [0, np.nan, 1, 1, 1, 1, np.nan]
+    metric = DetectionMetric("coco", iou_type="rotated", box_format="cxcywh-rad-cw", **options)
+    return metric, [on(ctx, labels), on(ctx, preds)]
 
 
 def _in_boxes(images, diverged):
@@ -62,7 +71,7 @@ def pose_call(scene):
 
 def metric_and_batch(front, ctx, images, diverged=False, **options):
     """The metric's ``update`` takes the batch's arrays alone."""
-    if front in (small_masks, small_instances):
+    if front in (small_masks, small_instances, rotated_boxes):
         return front(ctx, images, diverged, **options)
     has_points = front in (COCOKeypointMetric, gluoncv.COCOKeyPointsMetric)
     scene = (point_scene if has_points else mask_scene)(

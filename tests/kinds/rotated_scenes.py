@@ -7,8 +7,6 @@ import pytest
 
 from ..reference import _ap
 
-shapely = pytest.importorskip("shapely")
-
 
 def corners(boxes):
     """(..., 8) from centre, size and clockwise radians, by complex numbers."""
@@ -19,7 +17,7 @@ def corners(boxes):
 
 
 def polygon(numbers):
-    return shapely.Polygon(np.reshape(numbers, (4, 2)))
+    return pytest.importorskip("shapely").Polygon(np.reshape(numbers, (4, 2)))
 
 
 def iou(det, gt, is_crowd=False):

@@ -181,6 +181,23 @@ def test_a_diverged_box_overlaps_nothing(column, ctx):
         metric.get()
 
 
+def test_labels_without_an_area_get_a_warning(ctx):
+    labels = np.array([[[0, 50, 50, 40, 10, 1], [0, 50, 50, 40, -10, 1], [0, 50, 50, 0, 10, 1.0]]])
+    metric = DetectionMetric("voc", iou_type="rotated", box_format="cxcywh-rad-cw")
+    metric.update(on(ctx, labels), on(ctx, np.insert(labels, 1, 0.9, axis=2)))
+    with pytest.warns(gpu_map.InputWarning, match="Of 3 labels, 2 have no area"):
+        assert metric.get()[1] == 1 / 3
+
+
+def test_selecting_classes_is_like_leaving_the_others_out():
+    labels, preds = with_corners(*angle_scene(6, objects=20))
+    options = {"protocol": "dota", "names": ["a", "b", "c"], "diagnostics": True}
+    selected = evaluate(labels, preds, **options).select(classes=["a", "b"])
+    for side in (labels, preds):
+        side[side[..., 0] == 2, 0] = -1
+    assert_same_records(selected, evaluate(labels, preds, **options))
+
+
 def test_a_negative_side_overlaps_nothing():
     preds = [[0, 0.9, 50, 50, -40, -10, 1], [0, 0.8, 50, 50, 40, 10, 1]]
     assert evaluate([[[0, 50, 50, 40, 10, 1]]], [preds], "dota", box_format="cxcywh-rad-cw").mean_ap == 0.5

@@ -122,8 +122,11 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
 
 def _suspect_labels(rows: Rows, rules: Rules) -> dict[str, int]:
     """Counts, by their fields in `_QuickCheck`."""
-    x1, y1, x2, y2 = rules.similarity().boxes(rows.geometry).T  # (G,) each
-    suspect = {"inverted": (x2 - x1).minimum(y2 - y1) < -rules.pixel_offset}
+    if rules.kind.has_corners:  # A negative side has become 0.
+        suspect = {"inverted": rules.similarity().areas(rows.geometry) == 0}
+    else:
+        x1, y1, x2, y2 = rules.similarity().boxes(rows.geometry).T  # (G,) each
+        suspect = {"inverted": (x2 - x1).minimum(y2 - y1) < -rules.pixel_offset}
     if rows.areas is not None:
         suspect["zero_areas"] = rows.areas == 0
     if rows.crowd_or_difficult is not None:

@@ -193,7 +193,7 @@ def _det_tables(
     dets: RankedDetections, all_finite: bool, exempt: Tensor | None, rules: Rules, diagnostics: bool
 ) -> tuple[RankedDetections, _RecordColumns]:
     similarity = rules.similarity()
-    drawn = _drawn_columns(dets.geometry, rules)
+    kept = _kept_geometry(dets.geometry, rules)
     if not all_finite:
         dets = dets._replace(geometry=similarity.blanked(dets.geometry, finite_rows(dets.geometry)))
     areas = similarity.areas(dets.geometry)  # (D,)
@@ -205,7 +205,7 @@ def _det_tables(
         if exempt is not None:  # In no range, an unmatched detection is no false positive.
             range_codes = range_codes.zeroed_unless(logical_not(exempt))
         range_codes = range_codes.astype(codes.dtype)
-    for_diagnostics = (*drawn, ("areas", areas)) if diagnostics else ()
+    for_diagnostics = (*kept, ("areas", areas)) if diagnostics else ()
     return dets, _RecordColumns(keys, range_codes, (("scores", dets.scores), *for_diagnostics))
 
 
@@ -225,14 +225,14 @@ def _gt_tables(labels: Rows, rules: Rules, diagnostics: bool) -> tuple[GroundTru
     if diagnostics:  # All that it takes to match them again.
         both_areas = concatenate([areas.astype(np.float64).reshape(1, -1), own_areas.reshape(1, -1)]).T
         for_diagnostics = (
-            *_drawn_columns(labels.geometry, rules),
+            *_kept_geometry(labels.geometry, rules),
             ("flagged", crowd_or_difficult.astype(np.uint8)),
             ("areas", both_areas),  # (G, 2)
         )
     return gts, _RecordColumns(image_and_class(gts), range_codes.astype(codes.dtype), for_diagnostics)
 
 
-def _drawn_columns(geometry: Tensor, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
+def _kept_geometry(geometry: Tensor, rules: Rules) -> tuple[tuple[str, Tensor], ...]:
     """What diagnostics keep of the geometry."""
     similarity = rules.similarity()
     boxes = ("boxes", similarity.boxes(geometry))  # (n, 4)

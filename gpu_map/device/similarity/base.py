@@ -78,6 +78,10 @@ class Similarity(ABC):
         """(n, 4, 2) float64, for the diagnostics of a kind that has corners."""
         raise NotImplementedError
 
+    def overlaps_of_corners(self, dets: np.ndarray, gts: np.ndarray) -> np.ndarray:
+        """(n,) on the host, for pairs of the (n, 4, 2) `corners` that diagnostics have kept."""
+        raise NotImplementedError
+
     @abstractmethod
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         """With geometry of area 0, which overlaps nothing, wherever ``keep`` is 0."""

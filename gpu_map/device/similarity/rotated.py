@@ -15,9 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...structures import rotated
-from ..ops.graph import Task, graph, host_int
+from ..ops.graph import Task, graph, host_int, wait_for
+from ..ops.runtime import HOST
 from ..ops.segments import total
 from ..ops.tensor import Tensor, column_stack, concatenate, logical_and, where, where_rows
+from ..ops.transfer import fetch, padded, upload
 from ..tables import GroundTruth, MatchInput, RankedDetections, Rows
 from . import grid
 from .base import Candidates, Similarity
@@ -47,11 +49,7 @@ class RotatedIoU(Similarity):
 
     def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
         assert rows.raw_geometry is not None
-        points = rotated.uncrossed(_points(rows.raw_geometry))
-        areas = rotated.area(points)  # (n,)
-        low = [reduce(Tensor.minimum, coordinates) for coordinates in zip(*points)]
-        high = [reduce(Tensor.maximum, coordinates) for coordinates in zip(*points)]
-        return rows._replace(geometry=column_stack(*low, *high, areas, _table(points)))
+        return rows._replace(geometry=_geometry(rows.raw_geometry))
 
     def candidates(
         self, match_input: MatchInput, least_iou: float, across_classes: bool
@@ -83,6 +81,10 @@ class RotatedIoU(Similarity):
     def corners(self, geometry: Tensor) -> Tensor:
         return geometry.columns(_CORNERS, _WIDTH).reshape(-1, 4, 2)
 
+    def overlaps_of_corners(self, dets: np.ndarray, gts: np.ndarray) -> np.ndarray:
+        tables = (upload(padded(corners.reshape(-1, 8)), HOST) for corners in (dets, gts))
+        return fetch(wait_for(_ious_of_corners(*tables)), len(dets))
+
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         return where_rows(keep, geometry, 0)
 
@@ -110,7 +112,7 @@ class _Sides(NamedTuple):
         return (self.y - other.y) + (self.slope * (x - self.x) - other.slope * (x - other.x))
 
 
-def shared_areas(dets: Tensor, gts: Tensor) -> Tensor:
+def _shared_areas(dets: Tensor, gts: Tensor) -> Tensor:
     """(n,) for geometry in the same rows."""
     det_sides, gt_sides = _Sides.of(dets), _Sides.of(gts)
     signed = []
@@ -142,6 +144,14 @@ def _rolled(table: Tensor) -> Tensor:
     return concatenate([table[1:], table[:1]])
 
 
+def _geometry(corners: Tensor) -> Tensor:
+    """(n, 13) from (n, 8)."""
+    points = rotated.uncrossed(_points(corners))
+    low = [reduce(Tensor.minimum, coordinates) for coordinates in zip(*points)]
+    high = [reduce(Tensor.maximum, coordinates) for coordinates in zip(*points)]
+    return column_stack(*low, *high, rotated.area(points), _table(points))
+
+
 def _points(corners: Tensor) -> rotated.Points:
     """From (n, 8)."""
     columns = list(corners.T.astype(np.float64))
@@ -166,5 +176,11 @@ def _exact_ious(
 ) -> Tensor:
     det_geometry, gt_geometry = dets.geometry.take(det_rows), gts.geometry.take(gt_rows)  # (n, 13)
     crowds = gts.ignored.take(gt_rows) if ignored_overlap_is_ioa else None
-    shared = shared_areas(det_geometry, gt_geometry)  # (n,)
+    shared = _shared_areas(det_geometry, gt_geometry)  # (n,)
     return _ious(shared, det_geometry.column(_AREA), gt_geometry.column(_AREA), crowds)
+
+
+@graph
+def _ious_of_corners(det_corners: Tensor, gt_corners: Tensor) -> Tensor:
+    dets, gts = _geometry(det_corners), _geometry(gt_corners)  # (n, 13)
+    return _ious(_shared_areas(dets, gts), dets.column(_AREA), gts.column(_AREA), None)

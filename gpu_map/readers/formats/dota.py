@@ -99,11 +99,8 @@ def _read_image(path: Path) -> _Rows:
         if _HEADER.match(line) or _is_remark(line, fields, is_before_rows=not names):
             continue
         words = fields[8:]  # A class name may have several.
-        difficult = flag(words[-1]) if len(words) > 1 else 0
-        if difficult in (0, 1) or is_number(difficult):
-            words = words[:-1] or words
-        else:
-            difficult = 0
+        has_flag = len(words) > 1 and is_number(str(flag(words[-1])))
+        difficult = flag(words.pop()) if has_flag else 0
         if not words or (len(words) > 1 and (is_number(words[0]) or is_number(words[-1]))):
             raise ValueError(
                 f"{path}: line {number}: expected '{_CORNERS} class difficult', got {shown(line)}"
