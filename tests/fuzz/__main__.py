@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections import Counter
 
-from . import damage, engine, runtimes
+from . import damage, engine, rotated, runtimes
 
 # Each kind of trial, with its share of the time.
 KINDS = {
@@ -17,6 +17,7 @@ KINDS = {
     "coco": (damage.coco_trial, 0.1),
     "voc": (damage.voc_trial, 0.1),
     "text": (damage.text_trial, 0.1),
+    "rotated": (rotated.trial, 0.05),
     "dota": (damage.dota_trial, 0.05),
     "openimages": (damage.open_images_trial, 0.05),
     "exports": (damage.exports_trial, 0.1),
