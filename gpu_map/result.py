@@ -18,6 +18,7 @@ from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
 from .analysis.groups import Groups, by
 from .analysis.images import draw, false_positives, gallery, image_mask, misses, worst_images
+from .analysis.label_issues import label_issues
 from .analysis.miss_rate import MissRate, miss_rate
 from .analysis.overview import class_table, scalars
 from .analysis.papers import side_by_side
@@ -734,6 +735,30 @@ class Result(ShownAsTable):
         [1]
         """
         return misses(self._setting(iou_threshold, iou, area), self._one_class(classes, name), limit)
+
+    def label_issues(
+        self, *, classes: Classes = None, limit: int | None = 20, iou_threshold: float | None = None
+    ) -> Table:
+        """Suspected faults in the ground truth, the likeliest first. Needs ``diagnostics=True``.
+
+        The ``reason`` is "unlabelled", "wrong class", "misplaced", "nothing there" or "duplicate". The
+        columns ``object`` and ``detection`` are rows of `objects` and `detections`, or -1.
+
+        Parameters
+        ----------
+        classes
+            A name, an id or a list of them, which the label or its fix must have; by default, all.
+        limit
+            The most rows to list, or None for all.
+        iou_threshold
+            Which of the evaluated thresholds to use; by default, 0.5.
+
+        Examples
+        --------
+        >>> [(row.image_id, row.reason, row.fix) for row in result.label_issues()]
+        [(1, 'unlabelled', 'add')]
+        """
+        return label_issues(self._setting(iou_threshold, None, "all"), limit, self._chosen(classes))
 
     def gallery(
         self,

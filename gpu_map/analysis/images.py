@@ -23,6 +23,7 @@ from .errors import KINDS, error_kinds
 from .questions import (
     det_class_indices,
     diagnostic,
+    ids_note,
     kept_by,
     missed_objects,
     score_threshold,
@@ -66,7 +67,7 @@ def worst_images(
         ["image id", "false positives", "misses", "hits"],
         zip(*(column[worst].tolist() for column in (records.image_ids, num_fps, num_misses, num_tps))),
         f"{subject} at {threshold_in_words(threshold)}, {setting.in_words}",
-        [f"Images with a mistake: {faulty:,} of {records.num_images:,}", *_ids_note(records)],
+        [f"Images with a mistake: {faulty:,} of {records.num_images:,}", *ids_note(records)],
     )
 
 
@@ -84,7 +85,7 @@ def false_positives(setting: Setting, class_index: int, limit: int | None = 20) 
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
         f"Most confident false positives of class {setting.card.keys[class_index]}, at {setting.in_words}",
-        [f"False positives at any score: {len(fps):,}", *_ids_note(records)],
+        [f"False positives at any score: {len(fps):,}", *ids_note(records)],
     )
 
 
@@ -106,7 +107,7 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
         list(columns),
         zip(*(column.tolist() for column in columns.values())),
         f"Objects of class {setting.card.keys[class_index]} that were never found, at {setting.in_words}",
-        [f"Never found: {len(missed):,} of {setting.gt_counts[class_index]:,}", *_ids_note(records)],
+        [f"Never found: {len(missed):,} of {setting.gt_counts[class_index]:,}", *ids_note(records)],
     )
 
 
@@ -245,9 +246,3 @@ def _position_of(records: Records, image_id: Any) -> int:
 
 def _checked_limit(limit: int | None) -> int | None:
     return None if limit is None else whole_number(limit, "limit", least=0)
-
-
-def _ids_note(records: Records) -> list[str]:
-    if origin_of(records).ids_are_positions:
-        return ["No image_ids were given, so images are numbered from 0 by arrival."]
-    return []

@@ -8,6 +8,8 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..records import Records
+from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 
@@ -76,3 +78,9 @@ def best_claims(setting: Setting, rows: np.ndarray, gts: np.ndarray) -> tuple[np
     order = np.argsort(-setting.card.records.detections.scores[rows], kind="stable")
     claimed, first = np.unique(gts[order], return_index=True)
     return rows[order[first]], claimed
+
+
+def ids_note(records: Records) -> list[str]:
+    if origin_of(records).ids_are_positions:
+        return ["No image_ids were given, so images are numbered from 0 by arrival."]
+    return []

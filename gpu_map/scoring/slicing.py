@@ -14,6 +14,7 @@ import numpy as np
 from ..records import Matches, Records, ranks_in_groups, take_rows
 from ..structures.rules import BACKGROUND_IOU, Rules
 from .cut import Cut
+from .overlaps import box_overlaps, is_crowd_or_difficult, pairs_in_images
 from .scorecard import Scorecard, origin_of, with_origin
 
 
@@ -117,36 +118,16 @@ def _nearest_of_other_classes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The diagnostics of detections whose nearest object was of a class that is gone."""
     detections, objects = records.detections, records.objects
-    assert detections.boxes is not None and objects.boxes is not None
     nearest, overlaps = np.full(len(rows), -1), np.zeros(len(rows))
     if not (rules.kind.is_box or rules.kind.has_corners):  # Masks and points are not kept.
         return nearest, overlaps
-    starts, stops = (np.searchsorted(objects.images, detections.images[rows] + past) for past in (0, 1))
-    owners = np.repeat(np.arange(len(rows)), stops - starts)  # (P,) the detection of each pair in an image
-    gt_rows = np.arange(len(owners)) + (stops - np.cumsum(stops - starts))[owners]
-    det_boxes, gt_boxes = detections.boxes[rows[owners]], objects.boxes[gt_rows]
-
-    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return np.maximum(high - low + rules.pixel_offset, 0).prod(axis=1)
-
-    intersection = area(
-        np.maximum(det_boxes[:, :2], gt_boxes[:, :2]), np.minimum(det_boxes[:, 2:], gt_boxes[:, 2:])
-    )
-    with np.errstate(all="ignore"):
-        ious = intersection / (
-            area(det_boxes[:, :2], det_boxes[:, 2:]) + area(gt_boxes[:, :2], gt_boxes[:, 2:]) - intersection
-        )
-    near = np.flatnonzero(intersection > 0)
-    if detections.corners is not None and objects.corners is not None and len(near):
-        corners = detections.corners[rows[owners[near]]], objects.corners[gt_rows[near]]
-        ious[near] = rules.similarity().overlaps_of_corners(*corners)
-    if objects.flagged is None:  # format 1
-        ignored = ~objects.counted[:, 0]
-    else:
-        ignored = objects.flagged & rules.ignores_crowd_or_difficult
-    other = ~ignored[gt_rows] & (objects.classes[gt_rows] != detections.classes[rows[owners]])
-    pairs = np.flatnonzero(other & (ious >= min(BACKGROUND_IOU, *rules.iou_thresholds)))
-    pairs = pairs[np.lexsort((-ious[pairs], owners[pairs]))]
-    best = pairs[np.unique(owners[pairs], return_index=True)[1]]
-    nearest[owners[best]], overlaps[owners[best]] = gt_rows[best], ious[best]
+    ignored = is_crowd_or_difficult(objects) & rules.ignores_crowd_or_difficult
+    for dets, gts in pairs_in_images(detections, rows, objects):
+        ious = box_overlaps(detections, dets, objects, gts, rules)[0]
+        other = ~ignored[gts] & (objects.classes[gts] != detections.classes[dets])
+        pairs = np.flatnonzero(other & (ious >= min(BACKGROUND_IOU, *rules.iou_thresholds)))
+        pairs = pairs[np.lexsort((-ious[pairs], dets[pairs]))]
+        best = pairs[np.unique(dets[pairs], return_index=True)[1]]
+        owners = np.searchsorted(rows, dets[best])
+        nearest[owners], overlaps[owners] = gts[best], ious[best]
     return nearest, overlaps
