@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from functools import reduce
 from typing import Any, NamedTuple, Sequence
 
@@ -23,11 +24,12 @@ from .budget import DEFAULT_MEMORY_MB, Budget
 from .chunk import ChunkOptions
 from .intake.image_ids import checked_ids
 from .intake.inputs import Batch, RowFormat
+from .intake.pacing import SpareTime
 from .intake.sampling import SAMPLED_IMAGES
 from .intake.staging import images_in_budget
 from .ops.runtime import HOST, Context, mxnet, runtime_for
 from .pipeline import Pipeline
-from .stage_matching import LabelSource
+from .stage_matching import LabelSource, MatchedChunks
 
 
 class _State(NamedTuple):
@@ -37,6 +39,7 @@ class _State(NamedTuple):
     window: Records
     findings: Findings
     arrivals: int  # the images that it covers
+    merged_early: frozenset[int] = frozenset()  # the first arrivals of later stages that `window` holds too
 
 
 class Snapshot(NamedTuple):
@@ -116,6 +119,8 @@ class Evaluator:
             self.arrivals = 0
             self._kind_of_ids: str | None = None
             self._pipelines: dict[Context, Pipeline] = {}
+            self._spare_time = SpareTime()
+            self._early_merge_seconds = 0.0
             self._empty = Records.empty(self.rules, self._options.diagnostics)
             self._state = _State((), self._empty, Findings(), 0)
             self._cards: dict[bool, tuple[_State, Scorecard]] = {}
@@ -210,20 +215,19 @@ class Evaluator:
                 # MXNet raises a kernel's error once, and then hands out garbage.
                 self._damage = "MXNet failed on some of its batches"
                 raise
-            earlier, window, findings, covered = self._state
+            earlier, window, findings, covered, _ = self._state
             if covered < self.arrivals:
-                stages = sorted(item for own in self._pipelines.values() for item in own.matched.items())
-                chunks = [chunk for first, matched in stages if first >= covered for chunk in matched]
-                window = merge_records([window, *(records for records, _ in chunks)])
-                findings = reduce(Findings.plus, (new for _, new in chunks), findings)
-                self._state = _State(earlier, window, findings, self.arrivals)
+                stages = self._matched_stages()
+                window = merge_records([window, *self._unmerged(stages)])
+                found = (new for chunks in stages.values() for _, new in chunks)
+                self._state = _State(earlier, window, reduce(Findings.plus, found, findings), self.arrivals)
                 for pipeline in self._pipelines.values():
                     pipeline.matched.clear()
             return self._state
 
     def snapshot(self) -> Snapshot:
         with self.lock:
-            earlier, window, findings, _ = self.flush()
+            earlier, window, findings, *_ = self.flush()
             state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
             return Snapshot(self.rules, self.class_names, (*earlier, window), findings, *state)
 
@@ -243,7 +247,7 @@ class Evaluator:
             pipeline = self._pipelines.get(batch.layout.ctx)
             if pipeline is None:
                 pipeline = self._pipelines[batch.layout.ctx] = Pipeline(
-                    batch.layout.ctx, self._options, self._dataset
+                    batch.layout.ctx, self._options, self._dataset, self._spare_time
                 )
             for piece in self._pieces(batch, min(batch.layout.num_images, room - done)):
                 stop = done + piece.layout.num_images
@@ -252,6 +256,31 @@ class Evaluator:
                 )
                 done = stop
         self.arrivals += done
+        if self._spare_time and self._early_merge_seconds < self._spare_time.seconds:
+            self._merge_early()
+
+    def _merge_early(self) -> None:
+        """Merge what has been matched, while that takes no longer than the network takes for a batch."""
+        began = time.perf_counter()
+        stages = self._matched_stages()
+        parts = [self._state.window, *self._unmerged(stages)]
+        if len(parts) == 1:
+            return
+        ids = [id_ for part in parts for id_ in part.image_ids.tolist()]
+        if len(set(ids)) < len(ids):
+            self._early_merge_seconds = np.inf  # Repeated ids may need a warning, which `get` gives.
+            return
+        self._state = self._state._replace(window=merge_records(parts), merged_early=frozenset(stages))
+        self._early_merge_seconds = time.perf_counter() - began
+
+    def _matched_stages(self) -> dict[int, MatchedChunks]:
+        """Those past the state's arrivals, in order, by their first."""
+        stages = sorted(stage for pipeline in self._pipelines.values() for stage in pipeline.matched.items())
+        return {first: chunks for first, chunks in stages if first >= self._state.arrivals}
+
+    def _unmerged(self, stages: dict[int, MatchedChunks]) -> list[Records]:
+        merged = self._state.merged_early
+        return [records for first, chunks in stages.items() if first not in merged for records, _ in chunks]
 
     def _pieces(self, batch: Batch, count: int) -> list[Batch]:
         """The first ``count`` images, in pieces that fit a stage."""

@@ -1,4 +1,8 @@
-"""One context's batches on their way to records, one graph further in each call, so none waits long."""
+"""One context's batches on their way to records, one graph further in each call, so none waits long.
+
+Large chunks cost least, and small ones leave least for `get`. So stages are matched before they are full
+only if the caller has time to spare.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import numpy as np
 
 from .chunk import ChunkOptions
 from .intake.inputs import Batch, BatchLayout
-from .intake.pacing import MOST_CALLS_AHEAD, CopyCount
+from .intake.pacing import MOST_CALLS_AHEAD, CopyCount, SpareTime
 from .intake.staging import Stage, capacities_for
 from .ops.graph import Task
 from .ops.runtime import Context
@@ -14,10 +18,6 @@ from .ops.sizes import power_of_two
 from .stage_matching import LabelSource, MatchedChunks, match_stage
 
 _MOST_FILLING = 8
-# Large chunks cost least, and small ones leave least for `get`. So stages are matched before they are
-# full only while the caller has time to spare: if it has waited this long within so many calls.
-_SPARE_SECONDS = 0.05
-_CALLS_WITH_SPARE_TIME = 16
 
 
 class _Job:
@@ -38,12 +38,15 @@ class Pipeline:
         The outcome of each stage, by its first arrival. Matching a stage again replaces its entry.
     """
 
-    def __init__(self, ctx: Context, options: ChunkOptions, source: LabelSource | None) -> None:
+    def __init__(
+        self, ctx: Context, options: ChunkOptions, source: LabelSource | None, spare_time: SpareTime
+    ) -> None:
         self.matched: dict[int, MatchedChunks] = {}
         self._options = options
         self._source = source
+        self._spare_time = spare_time
         self._jobs: list[_Job] = []
-        self._spare: Stage | None = None
+        self._emptied: Stage | None = None
         self._copies = CopyCount(ctx)
         self._calls = 0
         self._last_call = -1
@@ -57,10 +60,7 @@ class Pipeline:
         if call != self._last_call:
             self._calls += 1
             self._last_call = call
-            self._advance_those_due()
-            self._copies.keep_pace()
-            if self._calls % _CALLS_WITH_SPARE_TIME == 0:
-                self._use_spare_time()
+            self._begin_call()
         self._stage_for(batch.layout).add(batch, first_arrival, ids, self._copies.expect_one())
 
     def advance(self) -> None:
@@ -72,17 +72,18 @@ class Pipeline:
     def check_copies(self) -> None:
         self._copies.check()
 
-    def _use_spare_time(self) -> None:
-        waited = self._copies.seconds_waited
-        self._copies.seconds_waited = 0
-        filling = [job for job in self._jobs if job.due is None]
-        if waited > _SPARE_SECONDS and filling:
-            self._close(filling[0])
-
-    def _advance_those_due(self) -> None:
+    def _begin_call(self) -> None:
         for job in self._jobs:
             if job.due is not None and job.due <= self._calls:
                 self._advance(job)
+        waited = self._copies.keep_pace()
+        if not self._jobs or any(job.due is not None for job in self._jobs):
+            return
+        # With nothing of ours on the device, that wait was for the network.
+        if waited:
+            self._spare_time.note_wait(waited)
+        if self._spare_time:
+            self._close(self._jobs[0], calls_to_wait=1)
 
     def _advance(self, job: _Job) -> None:
         # Ctrl-C ends a generator. It then finds no task here, and the stage is matched afresh.
@@ -94,7 +95,7 @@ class Pipeline:
         except StopIteration as end:
             self.matched[job.stage.arrivals[0]] = end.value
             self._jobs = [other for other in self._jobs if other is not job]
-            self._spare = job.stage
+            self._emptied = job.stage
 
     def _stage_for(self, layout: BatchLayout) -> Stage:
         """Each pair of formats fills a stage of its own, so formats that alternate cost no more."""
@@ -107,8 +108,8 @@ class Pipeline:
         if len(filling) >= _MOST_FILLING:
             self._close(filling[0])
         capacities = capacities_for(layout, self._options.budget, share=power_of_two(len(filling) + 1))
-        stage = self._spare
-        self._spare = None
+        stage = self._emptied
+        self._emptied = None
         if stage is not None and (stage.formats, stage.capacities) == (layout.formats, capacities):
             stage.clear()
         else:
@@ -117,10 +118,12 @@ class Pipeline:
         self._jobs = [*self._jobs, _Job(stage)]
         return stage
 
-    def _close(self, job: _Job) -> None:
-        """One stage is matched at a time, which bounds the memory."""
+    def _close(self, job: _Job, calls_to_wait: int = MOST_CALLS_AHEAD) -> None:
+        """One stage is matched at a time, which bounds the memory.
+
+        By default its first counts are read once pacing has seen its last batch arrive.
+        """
         while matching := [other for other in self._jobs if other.due is not None]:
             self._advance(matching[0])
-        # By then, pacing has seen its last batch arrive.
-        job.due = self._calls + MOST_CALLS_AHEAD
+        job.due = self._calls + calls_to_wait
         self._advance(job)

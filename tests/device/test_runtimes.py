@@ -46,7 +46,7 @@ def of_floats(a, b):
 def of_doubles(a, b):
     whole = [(side > 0).reshape(len(a), 2, 2) * 3 for side in (a, b)]  # Their sums are exact in any order.
     products = whole[0].matmul(whole[1]), whole[0].matmul(whole[1], transposed=True)
-    return *products, (-abs(a)).exp(), a.astype(np.float32), a.cumsum(1, np.float64)
+    return *products, (-abs(a)).exp(), a.sin(), a.cos(), a.astype(np.float32), a.cumsum(1, np.float64)
 
 
 def of_integers(a, b):
