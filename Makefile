@@ -1,13 +1,13 @@
 # Each target builds the environment that it needs in a .venv-* folder. CONTRIBUTING.md has the details.
 #   PYTHON=python3.10   the interpreter (default: any 3.8 to 3.12 that is found)
-#   MXNET=cu117         the build of MXNet: cpu, cu112 or cu117 (default: what suits this machine)
+#   MXNET=cuda          the extra for MXNet: cpu, cuda, cu112 or cu117 (default: what suits this machine)
 #   ARGS="..."          passed on to the demo, pytest, the benchmark or the fuzzer
 
 ifndef MXNET
 MXNET := $(shell .ci/pick-mxnet)
 endif
-ifeq ($(filter $(MXNET),cpu cu112 cu117),)
-$(error MXNET must be cpu, cu112 or cu117, got "$(MXNET)")
+ifeq ($(filter $(MXNET),cpu cuda cu112 cu117),)
+$(error MXNET must be cpu, cuda, cu112 or cu117, got "$(MXNET)")
 endif
 
 DEMO := .venv-demo-$(MXNET)

@@ -14,6 +14,16 @@ FOR_MXNET = [
     "numpy>=1.26,<2; python_version >= '3.12'",
     "setuptools; python_version >= '3.12'",
 ]
+# All that MXNet's CUDA builds link but the driver. gpu_map loads them before it imports MXNet.
+CUDA_11 = [
+    "nvidia-cuda-runtime-cu11>=11.7",
+    "nvidia-cuda-nvrtc-cu11>=11.7",
+    "nvidia-cudnn-cu11>=8.9,<9",
+    *(
+        f"nvidia-{name}-cu11"
+        for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvtx")
+    ),
+]
 PLOT = ["matplotlib>=3.6"]
 YOLO = ["pyyaml", "pillow"]
 TENSORBOARD = ["tensorboardX>=2.6"]
@@ -57,6 +67,7 @@ setup(
         "cpu": ["mxnet>=1.6,<2", *FOR_MXNET],
         "cu112": ["mxnet-cu112>=1.8,<2", *FOR_MXNET],
         "cu117": ["mxnet-cu117>=1.9,<2", *FOR_MXNET],
+        "cuda": ["mxnet-cu117>=1.9,<2", *FOR_MXNET, *CUDA_11],
         "plot": PLOT,
         "tensorboard": TENSORBOARD,
         "yolo": YOLO,

@@ -18,7 +18,7 @@ LABELS, PREDS = random_scene(3, images=4)
 FRONTS = [MApMetric, COCOMApMetric, gluoncv.VOCMApMetric, gluoncv.COCODetectionMetric, *kinds.FRONTS]
 OP_CALLS = ("MXImperativeInvokeEx", "MXImperativeInvoke", "MXInvokeCachedOpEx", "MXInvokeCachedOp")
 
-pytestmark = pytest.mark.parametrize("front", FRONTS)
+pytestmark = [pytest.mark.parametrize("front", FRONTS), pytest.mark.no_dry_run("it waits for every op")]
 
 
 def forget_shared_arrays():

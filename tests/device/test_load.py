@@ -72,6 +72,7 @@ def failing(array):
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("seen_by_the_caller", [False, True])
+@pytest.mark.no_dry_run("it waits for every op")
 def test_an_engine_error_never_gives_a_figure(seen_by_the_caller, dtype, ctx):
     labels, preds = (array.astype(dtype) for array in random_scene(0))
     metric = feed(MApMetric(), labels, preds, ctx)

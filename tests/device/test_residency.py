@@ -255,6 +255,7 @@ class Gate(mx.operator.CustomOpProp):
 
 @mxnet_1
 @pytest.mark.parametrize("front", [MApMetric, COCOMApMetric])
+@pytest.mark.no_dry_run("it waits for every op")
 def test_update_runs_ahead_of_its_batches_but_not_far(front, ctx):
     labels, preds = random_scene(0)
     metric, returned, first_returned = front(), [], threading.Event()
@@ -281,6 +282,7 @@ def test_update_runs_ahead_of_its_batches_but_not_far(front, ctx):
 
 
 @mxnet_1
+@pytest.mark.no_dry_run("it waits for every op")
 def test_stages_are_matched_along_the_way_and_no_call_waits_for_its_own_batch(ctx):
     labels, preds = random_scene(0)
     metric, opened = MApMetric(memory_mb=1), _gates.setdefault("late", threading.Event())

@@ -14,6 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import gpu_map
+from gpu_map.device.ops import installation
 
 ROOT = Path(__file__).resolve().parents[2]
 REQUIRED = {"numpy", "msgspec", "tqdm"}
@@ -172,7 +173,7 @@ def test_make_refuses_a_python_that_mxnet_cannot_use(tmp_path):
     assert not (tmp_path / "venv").exists()
 
 
-CUDA_11 = ["libcudart.so.11.0", "libcudnn.so.8", "libnccl.so.2"]
+CUDA_11 = list(installation._CUDA_LIBRARIES)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,10 @@ CUDA_11 = ["libcudart.so.11.0", "libcudnn.so.8", "libnccl.so.2"]
         (None, CUDA_11, "cpu", ""),
         ("8.6", [*CUDA_11, "libnvrtc-builtins.so.11.7"], "cu117", ""),
         ("7.0", [*CUDA_11, "libnvrtc-builtins.so.11.2"], "cu112", ""),
-        ("8.6", ["libcudart.so.12"], "cpu", "need libcudart.so.11"),
+        ("8.6", ["libcudart.so.12"], "cuda", ""),
+        ("8.9", [], "cuda", ""),
+        *(("7.5", sorted(set(CUDA_11) - {library}), "cuda", "") for library in CUDA_11),
+        ("3.7", CUDA_11, "cpu", "compute capability below 5"),
         ("9.0", CUDA_11, "cpu", "compute capability 9"),
         ("12.0", CUDA_11, "cpu", "compute capability 9"),
     ],

@@ -7,42 +7,26 @@ from __future__ import annotations
 
 import ctypes
 import json
-import sys
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence, TypeVar
 
 import numpy as np
 
+from .installation import load_cuda_libraries, remedy
 from .numpy_runtime import Description
 from .sizes import power_of_two
 from .tensor import Tensor
-
-
-def _how_to_install(error: BaseException) -> str:
-    if sys.version_info >= (3, 13):
-        return "MXNet needs NumPy 1, and so Python 3.12 or older: make an environment with python3.11 -m venv"
-    numpy = '"numpy<2" setuptools' if sys.version_info >= (3, 12) else '"numpy<1.24"'
-    if int(np.__version__.split(".")[0]) >= 2:
-        is_missing = isinstance(error, ModuleNotFoundError) and error.name == "mxnet"
-        packages = f"mxnet {numpy}" if is_missing else numpy
-        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {packages}"
-    if isinstance(error, OSError):
-        return (
-            "A CUDA build needs CUDA 11, cuDNN 8 and NCCL 2 on the library path. For the CPU build, "
-            f"uninstall it and run: pip install --force-reinstall mxnet {numpy}"
-        )
-    return f"Run: pip install mxnet {numpy}  (for a GPU, mxnet-cu112 or mxnet-cu117 in place of mxnet)"
-
 
 # MXNet reads this alias, which NumPy 1.24 to 1.26 lack.
 vars(np).setdefault("bool", bool)
 
 try:
+    load_cuda_libraries()
     import mxnet as mx
     from mxnet import nd
 except Exception as error:
-    raise ImportError(f"gpu_map could not import MXNet ({error}). {_how_to_install(error)}") from error
+    raise ImportError(f"gpu_map could not import MXNet ({error}). {remedy(error)}") from error
 
 if TYPE_CHECKING:
     from mxnet import Context
