@@ -9,10 +9,13 @@ Whoever drives the task comes back when the graph is likely to be done.
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import threading
-from functools import lru_cache, wraps
-from typing import Any, Callable, Generator, Iterator, NamedTuple, TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache, partial, wraps
+from typing import Any, Callable, Generator, Iterable, Iterator, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +29,7 @@ Task = Generator[None, None, Outcome]
 
 _MOST_GRAPHS = 256
 _serial_numbers = itertools.count(1)
+_watcher: ContextVar[Callable[[Call], None] | None] = ContextVar("watcher", default=None)
 
 
 def graph(function: Callable[..., Outcome]) -> Callable[..., Task[Outcome]]:
@@ -37,15 +41,42 @@ def graph(function: Callable[..., Outcome]) -> Callable[..., Task[Outcome]]:
 
     @wraps(function)
     def launch(*arguments: Any) -> Task[Outcome]:
-        given: list[Any] = []
-        slots = _replace(arguments, lambda leaf: _slot(leaf, given))
-        array = next(leaf.value for leaf in given if isinstance(leaf, Tensor))
-        runtime = runtime_of(array)
-        ctx = runtime.context_of_array(array)
-        tensors = [leaf if isinstance(leaf, Tensor) else upload(leaf, ctx) for leaf in given]
-        return _traced_graph(function, slots, runtime).launch(tensors, ctx)
+        return _read(_launch(function, arguments))
 
     return launch
+
+
+def run_each(function: Callable[..., Task[Outcome]], calls: Iterable[tuple[Any, ...]]) -> Task[list[Outcome]]:
+    """The results of a graph for each tuple of arguments, with one read from the device for them all."""
+    launches = [_launch(inspect.unwrap(function), arguments) for arguments in calls]
+    if len(launches) < 2:
+        return [(yield from _read(launches[0]))] if launches else []
+    statuses = [launch.status for launch in launches]
+    runtime = runtime_of(statuses[0])
+    stops = np.cumsum([len(status) for status in statuses])
+    joined = runtime.full((int(stops[-1]),), 0, "float64", runtime.context_of_array(statuses[0]))
+    runtime.concatenate_into(statuses, joined)
+    yield
+    return [launch.result(status) for launch, status in zip(launches, np.split(to_host(joined), stops))]
+
+
+class Call(NamedTuple):
+    """A graph that has been queued."""
+
+    name: str
+    outputs: list[Tensor]  # as traced
+    arguments: dict[int, Array]  # by the id of each traced tensor that has no op
+    results: list[Array]  # of the outputs
+
+
+@contextmanager
+def watched_by(watcher: Callable[[Call], None]) -> Iterator[None]:
+    """Show ``watcher`` each graph that this thread queues."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def host_int(number: Tensor) -> int:
@@ -98,10 +129,31 @@ class _Slot(NamedTuple):
     dtype: np.dtype
 
 
+class _Launch(NamedTuple):
+    status: Array  # the receipt and the host's numbers
+    result: Callable[[np.ndarray], Any]  # from the status, once that is on the host
+
+
+def _launch(function: Callable[..., Any], arguments: tuple[Any, ...]) -> _Launch:
+    given: list[Any] = []
+    slots = _replace(arguments, lambda leaf: _slot(leaf, given))
+    array = next(leaf.value for leaf in given if isinstance(leaf, Tensor))
+    runtime = runtime_of(array)
+    ctx = runtime.context_of_array(array)
+    tensors = [leaf if isinstance(leaf, Tensor) else upload(leaf, ctx) for leaf in given]
+    return _traced_graph(function, slots, runtime).launch(tensors, ctx)
+
+
+def _read(launch: _Launch) -> Task[Any]:
+    yield
+    return launch.result(to_host(launch.status))
+
+
 class _TracedGraph:
     """A traced function. It holds no array on any device, so all metrics may share it."""
 
     def __init__(self, function: Callable[..., Any], arguments: Any, runtime: Runtime) -> None:
+        self._name = function.__name__
         self._runtime = runtime
         self._placeholders: list[Tensor] = []
         self._result = function(*_replace(arguments, self._placeholder))
@@ -112,11 +164,11 @@ class _TracedGraph:
         # The numbers cross to the host in one array, behind a receipt that shows that the graph ran.
         self._serial = Tensor((1,), np.float64)
         status = concatenate([-self._serial, *(leaf.number.astype(np.float64) for leaf in self._host_ints)])
-        outputs = [*map(_unshaped, self._outputs), status]
-        self._run, self._variables = runtime.compile_graph(in_dependency_order(outputs), outputs)
+        self._heads = [*map(_unshaped, self._outputs), status]
+        self._run, self._variables = runtime.compile_graph(in_dependency_order(self._heads), self._heads)
         self._lock = threading.Lock()
 
-    def launch(self, tensors: list[Tensor], ctx: Context) -> Task[Any]:
+    def launch(self, tensors: list[Tensor], ctx: Context) -> _Launch:
         serial = next(_serial_numbers)
         bound: dict[int, Any] = dict(zip(map(id, self._placeholders), tensors))
         arrays = {id(known): shared(known.value, ctx) for known in self._variables if known.value is not None}
@@ -126,14 +178,16 @@ class _TracedGraph:
             arrays[id(self._serial)] = zero + serial
             outputs = self._run(*(arrays[id(variable)] for variable in self._variables))
         *results, status = outputs if self._outputs else [outputs]
+        watcher = _watcher.get()
+        if watcher is not None:
+            watcher(Call(self._name, self._heads, arrays, [*results, status]))
         for traced, array in zip(self._outputs, results):
             shaped = array if _unshaped(traced) is traced else array.reshape(traced.shape)
             bound[id(traced)] = Tensor(traced.shape, traced.dtype, value=shaped)
-        return self._finish(bound, status, serial)
+        return _Launch(status, partial(self._finish, bound, serial))
 
-    def _finish(self, bound: dict[int, Any], status: Array, serial: int) -> Task[Any]:
-        yield
-        receipt, *numbers = to_host(status).tolist()
+    def _finish(self, bound: dict[int, Any], serial: int, status: np.ndarray) -> Any:
+        receipt, *numbers = status.tolist()
         # MXNet raises a failure once, to whoever waits first, and hands everyone else garbage.
         if receipt != -serial:
             raise self._runtime.KernelError(

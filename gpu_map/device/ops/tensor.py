@@ -153,9 +153,10 @@ class Tensor:
         _require_floats(self.dtype, "above_half")
         return self._apply("_greater_scalar", self.shape, scalar=0.5)
 
-    def row_sums(self) -> Tensor:
+    def row_sums(self, weights: Tensor | None = None) -> Tensor:
         """(n,) for short rows of float32 flags. As a matrix product, it is far quicker than `sum`."""
-        return self.inner(full((1, self.shape[1]), 1, self.dtype)).reshape(-1)
+        row = full((1, self.shape[1]), 1, self.dtype) if weights is None else weights.reshape(1, -1)
+        return self.inner(row).reshape(-1)
 
     def inner(self, other: Tensor) -> Tensor:
         """``self @ other.T``, for tables. A GPU may round float32 factors to 11 bits, which flags survive."""

@@ -1,29 +1,42 @@
 """From masks on a device to RLE: their runs of pixels, which take a few thousandths of the room.
 
-All masks of a batch are searched as one row of pixels, in pieces of one size.
+All masks of a batch are searched as one row of pixels. Each step leaves less to look at, so the next can take
+more of the row at once, and a batch costs a few launches for each piece and a few reads in all:
+
+1. *Pieces* of pixels are packed into words, a bit for each pixel.
+2. *Slabs* of words are searched for the few that are *busy*: not just more of the pixel before them.
+3. The bits of those give the runs' bounds.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
 from ...structures.rle import STATS_WIDTH
 from ..budget import Budget
-from ..ops.graph import Task, graph, host_int, trim, wait_for
-from ..ops.runtime import Array, Context, runtime_for
+from ..ops.graph import Task, graph, host_int, run_each, wait_for
+from ..ops.runtime import Array, Context, runtime_for, runtime_of
 from ..ops.segments import Segments, cumsum, flatnonzero, searchsorted, spread, total_between
 from ..ops.sizes import LEAST_SIZE, power_of_two, size_class
-from ..ops.tensor import Tensor, arange, column_stack, concatenate, full, where, where_rows
+from ..ops.tensor import Tensor, arange, column_stack, concatenate, constant, full, where, where_rows
 from ..ops.transfer import first_rows
 
-# Nearly all blocks of so many pixels are all set or all clear, and are not looked at twice.
-_BLOCK = 32
+Item = TypeVar("Item")
+
+_WORD = 24  # pixels: the bits of a whole number that float32 holds
+_BITS = 2 ** np.arange(_WORD)
 _BEYOND = 2**52
-_PIXEL_BYTES = 8  # of temporaries
-_MAX_PIECE = 2**21
+# Bytes of temporaries for each word that is packed, and for each that is busy.
+_PACKING_BYTES = 5 * _WORD
+_BUSY_BYTES = 32 * _WORD
+_MAX_PIECE = 2**18  # words
+# With these, a slab's search takes no more memory than a piece, and what awaits a read at most twice that.
+_PIECES_IN_SLAB = 6
+_SLABS_IN_READ = 4
+_BUSY_WINDOWS_IN_READ = 4
 
 
 class MaskStats(NamedTuple):
@@ -57,114 +70,165 @@ def _encode(
 ) -> Task[tuple[Tensor, Array, bool]]:
     """With ``of_nan``, the pixels that count as set are those that are NaN."""
     flat = masks.reshape((-1,))
-    piece_size = max(budget.items(_PIXEL_BYTES, _MAX_PIECE), _BLOCK * LEAST_SIZE)
-    parts = []
+    piece_size = max(budget.items(_PACKING_BYTES, _MAX_PIECE), LEAST_SIZE) * _WORD
+    window = max(budget.items(_BUSY_BYTES, _MAX_PIECE), LEAST_SIZE)
+    parts: list[Array] = []
     all_finite = True
-    for start in range(0, masks.size, piece_size):
-        piece = _piece(flat, start, min(start + piece_size, masks.size), piece_size, ctx)
-        blocks, before, busy, count, is_finite = yield from _busy_blocks(piece, of_nan)
-        all_finite = all_finite and bool(is_finite)
-        if count:
-            runs, count = yield from _runs(blocks, before, trim(busy, power_of_two(count)), np.array([start]))
-            parts.append(first_rows((yield from _copy(trim(runs, count))), count))
-    whole = _joined(parts, ctx)
-    firsts, lengths, count, longest = yield from _runs_by_mask(whole, shape, size_class(int(shape[0])))
-    stats, runs = yield from _stats(whole, firsts, lengths, shape, size_class(count), power_of_two(longest))
+    for starts in _batched(range(0, masks.size, piece_size), _PIECES_IN_SLAB * _SLABS_IN_READ):
+        slabs, is_finite = yield from _slabs(_pieces(flat, starts, piece_size, ctx), of_nan, ctx)
+        parts += yield from _run_bounds(slabs, starts[::_PIECES_IN_SLAB], window, ctx)
+        all_finite = all_finite and is_finite
+
+    num_masks, area, _ = shape.tolist()
+    # A mask can add one run, by cutting another or by being empty.
+    most_runs = size_class(sum(map(len, parts)) // 2 + num_masks)
+    bounds = _joined(parts, 2 * most_runs, _BEYOND, "int64", ctx)
+    longest = power_of_two(min(most_runs, area))
+    stats, runs, count = yield from _stats(bounds, shape, size_class(num_masks), longest)
     return stats, first_rows(runs, count), all_finite
 
 
-def _piece(flat: Any, start: int, stop: int, most: int, ctx: Context) -> Tensor:
-    """Blocks of pixels on the context, followed by zeros up to one of a few sizes."""
+def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> Iterator[Tensor]:
+    """(words, 24) pixels on the context, followed by zeros up to one of a few sizes.
+
+    Pieces that must be copied share an array, so each must be put to use before the next is taken.
+    """
     runtime = runtime_for(ctx)
-    size = min(max(power_of_two(stop - start), _BLOCK * LEAST_SIZE), most)
-    if isinstance(flat, np.ndarray):
-        pixels = flat[start:stop]
-        pixels = pixels.astype(np.float32) if flat.dtype.kind == "f" else (pixels > 0).view(np.uint8)
-        is_in_place = False
-    else:
-        pixels = runtime.view(flat, start, stop)
-        is_in_place = size == stop - start and runtime.context_of_array(flat) == ctx
-    if is_in_place:
-        piece = pixels
-    else:
-        piece = runtime.full((size,), 0, pixels.dtype, ctx)
-        runtime.copy_into(pixels, runtime.view(piece, 0, stop - start))
-    return Tensor((size // _BLOCK, _BLOCK), piece.dtype, value=piece.reshape((-1, _BLOCK)))
+    is_numpy = isinstance(flat, np.ndarray)
+    is_on_context = not is_numpy and runtime.context_of_array(flat) == ctx
+    piece = None
+    for start in starts:
+        count = min(piece_size, flat.size - start)
+        size = min(max(power_of_two(math.ceil(count / _WORD)), LEAST_SIZE) * _WORD, piece_size)
+        if is_numpy:
+            pixels = flat[start : start + count]
+            pixels = pixels.astype(np.float32) if flat.dtype.kind == "f" else (pixels > 0).view(np.uint8)
+        else:
+            pixels = runtime.view(flat, start, start + count)
+        if is_on_context and count == size:
+            piece = pixels
+        else:
+            if piece is None or count < piece_size:
+                piece = runtime.full((size,), 0, pixels.dtype, ctx)
+            runtime.copy_into(pixels, runtime.view(piece, 0, count))
+        yield Tensor((size // _WORD, _WORD), piece.dtype, value=piece.reshape((-1, _WORD)))
 
 
-def _joined(parts: list[Array], ctx: Context) -> Tensor:
-    """End to end, and followed by runs beyond every mask."""
-    count = sum(map(len, parts))
+def _slabs(pieces: Iterator[Tensor], of_nan: bool, ctx: Context) -> Task[tuple[list[Tensor], bool]]:
+    """Words, and whether all pixels are finite. Each slab ends in zeros, so no run goes on into the next."""
+    packed = yield from run_each(_packed, ((piece, of_nan) for piece in pieces))
+    slabs = []
+    for parts in _batched([words.value for words, _ in packed], _PIECES_IN_SLAB):
+        slabs.append(_joined(parts, size_class(sum(map(len, parts))) + LEAST_SIZE, 0, "float32", ctx))
+    return slabs, all(is_finite for _, is_finite in packed)
+
+
+def _run_bounds(slabs: list[Tensor], starts: Sequence[int], window: int, ctx: Context) -> Task[list[Array]]:
+    """Arrays that hold, end to end, where each run starts and stops. The slabs begin at those pixels."""
+    searches = yield from run_each(_busy_words, [(slab,) for slab in slabs])
+    calls = [
+        (slab, _window(busy, first, min(count - first, window), window), np.array([start]))
+        for slab, start, (busy, count) in zip(slabs, starts, searches)
+        for first in range(0, count, window)
+    ]
+    parts = []
+    for some_calls in _batched(calls, _BUSY_WINDOWS_IN_READ):
+        found = yield from run_each(_bounds_in_words, some_calls)
+        total = sum(count for _, count in found)
+        # A copy, since a view would keep all that it was cut from.
+        bounds = _joined([first_rows(*each) for each in found], size_class(total), 0, "int64", ctx)
+        parts.append(first_rows(bounds, total))
+    return parts
+
+
+def _window(busy: Tensor, first: int, count: int, most: int) -> Tensor:
+    """``count`` rows from ``first`` on. If they are fewer than ``most``, padding follows."""
+    size = min(max(power_of_two(count), LEAST_SIZE), most, len(busy) - first)
+    return Tensor((size,), busy.dtype, value=runtime_of(busy.value).view(busy.value, first, first + size))
+
+
+def _joined(parts: Sequence[Array], size: int, filling: int, dtype: str, ctx: Context) -> Tensor:
+    """End to end, and filled up to ``size``."""
     runtime = runtime_for(ctx)
-    whole = runtime.full((size_class(count + 1), 2), _BEYOND, "int64", ctx)
+    whole = runtime.full((size,), filling, dtype, ctx)
     if parts:
-        runtime.concatenate_into(parts, runtime.view(whole, 0, count))
-    return Tensor(whole.shape, np.int64, value=whole)
+        runtime.concatenate_into(parts, runtime.view(whole, 0, sum(map(len, parts))))
+    return Tensor((size,), dtype, value=whole)
+
+
+def _batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 @graph
-def _busy_blocks(piece: Tensor, of_nan: bool) -> tuple[Tensor, Tensor, Tensor, int, int]:
-    """The pixels as flags, the pixel before each block, and the blocks that are not just more of that."""
-    pixels = piece.astype(np.float32)  # (blocks, block)
-    blocks = pixels != pixels if of_nan else pixels.above_half()
-    numbers = arange(len(blocks))
-    before = where(numbers, blocks.column(_BLOCK - 1).take(numbers - 1), 0)  # (blocks,)
-    busy, count = flatnonzero(blocks.row_sums() != before * _BLOCK)
-    all_finite = host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1
-    return blocks, before, busy, host_int(count), all_finite
+def _packed(piece: Tensor, of_nan: bool) -> tuple[Tensor, int]:
+    """(words,) float32, with the first pixel in the lowest bit; and whether all pixels are finite."""
+    pixels = piece.astype(np.float32)  # (words, 24)
+    flags = pixels != pixels if of_nan else pixels.above_half()
+    # A GPU may be told to narrow a matrix product's factors to float16, so these stay within its range.
+    scale = 2 ** (_WORD // 2)
+    words = flags.row_sums(constant(_BITS / scale, np.float32)) * scale
+    return words, host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1
+
+
+def _last_pixels(words: Tensor) -> Tensor:
+    return words >= 2 ** (_WORD - 1)
 
 
 @graph
-def _runs(blocks: Tensor, before: Tensor, busy: Tensor, offset: Tensor) -> tuple[Tensor, int]:
-    """(R, 2) int64. A run that reaches the piece's end stops there."""
-    busy_pixels = blocks.take(busy)  # (n, block)
-    firsts = busy * _BLOCK
-    end = len(blocks) * _BLOCK
-    earlier = concatenate([before.take(busy).reshape(1, -1), busy_pixels.T[: _BLOCK - 1]]).T  # (n, block)
-    changes, count = flatnonzero(where_rows(busy >= 0, busy_pixels != earlier, 0).reshape(-1))
-    run_bounds = (firsts - arange(len(busy)) * _BLOCK).take(changes // _BLOCK) + changes
-    run_bounds = concatenate([where(changes >= 0, run_bounds, end), full([2], end, np.int32)])
-    return (run_bounds.astype(np.int64) + offset).reshape(-1, 2), host_int((count + 1) // 2)
+def _busy_words(slab: Tensor) -> tuple[Tensor, int]:
+    before = _last_pixels(concatenate([full([1], 0, slab.dtype), slab[:-1]]))  # (words,)
+    busy, count = flatnonzero(slab != before * (2**_WORD - 1))
+    return busy, host_int(count)
 
 
 @graph
-def _copy(runs: Tensor) -> Tensor:
-    """A view would keep all that it was cut from."""
-    return runs.maximum(0)
+def _bounds_in_words(slab: Tensor, busy: Tensor, first_pixel: Tensor) -> tuple[Tensor, int]:
+    """The pixels that differ from the one before them, as int64, and their count."""
+    words = slab.take(busy).astype(np.int32)  # (n,)
+    # Before the first word comes the last, which is 0.
+    before = _last_pixels(slab.take(where(busy, busy - 1, len(slab) - 1))).astype(np.int32)
+    changes = (words ^ (words * 2 + before)).zeroed_unless(busy >= 0)
+    is_bound = (changes.reshape(-1, 1) & constant([_BITS], np.int32)) > 0  # (n, 24)
+    bits, count = flatnonzero(is_bound.reshape(-1))
+    bounds = ((busy - arange(len(busy))) * _WORD).take(bits // _WORD) + bits
+    return bounds.astype(np.int64) + first_pixel, host_int(count)
 
 
-@graph
-def _runs_by_mask(runs: Tensor, shape: Tensor, size: int) -> tuple[Tensor, Tensor, int, int]:
+def _runs_by_mask(bounds: Tensor, shape: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Each mask's first run and their number. An empty mask gets one, which will be cut to nothing."""
+    num_masks, area = shape[0:1], shape[1:2]
     masks = arange(size, np.int64)
-    starts = masks * shape[1:2]
-    firsts = searchsorted(starts, runs.column(1))
-    lengths = (searchsorted(starts + shape[1:2] - 1, runs.column(0)) - firsts).maximum(1)
-    lengths = lengths.zeroed_unless((masks < shape[0:1]).astype(np.int32))
-    return firsts, lengths, host_int(cumsum(lengths)[-1:]), host_int(lengths.max())
+    starts = masks * area
+    passed = searchsorted(concatenate([starts, starts + area - 1]), bounds)  # (2 n,)
+    firsts = passed[:size] // 2
+    lengths = ((passed[size:] + 1) // 2 - firsts).maximum(1)
+    return firsts, lengths.zeroed_unless((masks < num_masks).astype(np.int32))
 
 
 @graph
-def _stats(
-    whole: Tensor, firsts: Tensor, lengths: Tensor, shape: Tensor, size: int, longest: int
-) -> tuple[Tensor, Tensor]:
+def _stats(bounds: Tensor, shape: Tensor, size: int, longest: int) -> tuple[Tensor, Tensor, int]:
+    """`MaskStats` for ``size`` masks, their runs (R, 2), and the number of those."""
     area, width = shape[1:2], shape[2:3]
-    masks, offsets = spread(lengths, size)  # (R,)
-    runs = whole.take(firsts.take(masks) + offsets) - (masks * area).reshape(-1, 1)  # (R, 2)
+    firsts, lengths = _runs_by_mask(bounds, shape, size)  # (n,)
+    masks, offsets = spread(lengths, len(bounds) // 2)  # (R,)
+    runs = bounds.reshape(-1, 2).take(firsts.take(masks) + offsets) - (masks * area).reshape(-1, 1)  # (R, 2)
     runs = runs.maximum(0).minimum(area)
     starts, lasts = runs.column(0), (runs.column(1) - 1).maximum(0)
     top, bottom = starts // width, lasts // width
     in_one_row = top == bottom
     left = where(in_one_row, starts - top * width, 0)
     right = where(in_one_row, lasts - bottom * width, full(top.shape, -1, top.dtype) + width)
-    # Negated, the lowest left and top are maxima too.
-    sides = column_stack(-left, -top, right + 1, bottom + 1)  # (R, 4)
-    reach = Segments(masks, longest, adjacent=True).max(sides)
+    # Negated, the lowest left is a maximum too.
+    reach = Segments(masks, longest, adjacent=True).max(column_stack(-left, right + 1))  # (R, 2)
 
-    own_firsts = cumsum(lengths) - lengths  # (n,)
-    pixels = total_between(runs.column(1) - starts, own_firsts, own_firsts + lengths)
-    corners = where_rows(pixels > 0, abs(reach.take(own_firsts)), 0)
-    return column_stack(*MaskStats(corners, pixels, own_firsts, lengths)), runs.astype(np.int32)
+    own_stops = cumsum(lengths)  # (n,)
+    own_firsts = own_stops - lengths
+    pixels = total_between(runs.column(1) - starts, own_firsts, own_stops)
+    x1, x2 = abs(reach.take(own_firsts)).T
+    corners = column_stack(x1, top.take(own_firsts), x2, bottom.take(own_stops - 1) + 1)
+    stats = MaskStats(where_rows(pixels > 0, corners, 0), pixels, own_firsts, lengths)
+    return column_stack(*stats), runs.astype(np.int32), host_int(own_stops[-1:])
 
 
 @graph
