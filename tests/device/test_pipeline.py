@@ -1,4 +1,4 @@
-"""However the pipeline cuts a pass into stages and chunks, and whenever they are merged, the records are the same."""
+"""However a pass is cut into stages, and whenever they are merged, the records are the same."""
 
 import itertools
 import pickle
