@@ -108,11 +108,12 @@ class RotatedBoxes(Kind):
         polygons = entries.numbers(
             "segmentation",
             [
-                [[0] * 8] if has_rotation else entry.get("segmentation")
+                [[0] * 8] if has_rotation else _polygons_of(entry)
                 for entry, has_rotation in zip(entries.entries, is_turned)
             ],
             (1, 8),
-            "one polygon of four corners, since iou_type 'rotated' needs that or CVAT's attributes.rotation",
+            "one polygon of four corners, since iou_type 'rotated' needs that, Ultralytics' poly or CVAT's "
+            "attributes.rotation",
         )
         boxes = entries.numbers(
             "bbox",
@@ -156,6 +157,11 @@ class RotatedBoxes(Kind):
 def _rotation_of(entry: dict[str, Any]) -> Any:
     attributes = entry.get("attributes")
     return attributes.get("rotation") if isinstance(attributes, dict) else None
+
+
+def _polygons_of(entry: dict[str, Any]) -> Any:
+    """Ultralytics' ``predictions.json`` has the corners as ``poly``."""
+    return [entry["poly"]] if "poly" in entry else entry.get("segmentation")
 
 
 def _is_plain_box(entry: dict[str, Any]) -> bool:

@@ -21,6 +21,8 @@ KINDS = {
     "dota": (damage.dota_trial, 0.05),
     "openimages": (damage.open_images_trial, 0.05),
     "exports": (damage.exports_trial, 0.1),
+    "rotated-tables": (damage.rotated_tables_trial, 0.02),
+    "dicts": (damage.dicts_trial, 0.03),
     "kinds": (damage.kinds_trial, 0.15),
     "load": (damage.load_trial, 0.1),
 }

@@ -25,6 +25,8 @@ from ..readers.samples import (
     write_voc,
 )
 from ..readers.test_dota import DOTA_FILES
+from ..readers.test_in_python import image_dict, rows
+from ..readers.test_rotated_files import CORNERS, corners, tables, with_angle
 from .cases import pick
 
 ODD_VALUES = [None, True, -1, 0, 1.5, 65_536, 2**63, 10**400, 1e308, float("nan"), float("inf")]
@@ -152,6 +154,39 @@ def exports_trial(seed):
         _scored_or_refused(folder, gpu_map.evaluate, *paths, **drawn.options_for(iou_type))
 
 
+def rotated_tables_trial(seed):
+    rng = np.random.default_rng(seed)
+    columns, cells, box_format = pick(
+        rng, [(CORNERS, corners, None), ("cx,cy,w,h,angle", with_angle, "cxcywh-deg-cw")]
+    )
+    options = pick(rng, [{}, {"iou_type": "rotated", "box_format": box_format}])
+    with tempfile.TemporaryDirectory() as folder:
+        paths = tables(Path(folder), columns, cells)
+        victim = pick(rng, paths)
+        victim.write_bytes(_damaged_bytes(victim.read_bytes(), rng))
+        _scored_or_refused(folder, gpu_map.evaluate, *paths, **options, diagnostics=True)
+
+
+def dicts_trial(seed):
+    """Dicts of arrays, in a list or by image id, and arrays by image id. An error names the argument."""
+    rng = np.random.default_rng(seed)
+    iou_type = pick(rng, ["bbox", "bbox", "rotated", "segm", "keypoints"])
+    as_rows = iou_type == "bbox" and rng.random() < 0.5
+    by_id = as_rows or rng.random() < 0.5
+
+    def side(things):
+        images = {
+            image: rows(things, image) if as_rows else image_dict(things, image, np.ndarray.tolist, iou_type)
+            for image in "ab"
+        }
+        return images if by_id else [{**images[image], "image_id": image} for image in images]
+
+    sides, victim = [side(drawn.GTS), side(drawn.DETS)], rng.integers(2)
+    key = pick(rng, ["a", "b"] if by_id else [0, 1])
+    sides[victim][key] = _damaged_json(sides[victim][key], rng)
+    _scored_or_refused(("truth", "detections"), gpu_map.evaluate, *sides, **drawn.options_for(iou_type))
+
+
 def load_trial(seed):
     rng = np.random.default_rng(seed)
     result, content = _saved(pick(rng, ["voc07", "coco"]), pick(rng, [False, True]))
@@ -164,14 +199,14 @@ def load_trial(seed):
         assert_identical(loaded, result)
 
 
-def _scored_or_refused(folder, function, *arguments, **options):
+def _scored_or_refused(sources, function, *arguments, **options):
+    """``sources`` is the folder that an error must name, or a tuple of words of which it must have one."""
     try:
         result = function(*arguments, **options)
     except ValueError as error:
         message = str(error)
-        assert folder in message and "\n" not in message and len(message) < 1000, (
-            f"unclear: {message[:300]!r}"
-        )
+        is_named = any(source in message for source in ([sources] if isinstance(sources, str) else sources))
+        assert is_named and "\n" not in message and len(message) < 1000, f"unclear: {message[:300]!r}"
         return None
     # What was accepted must be whole.
     assert all(np.isnan(ap) or 0 <= ap <= 1 + 1e-12 for ap in result.ap.values()), result.ap

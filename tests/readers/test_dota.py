@@ -107,3 +107,13 @@ def test_swapped_upright_and_huge_files_are_refused(tmp_path):
     os.truncate(labels / "P0002.txt", dota.MAX_LABELS_BYTES + 1)
     with pytest.raises(ValueError, match=r"P0002\.txt: too large: the limit is 64 MiB"):
         evaluate(labels, results)
+
+
+def test_the_second_tasks_upright_results(tmp_path):
+    files = {
+        "labelTxt/P0001.txt": DOTA_FILES["labelTxt/P0001.txt"],
+        "results/Task2_ship.txt": "P0001 0.9 200 0 300 100\nP0001 0.8 0 0 100 100\n",
+        "results/Task2_small-vehicle.txt": "P0001 0.9 200 200 240 220\n",
+    }
+    result = evaluate(*written(tmp_path, files), "voc07", iou_type="bbox")
+    assert result.ap == pytest.approx({"ship": 0.5, "small-vehicle": 1})

@@ -167,3 +167,9 @@ def test_an_oversized_file_is_refused_unread(tmp_path, shapes, name, limit):
     with pytest.raises(ValueError, match=f"too large: the limit is {limit // 2**20} MiB"):
         gpu_map.evaluate(tmp_path, [])
     (tmp_path / name).unlink()
+
+
+def test_one_of_labelmes_files_is_told_from_its_folder(tmp_path):
+    write_voc(tmp_path, drawn.FILES)
+    with pytest.raises(ValueError, match="LabelMe's file for one picture. Give the folder"):
+        gpu_map.evaluate(tmp_path / "labelme-bbox/a.json", tmp_path / "predict-bbox")

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -186,3 +187,12 @@ def test_an_expansion_past_its_limit_is_refused(evaluate, monkeypatch):
     monkeypatch.setattr(image_labels, "MAX_EXPANDED_ROWS", 1)
     with pytest.raises(ValueError, match="the hierarchy makes 2 rows, and the limit is 1"):
         evaluate()
+
+
+def test_a_submission_may_have_thousands_of_detections_in_a_cell(evaluate):
+    more = "".join(f" /m/cat {score / 1e5} 0.6 0.6 0.9 0.9" for score in range(6000))
+    text = FILES["submission.csv"].replace("\n0b2", f"{more}\n0b2")
+    usual_limit = csv.field_size_limit()
+    result = evaluate({"submission.csv": text}, detections="submission.csv")
+    assert defined(result.ap) == EXPECTED and len(result.curve("/m/cat").scores) == 6002
+    assert csv.field_size_limit() == usual_limit < len(more)

@@ -76,6 +76,8 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
     """From a dict with ``images``, ``categories`` and ``annotations``, such as pycocotools' ``dataset``."""
     if isinstance(content, list):
         raise ValueError(f"{source}: is a list, as results are. {ARGUMENT_ORDER}")
+    if isinstance(content, dict) and "shapes" in content and "images" not in content:
+        raise ValueError(f"{source}: is LabelMe's file for one picture. Give the folder that holds it.")
     for key in ("images", "categories", "annotations"):
         if not isinstance(content, dict) or key not in content:
             raise ValueError(f"{source}: is not COCO ground truth: it has no {key!r}")

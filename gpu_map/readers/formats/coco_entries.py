@@ -12,6 +12,7 @@ from ..annotations import Annotations, IdColumn
 from ..ids import id_fault, own_ids
 
 _KEYS = {"image": "image_id", "class": "category_id", "box": "bbox", "mask": "segmentation"}
+_OTHER_KINDS = ". For masks or keypoints, give iou_type (--iou-type), as for rotated boxes"
 
 
 def json_locator(source: str, list_name: str) -> Callable[[int, str], str]:
@@ -43,7 +44,7 @@ class Entries:
         has_boxes = needs_boxes or all(_has_box(entry) for entry in self.entries)
         boxes = np.zeros((len(self.entries), 4))
         if has_boxes:
-            hint = ". For masks or keypoints, give iou_type (--iou-type)" if geometry is None else ""
+            hint = _OTHER_KINDS if geometry is None else ""
             boxes = self.numbers(
                 "bbox", self.column("bbox", hint), (4,), "four numbers, [x, y, width, height]"
             )

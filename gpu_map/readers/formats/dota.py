@@ -145,7 +145,7 @@ def _labels_folder(folder: Path) -> Path:
 
 
 def _is_labels_name(stem: str) -> bool:
-    return stem.lower() != "classes" and not _RESULTS_NAME.fullmatch(stem)
+    return stem.lower() != "classes" and not stem.lower().startswith(("task1_", "task2_"))
 
 
 def _results_files(folder: Path) -> dict[str, Path]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arguments import shown
 from ...structures import rle
+from ...structures.rotated import ANGLE_CHOICES
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 from ..ids import id_fault
 from ..shapes import Shape, geometry_fields
@@ -15,6 +16,7 @@ from .arrays import as_floats, class_ids, is_by_image_id
 
 # Mask R-CNN gives probabilities, which torchvision's own evaluation cuts here.
 _MASK_THRESHOLD = 0.5
+_ROTATED = f". Rotated boxes need iou_type 'rotated', and with an angle a box_format of {ANGLE_CHOICES}."
 
 
 def read(given: Any, request: Request) -> Annotations:
@@ -118,8 +120,10 @@ class _ImageDict:
         return as_floats(self.entry[key], f"{self.location}[{key!r}]", dtype=dtype)
 
     def _wrong_shape(self, key: str, expected: str, array: np.ndarray) -> ValueError:
+        may_be_rotated = key == "boxes" and array.shape in ((len(self.labels), 5), (len(self.labels), 8))
         return ValueError(
             f"{self.location}[{key!r}]: must have shape {expected}, a row for each label; got {array.shape}"
+            f"{_ROTATED if may_be_rotated else ''}"
         )
 
 

@@ -17,7 +17,7 @@ from ..joining.image_labels import ClassLabels, Hierarchy, ImageLabels
 from ..joining.options import ReadingOptions
 from ..text import decode, first_bytes, is_path, parse_json, read_bytes
 from . import spreadsheet
-from .tables import Header, Row, is_frame, is_table, plain_name, read_table
+from .tables import Header, Row, is_frame, is_table, long_cells, plain_name, read_table
 
 MAX_HIERARCHY_BYTES = 4 * 2**20
 MAX_HIERARCHY_DEPTH = 32
@@ -55,7 +55,8 @@ def read_submission(given: Any, request: Request) -> Annotations:
     source = str(given) if is_path(given) else request.argument
     if request.is_truth:
         raise ValueError(f"{source}: holds detections. {ARGUMENT_ORDER}")
-    header, rows, locations = read_table(given, source, _SubmissionHeader)
+    with long_cells():  # One holds all of an image's detections.
+        header, rows, locations = read_table(given, source, _SubmissionHeader)
     image_ids = _checked_ids(header, rows, "image", source, locations)
     dets: list[list[str]] = []
     det_rows: list[int] = []

@@ -12,6 +12,7 @@ from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, 
 from ..fields import flag, numbers
 from ..ids import is_picture
 from ..text import is_path
+from .table_rotation import with_angles, with_corners
 from .tables import Header, Row, has_content, is_table, read_table
 
 _FILE = "filename file imagename imagefile imagepath filepath path"
@@ -26,6 +27,8 @@ _COLUMNS = {
     "y1": "ymin y1 top miny ytl bboxtop bboxy y",
     "x2": "xmax x2 right maxx xbr",
     "y2": "ymax y2 bottom maxy ybr",
+    **{role: role for role in ("x3", "y3", "x4", "y4")},
+    "angle": "angle rotation theta",
     "cx": "xcenter xcentre centerx centrex cx xc",
     "cy": "ycenter ycentre centery centrey cy yc",
     "w": "bboxwidth bboxw boxwidth w width",
@@ -34,7 +37,9 @@ _COLUMNS = {
     "width": "imagewidth imgwidth imgw width",
     "height": "imageheight imgheight imgh height",
 }
+_CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 _BOXES = (
+    ("xyxy", _CORNERS),
     ("xyxy", ("x1", "y1", "x2", "y2")),
     ("cxcywh", ("cx", "cy", "w", "h")),
     ("xywh", ("x1", "y1", "w", "h")),
@@ -91,20 +96,24 @@ def read(given: Any, request: Request, header_type: type[BoxHeader] = BoxHeader)
         boxes = [_in_one_cell(cell, locate(row)) for row, (cell,) in enumerate(boxes)]
     if not request.is_truth:  # Scores and boxes are read together, since they share their decimal mark.
         boxes = [(*box, score) for box, score in zip(boxes, header.cells(rows, "score"))]
-    values = numbers(boxes, 4 if request.is_truth else 5, locate)
-    return Annotations(
+    width = max(len(header.box), 4)
+    values = numbers(boxes, width if request.is_truth else width + 1, locate)
+    side = Annotations(
         source,
         locate,
         IdColumn.of(header.cells(rows, "image")),
         IdColumn.of(classes),
         values[:, :4],
         None if header.is_vague else header.box_format,
-        scores=None if request.is_truth else values[:, 4],
+        scores=None if request.is_truth else values[:, width],
         crowd_or_difficult=column("flag", flag) if request.is_truth else None,
         areas=column("area", lambda cell: "nan" if cell == "" else cell) if request.is_truth else None,
         known_images=images,
         usual_format="xywh" if header.is_vague and np.abs(values[:, :4]).max(initial=0) > 1.5 else None,
     )
+    if header.box == _CORNERS:
+        return with_corners(side, values[:, :width].reshape(-1, 4, 2), request)
+    return with_angles(side, header.cells(rows, "angle"), request) if "angle" in header.columns else side
 
 
 def _without_pictures_as_classes(header: BoxHeader, rows: Sequence[Row], source: str) -> BoxHeader:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
 import re
 from pathlib import Path
-from typing import Any, ClassVar, Iterable, Mapping, Sequence, TypeVar
+from typing import Any, ClassVar, Iterable, Iterator, Mapping, Sequence, TypeVar
 
 from ..text import is_path, read_text, starts_like_json
 
@@ -67,6 +68,16 @@ def is_table(given: Any) -> bool:
 
 def has_content(cells: Row) -> bool:
     return any(not isinstance(cell, str) or cell for cell in cells)
+
+
+@contextlib.contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift Python's limit of 128 KiB for a cell, which in other tables stops at an unclosed quote."""
+    usual = csv.field_size_limit(MAX_CSV_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
 
 
 def read_table(

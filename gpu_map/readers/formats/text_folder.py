@@ -26,6 +26,7 @@ MAX_FILE_BYTES = 64 * 2**20
 _SUBFOLDERS = ("labels", "obj_train_data")
 _NOT_LABELS = re.compile(r"classes|readme(\..*)?", re.IGNORECASE)
 _SPLIT = re.compile(r"(train|val|valid|validation|test)(?![a-z]).*", re.IGNORECASE)
+_NO_ANGLES = "If it is an angle: these files must have four corners, and tables and arrays may have angles."
 
 
 class _Line(NamedTuple):
@@ -88,7 +89,7 @@ def read_files(
         # Corners are scaled along with boxes.
         more.update(has_normalised_geometry="geometry" in more and not request.rules.kind.has_corners)
     if request.is_truth:
-        more.update(boxes=values[:, :4], crowd_or_difficult=_difficult(values, lines))
+        more.update(boxes=values[:, :4], crowd_or_difficult=_difficult(values, lines, request))
     elif are_only_boxes:
         more.update(boxes=values)
     else:
@@ -208,16 +209,15 @@ def _ragged(lines: list[_Line]) -> list[np.ndarray]:
     return np.split(flat[:, 0], ends[:-1])
 
 
-def _difficult(values: np.ndarray, lines: list[_Line]) -> np.ndarray:
+def _difficult(values: np.ndarray, lines: list[_Line], request: Request) -> np.ndarray:
     """(n,) from the number after each label's box, unless those are track ids."""
     if are_track_ids(values[:, 4], values[:, :4]):
         return np.zeros(len(values))
     is_flag = np.isin(values[:, 4], (0, 1))
     if not is_flag.all():
         location = lines[int(is_flag.argmin())].location
-        raise ValueError(
-            f"{location}: has five numbers, and the last is not 0 or 1 for difficult. {ARGUMENT_ORDER}"
-        )
+        hint = _NO_ANGLES if request.rules.kind.has_corners else ARGUMENT_ORDER
+        raise ValueError(f"{location}: has five numbers, and the last is not 0 or 1 for difficult. {hint}")
     return values[:, 4]
 
 

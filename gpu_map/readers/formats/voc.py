@@ -17,7 +17,8 @@ from ..text import files_by_image, files_in, is_folder, read_lines
 from .voc_xml import AnnotatedObject, read_annotation
 
 # comp4_det_test_<class>, with any competition, set or salt: comp3_1f0c_det_val_<class>.
-_RESULTS_NAME = re.compile(r"(?:.*?[_-])??det_[^_]+_(.+)", re.IGNORECASE)
+# DOTA's Task2_<class> has the same lines.
+_RESULTS_NAME = re.compile(r"(?:(?:.*?[_-])??det_[^_]+|Task2)_(.+)", re.IGNORECASE)
 _LINE = "image score xmin ymin xmax ymax"
 
 

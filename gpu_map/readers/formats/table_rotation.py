@@ -1,0 +1,48 @@
+"""Rotated boxes in a table: four corners, or an angle beside a centre and a size."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...structures.rotated import ANGLE_CHOICES, ANGLE_FORMATS, upright_boxes
+from ..annotations import Annotations, Request
+from ..fields import is_number, numbers
+from ..odd_rows import warn_of_rows
+
+_ROTATED = "pass iou_type='rotated' (--iou-type rotated)"
+
+
+def with_corners(side: Annotations, corners: np.ndarray, request: Request) -> Annotations:
+    """``corners`` are (n, 4, 2)."""
+    side = replace(side, boxes=upright_boxes(corners), box_format="xyxy")
+    if request.rules.kind.has_corners:
+        return replace(side, geometry=corners)
+    # A corner of an upright box lies on two sides of the box round it.
+    is_on_side = (corners == side.boxes[:, None, :2]) | (corners == side.boxes[:, None, 2:])  # (n, 4, 2)
+    fault = "are rotated, but the upright boxes round their four corners are scored"
+    warn_of_rows(side, ~is_on_side.all(axis=(1, 2)), "box", fault, _ROTATED)
+    return side
+
+
+def with_angles(side: Annotations, cells: list[object], request: Request) -> Annotations:
+    """``cells`` are the column of angles, in which an empty one is 0."""
+    if not request.rules.kind.has_corners:  # It may be another angle, such as a camera's, and even a word.
+        is_turned = [is_number(str(cell)) and float(str(cell).replace(",", ".")) != 0 for cell in cells]
+        fault = "have an angle, but are scored as upright boxes"
+        fix = f"{_ROTATED}; or rename the column, if it does not turn the box"
+        warn_of_rows(side, np.array(is_turned, bool), "box", fault, fix)
+        return side
+    if side.box_format not in (None, "cxcywh"):
+        raise ValueError(
+            f"{side.source}: has an angle but no centre, and tools turn a box about different points. Give "
+            "the columns cx, cy, width and height, or four corners as x1, y1 to x4, y4."
+        )
+    if request.box_format not in ANGLE_FORMATS:
+        raise ValueError(
+            f"{side.source}: nothing says what its angles mean. Give box_format (--box-format) as one of "
+            f"{ANGLE_CHOICES}."
+        )
+    angles = numbers([[0 if cell == "" else cell] for cell in cells], 1, lambda row: side.locate(row, "box"))
+    return replace(side, geometry=np.column_stack([side.boxes, angles]), box_format=request.box_format)
