@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.patches import Patch
 
 _MOST_CAPTIONS = 25  # of each outcome; more would hide the picture
+_MOST_CAPTIONED_OBJECTS = 30  # Among more, as in aerial pictures, captions bury the boxes.
 _LARGEST_NORMALISED = 2.0  # detectors let boxes stray a little past the edge
 
 
@@ -83,10 +84,11 @@ def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size:
         say_empty(ax, "No boxes to show")
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect=height_over_width * (right - left) / (bottom - top))
 
+    num_captions = _MOST_CAPTIONS if len(view.gt_boxes) <= _MOST_CAPTIONED_OBJECTS else 0
     handles, labels = [], []
     for name, boxes, colour, dashes in outcomes:
         style: dict = {"fill": False, "edgecolor": colour, "linestyle": dashes, "linewidth": 1.8}
-        _draw_boxes(ax, boxes, style, captions_below=name in ("Misses", "Ignored"))
+        _draw_boxes(ax, boxes, style, num_captions, captions_below=name in ("Misses", "Ignored"))
         if boxes.keys or name != "Ignored":
             handles.append(Patch(**style))
             labels.append(f"{name}: {len(boxes.keys):,}")
@@ -121,7 +123,7 @@ def box_patch(box: np.ndarray, corners: np.ndarray | None, **style: Any) -> Patc
     return Rectangle((x1, y1), x2 - x1, y2 - y1, **style) if corners is None else Polygon(corners, **style)
 
 
-def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, captions_below: bool) -> None:
+def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, num_captions: int, captions_below: bool) -> None:
     """A miss often lies under a false positive, so their captions take different corners."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     backing = {"facecolor": style["edgecolor"], "edgecolor": "none", "pad": 1.2, "alpha": 0.9}
@@ -129,7 +131,7 @@ def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, captions_below: boo
         x1, y1, x2, y2 = boxes.boxes[row]
         corners = None if boxes.corners is None else boxes.corners[row]
         ax.add_patch(box_patch(boxes.boxes[row], corners, **style))
-        if turn >= _MOST_CAPTIONS or x2 < left or x1 > right or y2 < top or y1 > bottom:
+        if turn >= num_captions or x2 < left or x1 > right or y2 < top or y1 > bottom:
             continue
         score = "" if np.isnan(boxes.scores[row]) else f" {boxes.scores[row]:.2f}"
         caption = printable(boxes.keys[row], 24) + score

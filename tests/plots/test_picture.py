@@ -36,6 +36,16 @@ def test_each_outcome_has_its_colour_caption_and_count():
     assert ax.get_xlim()[1] > 200
 
 
+@pytest.mark.parametrize(("count", "num_captions"), [(30, 25), (31, 0)])
+def test_a_crowded_picture_has_no_captions(count, num_captions):
+    labels = [[0, 10 * number, 0, 10 * number + 9, 30] for number in range(count)]
+    result = gpu_map.evaluate(
+        [labels], [np.insert(np.array(labels, float), 1, 0.9, axis=1)], diagnostics=True
+    )
+    ax = result.draw(0)
+    assert (len(ax.patches), len(ax.texts)) == (count, num_captions)
+
+
 def test_every_form_of_a_picture_looks_the_same(tmp_path):
     from PIL import Image
 
