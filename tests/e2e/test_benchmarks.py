@@ -119,10 +119,8 @@ def test_real_data_of_the_wrong_shape_is_refused(tmp_path):
 def test_fuzzer_runs_each_kind_of_trial(capsys):
     pytest.importorskip("pycocotools")
     assert fuzz.main(["--seconds", "0", "--seed", "0"]) == 0
-    assert (
-        "0 faults in these trials: engine 1, coco 1, voc 1, text 1, kinds 1, load 1"
-        in capsys.readouterr().out
-    )
+    trials = ", ".join(f"{kind} 1" for kind in fuzz.KINDS)
+    assert f"0 faults in these trials: {trials}" in capsys.readouterr().out
 
 
 def test_fuzzer_finds_a_planted_fault(capsys, monkeypatch):
