@@ -15,7 +15,7 @@ class Tally(NamedTuple):
     bad_scores: int = 0
     normalised: int = 0  # among a sample of the finite boxes
     in_pixels: int = 0
-    inverted: int = 0  # for labels only, as are the next two
+    inverted: int = 0  # or empty, for rotated boxes and masks. For labels only, as are the next two.
     zero_areas: int = 0
     odd_flags: int = 0  # above 0, but not 1
 

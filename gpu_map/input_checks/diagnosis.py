@@ -70,6 +70,8 @@ def diagnose(
         impossible = None
         if rules.kind.has_corners:
             impossible = labels_without_area(findings.labels)
+        elif rules.kind.has_pixels:
+            impossible = None if rules.drops_zero_areas else labels.empty_masks(findings.labels)
         elif not explained:
             impossible = labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
     diagnoses = [] if misread is None else [misread]

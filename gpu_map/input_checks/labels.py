@@ -37,6 +37,15 @@ def impossible_boxes(labels: Tally, sample: Sample | None) -> Hypothesis | None:
     return None if sample is None else _outside_the_images(sample) or _corners_read_as_sizes(sample)
 
 
+def empty_masks(labels: Tally) -> Hypothesis | None:
+    if not labels.inverted:
+        return None
+    return fixed_by_hand(
+        f"Of {labels.rows:,} labels, {labels.inverted:,} have an empty mask, so nothing can match them.",
+        "give padding a negative id, and leave out objects that cropping or resizing has left no pixel",
+    )
+
+
 def wrong_sizes(labels: Tally, rules: Rules) -> Iterator[tuple[str, Hypothesis]]:
     """What is wrong for the sizes of the objects alone, with its `Diagnosis.kind`."""
     if labels.units == "normalised" and rules.pixel_offset:
@@ -47,7 +56,13 @@ def wrong_sizes(labels: Tally, rules: Rules) -> Iterator[tuple[str, Hypothesis]]
         cause = "The boxes look normalised, but the area ranges are in pixels, so every box is small."
         fix = "scale the boxes to pixels, or pass area_ranges in their units"
         yield "units", fixed_by_hand(cause, fix)
-    if labels.zero_areas > 0.9 * labels.rows and len(rules.area_ranges) > 1:
+    if labels.zero_areas and rules.kind.overlap_uses_area:
+        cause = (
+            f"Of {labels.rows:,} labels, {labels.zero_areas:,} have an area of 0, so nothing can match them: "
+            f"{rules.kind.words.overlap} divides by it."
+        )
+        yield "areas", fixed_by_hand(cause, "give each an area; or leave the areas out, and give each a box")
+    elif labels.zero_areas > 0.9 * labels.rows and len(rules.area_ranges) > 1:
         cause = f"Of {labels.rows:,} labels, {labels.zero_areas:,} have a stored area of 0, which is small."
         yield "areas", fixed_by_hand(cause, "leave the areas out, and the objects' own are used")
 

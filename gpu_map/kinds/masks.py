@@ -35,6 +35,7 @@ class Masks(Kind):
     words = Words(overlap="mask IoU", noun="mask", plural="masks")
     geometry_arguments = ("label_masks", "pred_masks")
     default_protocol = "coco"
+    has_pixels = True
     is_tied_to_image = True
     gts_need_boxes = False
 

@@ -6,6 +6,7 @@ import pytest
 import gpu_map
 from gpu_map import COCOKeypointMetric, COCOMaskMetric, LVISMetric
 
+from ..scenes import on
 from .scenes import SIGMAS, as_json, class_lists, feed, mask_scene, point_scene
 
 MASKS, POINTS, LISTS = mask_scene(0), point_scene(0), class_lists(0, 12)
@@ -162,3 +163,26 @@ def test_options_that_do_not_fit(options, message):
 def test_boxes_are_no_masks():
     with pytest.raises(ValueError, match="truth: holds only boxes"):
         gpu_map.evaluate(MASKS.labels, MASKS.preds, iou_type="segm")
+
+
+def test_a_metric_warns_of_empty_masks(ctx):
+    masks = np.zeros((1, 3, 20, 20), np.uint8)
+    masks[0, 0, :9, :9] = 1
+    metric = COCOMaskMetric()
+    arrays = np.array([[[0], [0], [-1.0]]]), np.array([[[0, 0.9]]]), masks, masks[:, :1]
+    metric.update(*(on(ctx, array) for array in arrays))
+    with pytest.warns(gpu_map.InputWarning, match="Of 2 labels, 1 have an empty mask"):
+        assert metric.result().mean_ap == pytest.approx(51 / 101)
+
+
+def test_a_metric_warns_of_poses_without_an_area(ctx):
+    """The third has no labelled point, and so is ignored."""
+    labels = np.array([[[0, 0, 0, 90, 90, 0, area] for area in (5000.0, 0, 0)]])
+    points = np.full((1, 3, len(SIGMAS), 3), 40.0)
+    points[0, 2] = 0
+    metric = keypoint_metric()
+    metric.update(
+        *(on(ctx, array) for array in (labels, np.array([[[0, 0.9]]]), points, points[:, :1] + 0.1))
+    )
+    with pytest.warns(gpu_map.InputWarning, match="Of 3 labels, 1 have an area of 0"):
+        assert metric.result().mean_ap == pytest.approx(51 / 101)

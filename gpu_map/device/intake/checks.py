@@ -122,7 +122,9 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
 
 def _suspect_labels(rows: Rows, rules: Rules) -> dict[str, int]:
     """Counts, by their fields in `_QuickCheck`."""
-    if rules.kind.has_corners:  # A negative side has become 0.
+    # A rotated box's negative side has become 0. Masks with stored areas may be a data set's, whose
+    # reader has checked them, and which come without pixels where they can meet no detection.
+    if rules.kind.has_corners or (rules.kind.has_pixels and rows.areas is None):
         suspect = {"inverted": rules.similarity().areas(rows.geometry) == 0}
     else:
         x1, y1, x2, y2 = rules.similarity().boxes(rows.geometry).T  # (G,) each
