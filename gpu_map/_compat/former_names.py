@@ -12,7 +12,7 @@ _STAND_IN = "types:SimpleNamespace"  # A metric reads its attributes as it is un
 # By module and name, as a pickle has them: where that is now. These modules end in a call of `finder_for`.
 _RENAMED: dict[str, dict[str, str]] = {
     "device.chunk": {"Matcher": _STAND_IN},
-    "device.evaluator": {"_Ledger": "gpu_map.device.evaluator:_State"},
+    "device.evaluator": {"_Ledger": "gpu_map._compat.metrics:Ledger"},
     "protocol": {"COCORules": "gpu_map.protocol.coco:COCORules", "VOCRules": "gpu_map.protocol.voc:VOCRules"},
     "result": {"_unpickled": "gpu_map._compat.results:unpickled_result"},
     "table": {"_row": "gpu_map._compat.results:unpickled_row"},

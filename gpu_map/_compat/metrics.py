@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..scoring.scorecard import Scorecard
 from ..storage.schema import document_of
+
+
+class Ledger(NamedTuple):
+    """An evaluator's state as format 1 pickled it, which today's is free to differ from."""
+
+    earlier: Any
+    window: Any
+    findings: Any
+    rest: Any
 
 
 def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
