@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 
 from gpu_map.device.ops.mxnet_runtime import Context, mx
 
-from . import features, files, kinds, load, loop, pool, rotated, speed
+from . import features, files, kinds, load, loop, rotated, speed
 from .data import Data, Options
 from .findings import hardware, verdicts
 
@@ -34,7 +34,6 @@ SECTIONS = {
     "bootstrap": features.bootstrap,
     "tenfold": load.tenfold,
     "budget": load.budget,
-    "pool": pool.pool,
     "habits": load.habits,
     "counts": load.counts,
     "get": load.frequent_get,

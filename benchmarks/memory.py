@@ -14,9 +14,9 @@ from typing import Any, Callable
 from gpu_map.device.ops.mxnet_runtime import mx, nd
 
 
-def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_fresh_process(function: Callable[..., Any], *arguments: Any, initializer: Any = None) -> Any:
     """Call it where no earlier work has left free memory to reuse."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer) as pool:
         return pool.submit(function, *arguments).result()
 
 

@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).resolve().parents[1] / "gpu_map"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
 # A module belongs to the longest of these that its name begins with, and may import those after it.
 LAYERS = """
-    __main__ cli __init__ gluoncv metric metric.outputs history offline.evaluate result offline
+    __main__ cli self_check __init__ gluoncv metric metric.outputs history offline.evaluate result offline
     pages analysis plots kinds protocol
     readers readers.formats readers.joining readers.odd_rows
     readers.annotations readers.names readers.pictures readers.ids

@@ -1,4 +1,4 @@
-"""The ``gpu-map`` command. It needs MXNet only for ``--ctx``."""
+"""The ``gpu-map`` command. It needs MXNet only for ``check`` and ``--ctx``."""
 
 from __future__ import annotations
 
@@ -25,8 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("ignore", DeprecationWarning)  # MXNet's, which users cannot act on
             warnings.showwarning = lambda message, *where, **more: _say("warning", message)
             _check_outputs(args)
-            args.run(args)
-        return 0
+            return args.run(args) or 0
     except BrokenPipeError:
         # The reader has left, as `head` does. Python must not flush to it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

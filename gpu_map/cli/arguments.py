@@ -24,11 +24,11 @@ _WITHOUT_FLAGS = ("iou_thresholds", "frequencies")
 def make_parser() -> argparse.ArgumentParser:
     parser = CommandParser(prog=PROGRAM, description="Mean average precision for object detection.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
-    parser.set_defaults(save=None, html=None)
+    parser.set_defaults(save=None, html=None, images=None)
     subcommands = parser.add_subparsers(title="commands", dest="command", required=True)
 
     def command(
-        name: str, run: Callable[[argparse.Namespace], None], summary: str
+        name: str, run: Callable[[argparse.Namespace], int | None], summary: str
     ) -> argparse.ArgumentParser:
         subparser = subcommands.add_parser(
             name, command=name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
@@ -58,6 +58,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     merging = command("merge", commands.run_merge, "join the saved results of shards")
     merging.add_argument("parts", metavar="FILE", nargs="+")
+
+    checking = command("check", commands.run_check, "test MXNet's kernels on a device against NumPy")
+    checking.add_argument("--ctx", help="such as gpu:1 or cpu; default: gpu:0 if there is one, else cpu")
 
     for subparser in (scoring, merging):
         subparser.add_argument("-o", "--save", metavar="FILE", help="save the result, as .npz")

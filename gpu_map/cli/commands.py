@@ -17,6 +17,7 @@ from ..offline.explain import explain
 from ..pages import explorer, report
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
+from ..self_check.machine import versions
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
 
@@ -113,6 +114,13 @@ def run_compare(args: argparse.Namespace) -> None:
             cards = {f"b: {args.b}": b._card, f"a: {args.a}": a._card}
             page = report.of_results(cards, args.images, args.image_size, level=args.level, seed=args.seed)
             explorer.write(args.html, page)
+
+
+def run_check(args: argparse.Namespace) -> int:
+    print(versions(), flush=True)
+    from ..self_check.steps import check  # It imports MXNet.
+
+    return 0 if check(args.ctx) else 1
 
 
 def _print_and_write(result: Result, args: argparse.Namespace) -> None:

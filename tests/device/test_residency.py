@@ -10,11 +10,9 @@ import numpy as np
 import pytest
 
 import gpu_map
-from benchmarks.data import Data
 from benchmarks.memory import context_peak
-from benchmarks.pool import VARIED, Run, pool_after_epochs
 from benchmarks.traffic import count_traffic
-from benchmarks.workloads import WORKLOADS, scene, workload
+from benchmarks.workloads import WORKLOADS, scene
 from gpu_map import COCOMApMetric, MApMetric, gluoncv
 from gpu_map.device.ops import graph, mxnet_runtime
 from gpu_map.device.ops.mxnet_runtime import mx, nd
@@ -164,25 +162,6 @@ def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
     with mx.name.NameManager() as names:
         feed(MApMetric(), *random_scene(0), ctx).get()
     assert not names._counter
-
-
-@mxnet_1
-@pytest.mark.parametrize(
-    "run", [Run("voc", "MApMetric", ragged=True), Run("coco", diagnostics=True)], ids=str
-)
-@pytest.mark.slow
-def test_a_gpus_pool_would_stay_within_the_budget(run):
-    data = Data(run.workload, *workload(run.workload, images=400))
-    held, in_use = pool_after_epochs(run, data, epochs=8, memory_mb=32)
-    assert len(held) == 8 and 2 < in_use < held[-1] <= 32
-
-
-@mxnet_1
-@pytest.mark.parametrize("metric", ["COCOMaskMetric", "COCOKeypointMetric", "LVISMetric"])
-@pytest.mark.slow
-def test_so_it_would_for_the_other_kinds(metric):
-    held, in_use = pool_after_epochs(Run(VARIED, metric), 12, epochs=6, memory_mb=32)
-    assert len(held) == 6 and 0.5 < in_use < held[-1] <= 32
 
 
 def test_no_mask_crosses_to_the_host(ctx):

@@ -9,7 +9,7 @@ import pytest
 
 import gpu_map
 from benchmarks import __main__ as command
-from benchmarks import load, pool, speed
+from benchmarks import load, speed
 from benchmarks.contenders import OUR_VOC, VOCContender
 from benchmarks.data import Data, Options
 from benchmarks.memory import context_peak, process_peak
@@ -39,7 +39,7 @@ def test_sections_print_tables_and_agree_with_the_peers(peers, tmp_path, capsys,
     monkeypatch.setattr(training, "trained_network", ssd.new_network)  # training takes a minute
     labels, preds = scene(8, 3, 3, 10, 20)
     np.savez(tmp_path / "mine.npz", labels=labels[..., :5], preds=preds)
-    sections = [name for name in command.SECTIONS if name not in ("tenfold", "epochs", "pool")]
+    sections = [name for name in command.SECTIONS if name not in ("tenfold", "epochs")]
 
     assert command.main([*sections, *SMALL, "--data", str(tmp_path / "mine.npz")]) == 0
     report = capsys.readouterr().out
@@ -99,15 +99,6 @@ def test_sections_that_start_processes(ctx, monkeypatch):
     options = Options(ctx, runs=1, scale=0.002)
     assert [row[1] for row in load.tenfold(options).rows] == ["1,000", "10,000"]
     assert [row[:2] for row in load.epochs(options).rows] == [["voc", 10]]
-
-
-def test_the_pool_reuses_a_block_only_for_the_same_rounded_size():
-    megabyte = 2**20
-    first, second = (
-        [megabyte, -megabyte, megabyte - 9, 9 - megabyte],
-        [3 * megabyte, -3 * megabyte, 4 * megabyte],
-    )
-    assert pool.replay([first, second, [megabyte + 1]]) == ([1, 5, 6 + 2**-8], 5 + 2**-20)
 
 
 def test_real_data_of_the_wrong_shape_is_refused(tmp_path):

@@ -1,0 +1,1 @@
+"""``gpu-map check``: whether MXNet's kernels on one context give the NumPy runtime's values."""
