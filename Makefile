@@ -14,6 +14,7 @@ DEMO := .venv-demo-$(MXNET)
 DEV := .venv-dev-$(MXNET)
 BENCH := .venv-bench-$(MXNET)
 NOTEBOOKS := .venv-notebooks-$(MXNET)
+DRY_RUN := .venv-dry-run
 FIREFOX := .venv-firefox
 HOROVOD := .venv-horovod
 PYTHONS := .venv-python3.8 .venv-python3.12
@@ -22,16 +23,16 @@ METRIC_TESTS := tests/device tests/metric/test_metric.py tests/metric/test_coco_
 	tests/kinds/test_exactness.py tests/input_checks/test_in_update.py
 QUICK_TESTS := tests/protocol tests/metric/test_metric.py tests/metric/test_coco_metric.py
 # One thread for each worker, since OpenMP threads that outnumber the cores spin.
-PYTEST := OMP_NUM_THREADS=1 $(DEV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
+PYTEST = OMP_NUM_THREADS=1 $(<D)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 # Only the modules that get imported are compiled, at their first use, so Python must be free to cache them.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --prefer-binary
 
-.PHONY: help demo quick test test-all firefox lint docs notebooks bench fuzz horovod matrix clean
+.PHONY: help demo quick test test-all test-cuda firefox lint docs notebooks bench bench-cuda fuzz horovod matrix clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
 
 demo: $(DEMO)/ready ## Train a small SSD, validate each epoch, and write its curves to output/
 	$(DEMO)/bin/python -m examples.train_gluon $(ARGS)
@@ -44,6 +45,9 @@ test: $(DEV)/ready ## Run all the tests but those marked e2e
 
 test-all: $(DEV)/ready ## Run all the tests: also training, MPI, notebooks, browsers and packaging
 	$(PYTEST) $(ARGS)
+
+test-cuda: $(DRY_RUN)/ready ## Run the device tests on MXNet's CUDA build, in a dry run that needs no GPU
+	$(PYTEST) -p tests.cuda.plugin -m "not e2e" $(ARGS)
 
 firefox: $(FIREFOX)/ready ## Run the page's tests in Firefox
 	PAGES_BROWSER=firefox $(FIREFOX)/bin/python -m pytest -q tests/pages $(ARGS)
@@ -61,6 +65,9 @@ notebooks: $(NOTEBOOKS)/ready ## Execute the notebooks and store their outputs
 
 bench: $(BENCH)/ready ## Time the metrics beside their peers
 	$(BENCH)/bin/python -m benchmarks $(ARGS)
+
+bench-cuda: $(DRY_RUN)/ready ## Count launches, copies and the pool's memory in that dry run
+	$(DRY_RUN)/bin/python -m benchmarks.dry_run $(ARGS)
 
 fuzz: $(DEV)/ready ## Compare with the references on random scenes, and feed the readers damaged files
 	$(DEV)/bin/python -m tests.fuzz $(ARGS)
@@ -88,6 +95,11 @@ $(NOTEBOOKS)/ready: EXTRAS = notebook
 $(addsuffix /ready,$(DEMO) $(DEV) $(BENCH) $(NOTEBOOKS)): setup.py
 	@.ci/make-venv $(@D)
 	$(INSTALL) -e ".[$(MXNET),$(EXTRAS)]"
+	@touch $@
+
+$(DRY_RUN)/ready: setup.py
+	@.ci/make-venv $(@D)
+	$(INSTALL) --no-cache-dir -e ".[cuda,test]"
 	@touch $@
 
 # Later releases of Playwright send commands that Firefox ESR does not know yet.

@@ -67,7 +67,6 @@ def beside_gluoncv(options: Options) -> Section:
 
 
 def small_masks(options: Options) -> Section:
-    from gluoncv.data.transforms.mask import fill
     from gluoncv.utils.metrics.coco_instance import COCOInstanceMetric
 
     images = options.scaled(1000, least=4)
@@ -77,13 +76,6 @@ def small_masks(options: Options) -> Section:
     )
     gts, calls = kinds_data.instances(images, in_boxes=True)
     calls = [[nd.array(array, options.ctx) for array in call] for call in calls]
-
-    def resize_on_device(metric: Any, call: list[Any]) -> None:
-        metric.update(*call, masks_in_boxes=True)
-
-    def paste_on_host(metric: Any, call: list[Any]) -> None:
-        boxes, ids, scores, masks = (array.asnumpy() for array in call)
-        metric.update(boxes, ids, scores, fill(masks, boxes, (kinds_data.WIDTH, kinds_data.HEIGHT)))
 
     def setup(metric_class: Any, update: Callable[..., None], prefix: Path) -> Callable[[], Any]:
         metric = _new_metric(metric_class, gts, prefix)
@@ -98,8 +90,8 @@ def small_masks(options: Options) -> Section:
     our_class = partial(gpu_map.gluoncv.COCOInstanceMetric, ctx=options.ctx)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         setups = {
-            "gpu_map": partial(setup, our_class, resize_on_device, Path(folder, "gpu_map")),
-            "GluonCV": partial(setup, COCOInstanceMetric, paste_on_host, Path(folder, "GluonCV")),
+            "gpu_map": partial(setup, our_class, kinds_data.resize_on_device, Path(folder, "gpu_map")),
+            "GluonCV": partial(setup, COCOInstanceMetric, kinds_data.paste_on_host, Path(folder, "GluonCV")),
         }
         peak, _ = context_peak(setups["gpu_map"](), options.ctx)  # also the warm-up
         timings = time_in_turn(setups, min(options.runs, 2), warm_up=False)

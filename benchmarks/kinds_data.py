@@ -81,6 +81,19 @@ def instances(images: int, in_boxes: bool = False) -> tuple[dict[str, Any], list
     return coco_gts(images, CLASSES, annotations), calls
 
 
+def resize_on_device(metric: Any, call: list[Any]) -> None:
+    """Our update with a Mask R-CNN's outputs."""
+    metric.update(*call, masks_in_boxes=True)
+
+
+def paste_on_host(metric: Any, call: list[Any]) -> None:
+    """GluonCV's, as its scripts make it."""
+    from gluoncv.data.transforms.mask import fill
+
+    boxes, ids, scores, masks = (array.asnumpy() for array in call)
+    metric.update(boxes, ids, scores, fill(masks, boxes, (WIDTH, HEIGHT)))
+
+
 def small_masks(count: int) -> np.ndarray:
     """(count, 28, 28) float32, as a Mask R-CNN's head gives them: soft ellipses with wavy edges."""
     rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(_needs_cuda, items)
     for item in items:
         for mark in item.iter_markers("no_dry_run"):
-            item.add_marker(pytest.mark.skip(reason=f"the dry run cannot serve it: {mark.args[0]}"))
+            item.add_marker(pytest.mark.skip(reason=f"not in the dry run: {mark.args[0]}"))
 
 
 def _needs_cuda(item):

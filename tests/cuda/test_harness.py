@@ -25,8 +25,8 @@ def test_a_matrix_product_is_a_launch():
 
 
 def test_an_op_without_a_gpu_kernel_fails():
-    with pytest.raises(MXNetError, match="not implemented for GPU"):
-        nd.contrib.edge_id(*(nd.ones((2, 2), GPU) for _ in range(3))).wait_to_read()
+    with pytest.raises(MXNetError, match=r"(?i)not implemented"):
+        nd.contrib.edge_id(*(nd.ones(shape, GPU) for shape in ((2, 2), 2, 2))).wait_to_read()
 
 
 @pytest.mark.causes_faults

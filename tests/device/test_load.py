@@ -115,6 +115,7 @@ def interrupted(action, after):
 
 @pytest.mark.parametrize("call", ["update", "get", "reset_local"])
 @pytest.mark.slow
+@pytest.mark.no_dry_run("it is slow there, and about the host alone")
 def test_ctrl_c_at_any_line_gives_the_right_figure_or_an_error(call, ctx):
     labels, preds = random_scene(5, images=4)
     shards = [[on(ctx, array[2:3]), on(ctx, array[3:])] for array in (labels, preds)]

@@ -12,6 +12,8 @@ from ..kinds.scenes import SIGMAS, as_json, class_lists, dataset_of, mask_scene,
 from ..readers.samples import assert_identical
 from ..scenes import SmallDataset, columns, random_scene
 
+pytestmark = pytest.mark.no_dry_run("its cuDNN has no convolution")
+
 ROWS = 16  # oneDNN blocks the channels in eights or sixteens
 
 

@@ -105,6 +105,7 @@ def test_waiting_for_a_network_is_spare_time(ctx, chunk_images):
 
 
 @pytest.mark.slow
+@pytest.mark.no_dry_run("it is slow there, and about the host alone")
 def test_ctrl_c_in_get_neither_loses_a_stage_nor_doubles_it(ctx, spare_time):
     expected = in_one_call(MApMetric, ctx, 13)
     for after in itertools.count(1, 7):

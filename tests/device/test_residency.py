@@ -123,6 +123,7 @@ def test_ops_suit_a_gpu(front, ctx, monkeypatch):
 @mxnet_1
 @pytest.mark.parametrize("front", FRONTS)
 @pytest.mark.slow
+@pytest.mark.no_dry_run("its run on the CPU shows in the profile")
 def test_the_profiler_finds_the_work_on_the_context_alone(front, ctx):
     for _ in range(4):  # All CPU contexts share four scratch spaces on cpu(0), which must not grow later.
         nd.zeros(2**16, ctx).argsort()
@@ -164,6 +165,7 @@ def test_automatic_symbol_names_are_left_alone(ctx, monkeypatch):
     assert not names._counter
 
 
+@pytest.mark.no_dry_run("its own copies would be counted")
 def test_no_mask_crosses_to_the_host(ctx):
     metric, batch = kinds.metric_and_batch(gpu_map.COCOMaskMetric, ctx, images=200)
     with count_traffic() as traffic:
@@ -180,6 +182,7 @@ def test_no_mask_crosses_to_the_host(ctx):
         ("coco", COCOMApMetric, 12, 100),
     ],
 )
+@pytest.mark.no_dry_run("its own copies would be counted")
 def test_traffic_for_1000_images(name, front, most_bytes, most_ops, ctx):
     batch, _, arguments = WORKLOADS[name]
     labels, preds = scene(**{**arguments, "images": 1000})

@@ -120,6 +120,7 @@ def test_inputs_are_unchanged_and_may_be_overwritten_at_once(kind, ctx, expected
     assert metric.get() == expected
 
 
+@pytest.mark.no_dry_run("a backward pass gets no values")
 def test_under_autograd(kind, ctx, expected):
     metric, source = kind(), on(ctx, PREDS)
     source.attach_grad()
@@ -137,6 +138,7 @@ AMP = "mxnet.amp" if mx.__version__ >= "2" else "mxnet.contrib.amp"
 
 @pytest.mark.parametrize("mode", ["mx.npx.set_np()", f"import {AMP}; {AMP}.init()"])
 @pytest.mark.slow
+@pytest.mark.no_dry_run("a child process has no stand-ins")
 def test_under_global_modes(mode, ctx):
     program = f"""
 from gpu_map import COCOMApMetric, MApMetric
@@ -209,6 +211,7 @@ def passing_module(contexts):
 
 
 @mxnet_1
+@pytest.mark.no_dry_run("a bound executor gets no values")
 def test_module_fit_and_score_on_two_devices(kind, ctx, expected, caplog):
     def batches(size):
         return mx.io.NDArrayIter({"data": PREDS}, {"label": LABELS}, batch_size=size)
@@ -392,6 +395,7 @@ def test_formats_may_alternate(kind, ctx, expected):
     assert metric.get() == expected
 
 
+@pytest.mark.no_dry_run("its copies count in the memory")
 def test_one_long_image_id_costs_only_its_own_length(ctx):
     ids, labels, preds = (
         ["x" * 10_000, *map(str, range(1999))],

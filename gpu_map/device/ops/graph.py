@@ -27,7 +27,7 @@ from .transfer import first_rows, shared, to_host, upload
 Outcome = TypeVar("Outcome")
 Task = Generator[None, None, Outcome]
 
-_MOST_GRAPHS = 256
+_MOST_GRAPHS = 512  # Each takes about 0.3 MB on the host. Ragged batches need about 350.
 _serial_numbers = itertools.count(1)
 _watcher: ContextVar[Callable[[Call], None] | None] = ContextVar("watcher", default=None)
 
