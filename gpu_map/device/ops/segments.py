@@ -10,7 +10,7 @@ from typing import Callable
 import numpy as np
 
 from .sizes import LEAST_SIZE
-from .tensor import Tensor, arange, concatenate, full, logical_and, logical_not, logical_or, scatter
+from .tensor import Tensor, arange, concatenate, full, logical_and, logical_not, logical_or, scatter, where
 
 # A GPU gives each scan of a cumsum one thread, so long scans go in blocks.
 _SCAN_BLOCK = LEAST_SIZE
@@ -49,9 +49,11 @@ def flatnonzero(flags: Tensor) -> tuple[Tensor, Tensor]:
 
 def bisect(is_before: Callable[[Tensor], Tensor], least: Tensor, span: int) -> Tensor:
     """The first indices that are not ``is_before``, which must lie from ``least`` to ``least + span``."""
+    last_before = least - 1
     for bit in reversed(range(span.bit_length())):
-        least = least + is_before(least + (2**bit - 1)).astype(np.int32) * 2**bit
-    return least
+        tried = last_before + 2**bit
+        last_before = where(is_before(tried), tried, last_before)
+    return last_before + 1
 
 
 def searchsorted(values: Tensor, ascending: Tensor) -> Tensor:
@@ -134,6 +136,10 @@ class Segments:
     def max(self, values: Tensor) -> Tensor:
         """For each row, the highest value in its group."""
         return self._ungrouped(self._scan(values, Tensor.maximum).take(self._last))
+
+    def running_max(self, values: Tensor) -> Tensor:
+        """For each row, the highest value in its group up to there."""
+        return self._ungrouped(self._scan(values, Tensor.maximum))
 
     def any(self, bits: Tensor) -> Tensor:
         """For each row, the bits that are set anywhere in its group."""

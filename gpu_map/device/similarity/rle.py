@@ -220,12 +220,12 @@ def _stats(bounds: Tensor, shape: Tensor, size: int, longest: int) -> tuple[Tens
     left = where(in_one_row, starts - top * width, 0)
     right = where(in_one_row, lasts - bottom * width, full(top.shape, -1, top.dtype) + width)
     # Negated, the lowest left is a maximum too.
-    reach = Segments(masks, longest, adjacent=True).max(column_stack(-left, right + 1))  # (R, 2)
+    reach = Segments(masks, longest, adjacent=True).running_max(column_stack(-left, right + 1))  # (R, 2)
 
     own_stops = cumsum(lengths)  # (n,)
     own_firsts = own_stops - lengths
     pixels = total_between(runs.column(1) - starts, own_firsts, own_stops)
-    x1, x2 = abs(reach.take(own_firsts)).T
+    x1, x2 = abs(reach.take(own_stops - 1)).T
     corners = column_stack(x1, top.take(own_firsts), x2, bottom.take(own_stops - 1) + 1)
     stats = MaskStats(where_rows(pixels > 0, corners, 0), pixels, own_firsts, lengths)
     return column_stack(*stats), runs.astype(np.int32), host_int(own_stops[-1:])
