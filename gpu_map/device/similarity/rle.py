@@ -75,7 +75,7 @@ def _encode(
     parts: list[Array] = []
     all_finite = True
     for starts in _batched(range(0, masks.size, piece_size), _PIECES_IN_SLAB * _SLABS_IN_READ):
-        slabs, is_finite = yield from _slabs(_pieces(flat, starts, piece_size, ctx), of_nan, ctx)
+        slabs, is_finite = yield from _slabs(_pieces(flat, starts, piece_size, ctx), piece_size, of_nan, ctx)
         parts += yield from _run_bounds(slabs, starts[::_PIECES_IN_SLAB], window, ctx)
         all_finite = all_finite and is_finite
 
@@ -114,12 +114,16 @@ def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> 
         yield Tensor((size // _WORD, _WORD), piece.dtype, value=piece.reshape((-1, _WORD)))
 
 
-def _slabs(pieces: Iterator[Tensor], of_nan: bool, ctx: Context) -> Task[tuple[list[Tensor], bool]]:
+def _slabs(
+    pieces: Iterator[Tensor], piece_size: int, of_nan: bool, ctx: Context
+) -> Task[tuple[list[Tensor], bool]]:
     """Words, and whether all pixels are finite. Each slab ends in zeros, so no run goes on into the next."""
     packed = yield from run_each(_packed, ((piece, of_nan) for piece in pieces))
+    largest = _PIECES_IN_SLAB * piece_size // _WORD + LEAST_SIZE
     slabs = []
     for parts in _batched([words.value for words, _ in packed], _PIECES_IN_SLAB):
-        slabs.append(_joined(parts, size_class(sum(map(len, parts))) + LEAST_SIZE, 0, "float32", ctx))
+        size = min(power_of_two(sum(map(len, parts)) + 1), largest)
+        slabs.append(_joined(parts, size, 0, "float32", ctx))
     return slabs, all(is_finite for _, is_finite in packed)
 
 
