@@ -33,6 +33,11 @@ def require_one_skeleton(entries: Entries, listed: list[object]) -> None:
         )
 
 
+def are_finite(points: np.ndarray) -> np.ndarray:
+    """(G,) for points (G, K, 3). One that is not labelled may hold anything."""
+    return (np.isfinite(points).all(axis=2) | (points[:, :, 2] == 0)).all(axis=1)
+
+
 def check_counts(entries: Entries, points: np.ndarray) -> None:
     """pycocotools goes by ``num_keypoints``, and the engine by the points (G, K, 3) themselves."""
     said_to_have_none = np.array([entry.get("num_keypoints") == 0 for entry in entries.entries], bool)

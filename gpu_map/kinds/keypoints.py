@@ -20,7 +20,14 @@ from ..readers.joining.images import Images
 from ..structures.dataset import Dataset, PaddedRows, padded_rows
 from ..structures.kind import Kind, Words
 from ..structures.rules import Rules, Statistic
-from .keypoint_checks import check_areas, check_counts, check_labels, check_positions, require_one_skeleton
+from .keypoint_checks import (
+    are_finite,
+    check_areas,
+    check_counts,
+    check_labels,
+    check_positions,
+    require_one_skeleton,
+)
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.
 COCO_SIGMAS = tuple(
@@ -109,8 +116,7 @@ class Keypoints(Kind):
             require_one_skeleton(entries, listed)
         points = entries.numbers("keypoints", listed, (3 * count,), expected).reshape(-1, count, 3)
         if is_ground_truth:
-            is_sound = np.isfinite(points).all(axis=2) | (points[:, :, 2] == 0)  # (G, K)
-            entries.require(is_sound.all(axis=1), "keypoints", "must be finite")
+            entries.require(are_finite(points), "keypoints", "must be finite")
             check_counts(entries, points)
         return points
 
@@ -119,6 +125,9 @@ class Keypoints(Kind):
     ) -> tuple[Annotations, Annotations]:
         """Detections without boxes get those round their points."""
         sizes = np.array([image.size for image in images.details]).reshape(-1, 2)  # (I, 2)
+        is_finite = are_finite(gts.geometry)  # (G,)
+        if not is_finite.all():
+            gts.fail(int(is_finite.argmin()), "keypoints", "its keypoints must be finite")
         check_labels(gts)
         check_positions(gts, sizes[images.of_objects])
         check_positions(dets, sizes[images.of_detections])

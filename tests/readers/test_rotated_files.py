@@ -105,3 +105,9 @@ def test_angles_where_none_are_read_are_named(tmp_path):
     dicts = [{"boxes": [[50, 50, 80, 20, 30]], "labels": [0], "scores": [1]}]
     with pytest.raises(ValueError, match="Rotated boxes need iou_type 'rotated'"):
         evaluate(dicts, dicts)
+
+
+def test_an_empty_angle_is_not_taken_for_0(tmp_path):
+    paths = tables(tmp_path, "cx,cy,w,h,angle", lambda thing: [*with_angle(thing)[:4], ""])
+    with pytest.raises(ValueError, match="truth.csv: line 2: expected a number"):
+        evaluate(*paths, **ROTATED, box_format="cxcywh-deg-cw")

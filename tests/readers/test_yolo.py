@@ -243,3 +243,10 @@ def test_in_a_large_set_one_repeated_image_gets_a_warning_and_a_stray_copy_none(
     assert len(joined(truth, results + results[:1]).dets) == 101
     with pytest.warns(gpu_map.InputWarning, match=r"Of 102 detections, 2 repeat .*\[100\]"):
         joined(truth, results + results[98:])
+
+
+def test_a_labelled_point_that_is_not_finite_is_named(tmp_path):
+    write_voc(tmp_path, {**drawn.FILES, "yolo-keypoints/labels/val/b.txt": "0 .5 .5 .2 .2" + " .5 nan 2" * 3})
+    paths = tmp_path / "yolo-keypoints", tmp_path / "predict-keypoints"
+    with pytest.raises(ValueError, match="b.txt: line 1: its keypoints must be finite"):
+        gpu_map.evaluate(*paths, **drawn.options_for("keypoints"))

@@ -27,7 +27,7 @@ def with_corners(side: Annotations, corners: np.ndarray, request: Request) -> An
 
 
 def with_angles(side: Annotations, cells: list[object], request: Request) -> Annotations:
-    """``cells`` are the column of angles, in which an empty one is 0."""
+    """``cells`` are the column of angles."""
     if not request.rules.kind.has_corners:  # It may be another angle, such as a camera's, and even a word.
         is_turned = [is_number(str(cell)) and float(str(cell).replace(",", ".")) != 0 for cell in cells]
         fault = "have an angle, but are scored as upright boxes"
@@ -44,5 +44,5 @@ def with_angles(side: Annotations, cells: list[object], request: Request) -> Ann
             f"{side.source}: nothing says what its angles mean. Give box_format (--box-format) as one of "
             f"{ANGLE_CHOICES}."
         )
-    angles = numbers([[0 if cell == "" else cell] for cell in cells], 1, lambda row: side.locate(row, "box"))
+    angles = numbers([[cell] for cell in cells], 1, lambda row: side.locate(row, "box"))
     return replace(side, geometry=np.column_stack([side.boxes, angles]), box_format=request.box_format)
