@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from . import kinds, protocol  # noqa: F401 (they register themselves)
 from .analysis.calibration import Calibration
-from .analysis.comparison import Comparison
+from .analysis.comparison import Comparison, GroupComparison
 from .analysis.confusion import Confusion
 from .analysis.errors import Errors
+from .analysis.gate import Gate
 from .analysis.groups import Groups
 from .analysis.intervals import Interval
 from .analysis.miss_rate import MissRate
@@ -52,7 +53,9 @@ __all__ = [
     "Errors",
     "Explanation",
     "Explorer",
+    "Gate",
     "GpuMapWarning",
+    "GroupComparison",
     "Groups",
     "History",
     "HistoryWarning",

@@ -136,15 +136,17 @@ class History(ShownAsTable):
         best = best_step(values)
         return 0 if best is None else sum(step > best for step in values)
 
-    def plot(self, classes: Classes = None, ax: Any = None, *, label: str | None = None) -> Any:
+    def plot(
+        self, classes: Classes = None, ax: Any = None, *, label: str | None = None, color: Any = None
+    ) -> Any:
         """Draw the mAP and some classes' APs over the steps, and return the Axes.
 
         Parameters
         ----------
         classes
             Names or ids. By default every class if there are at most ten, and else none.
-        ax, label
-            The Axes to draw on, and what the legend calls this run.
+        ax, label, color
+            The Axes to draw on, what the legend calls this run, and its matplotlib colour.
         """
         summaries = self._reader.summaries()
         ids = _class_ids(summaries)
@@ -156,7 +158,7 @@ class History(ShownAsTable):
         ]
         mean_aps = [summary.stats["mAP"] for summary in ranked.values()]
         unranked = {step: summary.stats["mAP"] for step, summary in summaries.items() if step not in ranked}
-        return plots.plot_steps(list(ranked), mean_aps, lines, unranked, ax, label)
+        return plots.plot_steps(list(ranked), mean_aps, lines, unranked, ax, label, color)
 
     def plot_curves(
         self,

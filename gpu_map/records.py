@@ -71,6 +71,12 @@ class ClassLists(NamedTuple):
         starts = np.searchsorted(images, np.arange(num_images + 1)).tolist()  # (I + 1,)
         return [cls(classes[start:stop]) for start, stop in zip(starts, starts[1:])]
 
+    @classmethod
+    def of_detections(cls, dets: Detections, num_images: int) -> list[ClassLists]:
+        """Records do not keep the lists. The classes that matter are those whose detections count."""
+        counts = dets.in_range[:, 0]  # (D,)
+        return cls.by_image(dets.images[counts], dets.classes[counts], num_images)
+
 
 class Origin(NamedTuple):
     """Where the ids and boxes came from. No value depends on it, but finding their pictures does."""

@@ -16,20 +16,24 @@ from .analysis.bootstrap import BOOTSTRAP_SAMPLES
 from .analysis.calibration import Calibration, calibration
 from .analysis.confusion import Confusion, confusion
 from .analysis.errors import Errors, errors
+from .analysis.frames import detections_frame, objects_frame
+from .analysis.gallery import gallery
 from .analysis.groups import Groups, by
-from .analysis.images import draw, false_positives, gallery, image_mask, misses, worst_images
+from .analysis.images import draw, false_positives, image_mask, misses, worst_images
 from .analysis.label_issues import label_issues
 from .analysis.miss_rate import MissRate, miss_rate
 from .analysis.overview import class_table, scalars
-from .analysis.papers import side_by_side
-from .arguments import either, real_number, whole_number
+from .analysis.papers import WRITERS, side_by_side
+from .arguments import either, whole_number
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
 from .plots import bars, curves
+from .plots.thresholds import plot_thresholds
 from .public import public
 from .scoring import slicing
 from .scoring.merging import merge_scorecards
+from .scoring.score_thresholds import checked_threshold
 from .scoring.scorecard import ClassKey, Scorecard, common_origin, origin_of, with_origin
 from .scoring.setting import Curve, Scope, Setting
 from .scoring.summary import coco_arrays, summary_by_key
@@ -45,6 +49,7 @@ if TYPE_CHECKING:
 
 Classes = Union[ClassKey, Iterable[ClassKey], None]
 Images = Union[str, "os.PathLike[str]", Callable[[Any], Any], None]
+ScoreThreshold = Union[float, Mapping[ClassKey, float], None]
 Size = Union[Tuple[float, float], Callable[[Any], Tuple[float, float]], None]
 
 
@@ -128,10 +133,11 @@ class Result(ShownAsTable):
         self,
         images: Iterable[int | str] | None = None,
         classes: Classes = None,
-        min_score: float | None = None,
+        min_score: ScoreThreshold = None,
         max_dets: int | None = None,
         *,
         image_ids: Iterable[int | str] | None = None,
+        top_k: int | None = None,
     ) -> Result:
         """The result that a fresh evaluation of just this part would give. It needs no MXNet.
 
@@ -142,9 +148,11 @@ class Result(ShownAsTable):
         classes
             A name, an id or a list of them; by default, all.
         min_score
-            Keeps ``score >= min_score``.
+            Keeps ``score >= min_score``. It may be a dict with each class's.
         max_dets
             Keeps that many of the best detections in each image and class.
+        top_k
+            Keeps that many of what is left in each image, across classes.
 
         Examples
         --------
@@ -153,18 +161,64 @@ class Result(ShownAsTable):
         """
         image_ids = either(image_ids=image_ids, images=images)
         kept_images = None if image_ids is None else image_mask(self._card.records, image_ids)
+        class_indices = self._chosen(classes)
+        least = None
         if min_score is not None:
-            min_score = float(real_number(min_score, "min_score"))
-            if not math.isfinite(min_score):
+            least = checked_threshold(self._card, min_score, class_indices, "min_score")
+            if isinstance(least, float) and not math.isfinite(least):
                 raise ValueError(f"min_score must be finite, got {min_score}")
         if max_dets is not None:
             max_dets = whole_number(max_dets, "max_dets", least=1)
-        return Result(slicing.select(self._card, kept_images, self._chosen(classes), min_score, max_dets))
+        if top_k is not None:
+            top_k = whole_number(top_k, "top_k", least=1)
+        return Result(slicing.select(self._card, kept_images, class_indices, least, max_dets, top_k))
+
+    def detections(
+        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
+    ) -> DataFrame:
+        """A pandas DataFrame with a row for each detection, by class and falling score.
+
+        The columns are image_id, class, score, outcome ("TP", "FP" or "ignored") and object_row, the row of
+        `objects` that it matched, or -1. Diagnostics add its box, iou, error, nearest_class and nearest_iou.
+        `evaluate` then takes the two tables back.
+
+        Parameters
+        ----------
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> result.detections().outcome.tolist()
+        ['TP', 'FP', 'TP']
+        """
+        return detections_frame(self._setting(iou_threshold, iou, area))
+
+    def objects(
+        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
+    ) -> DataFrame:
+        """A pandas DataFrame with a row for each object of the ground truth, by image.
+
+        The columns are image_id, class, outcome ("found", "missed" or "ignored"), detection_row, the row of
+        `detections` that found it, or -1, and detection_score. Diagnostics add its box, difficult (or a
+        crowd), area, iou and error.
+
+        Parameters
+        ----------
+        iou_threshold, area
+            Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+
+        Examples
+        --------
+        >>> gpu_map.evaluate(result.objects(), result.detections()).ap == result.ap
+        True
+        """
+        return objects_frame(self._setting(iou_threshold, iou, area))
 
     def by(
         self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
     ) -> Groups:
-        """The mAP of each group of images, with a bootstrap interval.
+        """The mAP of each group of images, with an interval, beside what random slices of its size score.
 
         Parameters
         ----------
@@ -213,9 +267,10 @@ class Result(ShownAsTable):
         convention, pixel_offset, use_difficult
             VOC's options: ``"voc"`` or ``"ssd"``, what is added to a box's sides, and whether difficult
             boxes count.
-        iou_thresholds, max_dets, area_ranges
-            COCO's options: several thresholds, the detections that count in an image and class, and the
-            (low, high) areas by name.
+        iou_thresholds, max_dets
+            COCO's options: several thresholds, and the detections that count in an image and class.
+        area_ranges
+            (low, high) areas by name, under COCO's rules or VOC's.
         ctx, memory_mb
             An MXNet context to match on, if not the default, and the working memory to take.
         **options
@@ -307,6 +362,7 @@ class Result(ShownAsTable):
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
+        color: Any = None,
     ) -> Axes:
         """Draw precision against recall, and return the Axes.
 
@@ -320,8 +376,12 @@ class Result(ShownAsTable):
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return curves.plot_curves(self._setting(iou_threshold, iou, area), self._chosen(classes), ax, label)
+        return curves.plot_curves(
+            self._setting(iou_threshold, iou, area), self._chosen(classes), ax, label, color
+        )
 
     def plot_grid(
         self,
@@ -330,6 +390,7 @@ class Result(ShownAsTable):
         iou_threshold: float | None = None,
         iou: float | None = None,
         area: str = "all",
+        color: Any = None,
     ) -> Figure:
         """Draw a small precision-recall curve for each class, and return the Figure.
 
@@ -339,8 +400,10 @@ class Result(ShownAsTable):
             A name, an id or a list of them; by default, all.
         iou_threshold, area
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
+        color
+            A matplotlib colour for all the curves; by default, each class's own.
         """
-        return curves.plot_grid(self._setting(iou_threshold, iou, area), self._chosen(classes))
+        return curves.plot_grid(self._setting(iou_threshold, iou, area), self._chosen(classes), color)
 
     def plot_ap(
         self,
@@ -351,6 +414,7 @@ class Result(ShownAsTable):
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
+        color: Any = None,
     ) -> Axes:
         """Draw each class's AP as sorted bars, and return the Axes.
 
@@ -364,9 +428,11 @@ class Result(ShownAsTable):
             One of the evaluated thresholds and area ranges; by default, those of `mean_ap`.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
         scope = self._scope(iou_threshold, iou, area)
-        return bars.plot_ap(self._card, scope, self._chosen(classes), ax, label)
+        return bars.plot_ap(self._card, scope, self._chosen(classes), ax, label, color)
 
     def plot_thresholds(
         self,
@@ -377,6 +443,7 @@ class Result(ShownAsTable):
         iou: float | None = None,
         area: str = "all",
         label: str | None = None,
+        color: Any = None,
     ) -> Axes:
         """Draw the pooled precision, recall and F1 against the score threshold, and return the Axes.
 
@@ -390,9 +457,11 @@ class Result(ShownAsTable):
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
         setting = self._setting(iou_threshold, iou, area)
-        return curves.plot_thresholds(setting, self._chosen(classes), ax, label)
+        return plot_thresholds(setting, self._chosen(classes), ax, label, color)
 
     def explore(
         self,
@@ -461,6 +530,7 @@ class Result(ShownAsTable):
         precision: float | None = None,
         recall: float | None = None,
         *,
+        threshold: ScoreThreshold = None,
         confidence: float | None = None,
         seed: int = 0,
         iou_threshold: float | None = None,
@@ -479,6 +549,8 @@ class Result(ShownAsTable):
             A target: choose the most recall that meets it.
         recall
             A target: choose the best precision that meets it.
+        threshold
+            In place of a choice, read the values at this score threshold, or at a dict with each class's.
         confidence, seed
             The probability with which new images should meet ``precision``, and the bootstrap's seed.
         iou_threshold, area
@@ -491,6 +563,9 @@ class Result(ShownAsTable):
         """
         setting = self._setting(iou_threshold, iou, area)
         class_indices = self._card.class_indices_of(classes)
+        if threshold is not None:
+            thresholds.refuse_targets(precision=precision, recall=recall, confidence=confidence)
+            return thresholds.point_at(setting, class_indices, threshold)
         return thresholds.operating_point(setting, class_indices, precision, recall, confidence, seed)
 
     def operating_points(
@@ -499,6 +574,7 @@ class Result(ShownAsTable):
         precision: float | None = None,
         recall: float | None = None,
         *,
+        threshold: ScoreThreshold = None,
         confidence: float | None = None,
         seed: int = 0,
         iou_threshold: float | None = None,
@@ -517,6 +593,8 @@ class Result(ShownAsTable):
             A target: choose the most recall that meets it.
         recall
             A target: choose the best precision that meets it.
+        threshold
+            In place of a choice, read the values at this score threshold, or at a dict with each class's.
         confidence, seed
             The probability with which new images should meet ``precision``, and the bootstrap's seed.
         iou_threshold, area
@@ -529,6 +607,9 @@ class Result(ShownAsTable):
         """
         setting = self._setting(iou_threshold, iou, area)
         class_indices = self._card.class_indices_of(classes)
+        if threshold is not None:
+            thresholds.refuse_targets(precision=precision, recall=recall, confidence=confidence)
+            return thresholds.points_at(setting, class_indices, threshold)
         return thresholds.operating_points(setting, class_indices, precision, recall, confidence, seed)
 
     def miss_rate(
@@ -627,7 +708,7 @@ class Result(ShownAsTable):
 
     def confusion(
         self,
-        threshold: float | None = None,
+        threshold: ScoreThreshold = None,
         *,
         iou_threshold: float | None = None,
         iou: float | None = None,
@@ -638,7 +719,7 @@ class Result(ShownAsTable):
         Parameters
         ----------
         threshold
-            The score threshold; by default, that of the best F1.
+            The score threshold, or a dict with each class's; by default, that of the best F1.
         iou_threshold, area
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
 
@@ -651,7 +732,7 @@ class Result(ShownAsTable):
 
     def worst_images(
         self,
-        threshold: float | None = None,
+        threshold: ScoreThreshold = None,
         *,
         classes: Classes = None,
         limit: int | None = 20,
@@ -664,7 +745,7 @@ class Result(ShownAsTable):
         Parameters
         ----------
         threshold
-            The score threshold; by default, that of the best F1 of ``classes``.
+            The score threshold, or a dict with each class's; by default, that of the best F1 of ``classes``.
         classes
             A name, an id or a list of them; by default, all.
         limit
@@ -742,7 +823,7 @@ class Result(ShownAsTable):
         """Suspected faults in the ground truth, the likeliest first. Needs ``diagnostics=True``.
 
         The ``reason`` is "unlabelled", "wrong class", "misplaced", "nothing there" or "duplicate". The
-        columns ``object`` and ``detection`` are rows of `objects` and `detections`, or -1.
+        columns ``object row`` and ``detection row`` are rows of `objects` and `detections`, or -1.
 
         Parameters
         ----------
@@ -773,25 +854,27 @@ class Result(ShownAsTable):
         iou: float | None = None,
         area: str = "all",
     ) -> Figure:
-        """Draw one class's worst mistakes as crops, and return the Figure. Needs ``diagnostics=True``.
+        """Draw the worst mistakes as crops, and return the Figure. Needs ``diagnostics=True``.
 
         Parameters
         ----------
         classes
-            One class, by name or id.
+            One class, by name or id. For suspect labels, any number; by default, all.
         images
             A folder of pictures that are named by image id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
         kind
-            ``"false_positives"`` or ``"misses"``.
+            ``"false_positives"``, ``"misses"`` or ``"label_issues"``.
         limit
             The most crops to draw.
         iou_threshold, area
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
         setting = self._setting(iou_threshold, iou, area)
-        return gallery(setting, self._one_class(classes, name), images, kind, limit, size)
+        if kind in ("false_positives", "misses"):
+            return gallery(setting, [self._one_class(classes, name)], images, kind, limit, size)
+        return gallery(setting, self._chosen(either(classes=classes, name=name)), images, kind, limit, size)
 
     def draw(
         self,
@@ -799,7 +882,7 @@ class Result(ShownAsTable):
         image: Any = None,
         *,
         images: Images = None,
-        threshold: float | None = None,
+        threshold: ScoreThreshold = None,
         ax: Axes | None = None,
         iou_threshold: float | None = None,
         iou: float | None = None,
@@ -821,7 +904,7 @@ class Result(ShownAsTable):
         image
             In place of ``images``, the one picture: a path, a PIL image or an array.
         threshold
-            The score threshold; by default, that of the best F1.
+            The score threshold, or a dict with each class's; by default, that of the best F1.
         ax
             The Axes to draw on; by default, that of a new figure.
         iou_threshold, area
@@ -895,6 +978,7 @@ def compare(
     level: float = 0.95,
     seed: int = 0,
     *,
+    names: tuple[str, str] = ("a", "b"),
     draws: int = BOOTSTRAP_SAMPLES,
     iou_threshold: float | None = None,
     iou: float | None = None,
@@ -907,6 +991,8 @@ def compare(
     a, b
         With the same rules, images and ground truth. Classes are paired by name, in any order. Without
         ids, images are paired in their order of arrival.
+    names
+        What the verdict, the tables' headings and the plots call ``a`` and ``b``.
     level
         The confidence level.
     seed, draws
@@ -923,13 +1009,14 @@ def compare(
     'b is better than a: b - a is +1.0000 mAP, 95% interval +1.0000 to +1.0000.'
     """
     card_a, card_b = card_of(a, "compare"), card_of(b, "compare")
-    return comparison.compare(card_a, card_b, level, seed, draws, a._scope(iou_threshold, iou, area))
+    return comparison.compare(card_a, card_b, level, seed, draws, a._scope(iou_threshold, iou, area), names)
 
 
-def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> DataFrame:
-    """A pandas DataFrame with a row for each result, ready for ``to_markdown()`` or ``to_latex()``.
+def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None, to: str | None = None) -> Any:
+    """A pandas DataFrame with a row for each result, or that table as text for a paper.
 
-    Its columns are the summary. If the results' rules differ, a last column gives them.
+    Its columns are the summary. Last come "rules" if those differ, and "scored on" if the results were cut
+    or differ in their number of images.
 
     Parameters
     ----------
@@ -937,10 +1024,15 @@ def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None) -> 
         By the label of each row.
     by_class
         Whether to add each class's AP. By default, only for a protocol without a summary, such as VOC.
+    to : "latex", "markdown" or "csv"
+        Return text, with all names escaped. LaTeX and Markdown are in percent; LaTeX needs booktabs.
     """
+    if to not in (None, *WRITERS):
+        raise ValueError(f"to must be {', '.join(map(repr, WRITERS))} or None, got {to!r}")
     if not isinstance(results, Mapping):
         raise TypeError(f"tabulate takes a dict of results by label, got {type(results).__name__}")
-    return side_by_side({label: card_of(result, "tabulate") for label, result in results.items()}, by_class)
+    frame = side_by_side({label: card_of(result, "tabulate") for label, result in results.items()}, by_class)
+    return frame if to is None else WRITERS[to](frame)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

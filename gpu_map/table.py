@@ -15,6 +15,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
 from ._compat.former_names import finder_for
+from .escaping import for_markdown, printable
 from .extras import require
 from .public import public
 
@@ -119,6 +120,16 @@ class Table(Sequence[Any]):
         ]
         return "\n".join(filter(None, lines))
 
+    def to_markdown(self) -> str:
+        """The title, a pipe table and the notes, with all text escaped."""
+        rules = ["--:" if numeric else "---" for numeric in self._numeric_columns()]
+        header, *body = (
+            [table_number(value) if isinstance(value, float) else for_markdown(value) for value in row]
+            for row in (self.columns, *self.rows)
+        )
+        grid = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rules, *body))
+        return "\n\n".join(filter(None, [for_markdown(self.title), grid, *map(for_markdown, self.notes)]))
+
     def to_dataframe(self) -> DataFrame:
         """The rows as a pandas DataFrame, unrounded."""
         pandas = require("pandas", "notebook", "to_dataframe()")
@@ -129,7 +140,7 @@ class Table(Sequence[Any]):
         widths = [max(map(_width, column)) for column in zip(*grid)]
         numeric = self._numeric_columns()
         lines = ["  ".join(map(_padded, cells, widths, numeric)).rstrip() for cells in grid]
-        blocks = [[_printable(self.title)], lines, map(_printable, notes)]
+        blocks = [[printable(self.title)], lines, map(printable, notes)]
         return "\n\n".join(filter(None, map("\n".join, blocks)))
 
     def _cells(self, max_rows: int | None) -> tuple[list[list[str]], tuple[str, ...]]:
@@ -187,12 +198,7 @@ def _row_type(columns: tuple[str, ...]) -> Any:
 
 
 def _cell(value: Any) -> str:
-    return table_number(value) if isinstance(value, float) else _printable(str(value))
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, which would otherwise steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return table_number(value) if isinstance(value, float) else printable(str(value))
 
 
 def _width(text: str) -> int:

@@ -20,7 +20,7 @@ LAYERS = """
     device device.evaluator device.pipeline device.stage_matching device.chunk
     device.matching device.intake device.similarity device.tables device.budget device.ops
     scoring input_checks structures.dataset findings records structures
-    table arguments progress extras exceptions public
+    table escaping arguments progress extras exceptions public
     """.split()  # noqa: SIM905
 # These say what a kind and a protocol provide, so their annotations name types from above.
 INTERFACES = {"structures/kind.py", "structures/rules.py"}

@@ -21,6 +21,18 @@ def sparse_cells(cells: Any) -> tuple[np.ndarray, ...]:
     return (*np.nonzero(cells), cells[cells != 0]) if isinstance(cells, np.ndarray) else tuple(cells)
 
 
+def outcome_in(verdict: str) -> str:
+    """A comparison of formats 1 and 2 has its outcome only as a sentence."""
+    outcomes = {
+        "b is better than a": "better",
+        "b is worse than a": "worse",
+        "No clear difference": "unclear",
+        "Too few images to tell": "too few images",
+        "Nothing to compare": "undefined",
+    }
+    return outcomes[verdict.partition(":")[0]]
+
+
 def _public(name: str) -> Any:
     """Looked up late, since the modules of those classes import this one."""
     return getattr(importlib.import_module("gpu_map"), name)

@@ -27,14 +27,22 @@ _CELLS = 1 << 20
 _BLOCK_ROWS = 4096
 
 
-def weight_batches(num_images: int, num_samples: int, seed: int) -> Iterator[np.ndarray]:
-    """The samples' weights, (B, I) at a time, under a progress bar. A batch's size changes no sample."""
+def weight_batches(
+    num_images: int, num_samples: int, seed: int, slice_size: int | None = None
+) -> Iterator[np.ndarray]:
+    """The samples' weights, (B, I) at a time, under a progress bar. A batch's size changes no sample.
+
+    With ``slice_size``, a sample is no bootstrap sample, but that many distinct images.
+    """
     generator = np.random.default_rng(whole_number(seed, "seed", least=0))
     batch_size = min(_samples_that_fit(num_images), _SAMPLES_IN_BATCH)
     for start in progress(range(0, num_samples, batch_size), "Resampling images"):
         weights = np.empty((min(batch_size, num_samples - start), num_images), np.int64)
         for sample in weights:
-            picked = generator.integers(max(num_images, 1), size=num_images)
+            if slice_size is None:
+                picked = generator.integers(max(num_images, 1), size=num_images)
+            else:
+                picked = generator.choice(num_images, slice_size, replace=False)
             sample[:] = np.bincount(picked, minlength=num_images)
         yield weights
 
@@ -106,13 +114,14 @@ def resampled_ap(
     seed: int,
     scope: Scope = HEADLINE,
     class_indices: Sequence[int] | None = None,
+    slice_size: int | None = None,
 ) -> list[np.ndarray]:
     """Each card's AP in the same samples: (B, C), or for some classes. All cards hold the same images."""
     num_samples = whole_number(num_samples, "draws", least=1)
     classes_by_card = [_weighable_classes(card, scope, class_indices) for card in cards]
     ap_by_card = [np.empty((num_samples, len(classes))) for classes in classes_by_card]
     done = 0
-    for samples in map(Samples, weight_batches(cards[0].records.num_images, num_samples, seed)):
+    for samples in map(Samples, weight_batches(cards[0].records.num_images, num_samples, seed, slice_size)):
         for ap, classes in zip(ap_by_card, classes_by_card):
             for column, weighable in enumerate(classes):
                 ap[done : done + len(samples), column] = weighable.ap(samples)
@@ -132,6 +141,12 @@ def central_range(values: np.ndarray, level: float) -> tuple[float, float]:
         return float("nan"), float("nan")
     low, high = np.quantile(defined, [(1 - level) / 2, (1 + level) / 2]).tolist()
     return low, high
+
+
+def standard_error(values: np.ndarray) -> float:
+    """The spread of the defined values."""
+    defined = values[~np.isnan(values)]
+    return float(defined.std()) if len(defined) else float("nan")
 
 
 class _AtThreshold(NamedTuple):

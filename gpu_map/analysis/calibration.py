@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Calibration(ShownAsTable):
     by_bin: Table
     by_class: Table
 
-    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None, color: Any = None) -> Axes:
         """Draw the reliability diagram, and return the Axes.
 
         Parameters
@@ -55,8 +55,10 @@ class Calibration(ShownAsTable):
             The Axes to draw on; by default, that of a new figure.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return plot_reliability(self.by_bin, self.ece, ax, label)
+        return plot_reliability(self.by_bin, self.ece, ax, label, color)
 
     def _table(self) -> Table:
         return self.by_bin

@@ -1,28 +1,55 @@
-"""Whether one result is really better than another on the same images."""
+"""Whether one result is really better than another on the same images, and where."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._compat.results import outcome_in
+from ..escaping import for_markdown
+from ..plots import text
 from ..plots.bars import plot_comparison
 from ..public import public
-from ..records import Records
-from ..scoring.merging import names_difference, rules_difference
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
-from ..scoring.setting import HEADLINE, Scope
-from ..scoring.slicing import with_names_in_order
+from ..scoring.setting import HEADLINE, Scope, Setting
+from ..scoring.slicing import select
+from ..storage import schema
 from ..table import ShownAsTable, Table, table_number
-from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_sample, resampled_ap
+from .bootstrap import BOOTSTRAP_SAMPLES, central_range, mean_by_sample, resampled_ap, standard_error
+from .changes import Changes
+from .gate import ClassChange, Gate, Limits, gate, images_of_each_class
+from .groups import group_masks, unlabelled_note
 from .intervals import FEWEST_IMAGES, method_note
+from .pairing import UNNAMED, checked_names, paired
 from .questions import checked_fraction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_OUTCOME_WORDS = {
+    "better": "{b} is better than {a}",
+    "worse": "{b} is worse than {a}",
+    "unclear": "No clear difference",
+    "too few images": "Too few images to tell",
+    "undefined": "Nothing to compare",
+}
+_MOST_MARKDOWN_ROWS = 100  # A pull request's comment has a limit on its length.
+
+
+class _Evidence(NamedTuple):
+    """What a comparison keeps for further questions."""
+
+    a: Scorecard
+    b: Scorecard
+    scope: Scope
+    seed: int
+    num_samples: int
+    standard_errors: tuple[float, ...]  # of each row of by_class
 
 
 @public
@@ -36,8 +63,12 @@ class Comparison(ShownAsTable):
         The mean AP of b minus that of a, and its interval.
     level : float
         The confidence level of the intervals.
+    outcome : str
+        What b is: ``"better"``, ``"worse"``, ``"unclear"``, ``"too few images"`` or ``"undefined"``.
     verdict : str
         The outcome in a sentence.
+    names : (str, str)
+        What a and b are called.
     by_class : Table
         Columns class, a, b, delta, low and high.
 
@@ -46,8 +77,9 @@ class Comparison(ShownAsTable):
     >>> import gpu_map
     >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
     >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
-    >>> gpu_map.compare(result, result.select(min_score=0.7)).delta
-    -0.5
+    >>> comparison = gpu_map.compare(result, result.select(min_score=0.7), names=("old", "new"))
+    >>> comparison.delta, comparison.outcome
+    (-0.5, 'too few images')
     """
 
     delta: float
@@ -56,34 +88,267 @@ class Comparison(ShownAsTable):
     level: float
     verdict: str
     by_class: Table
+    outcome: str = "undefined"
+    names: tuple[str, str] = UNNAMED
+    _evidence: _Evidence | None = field(default=None, compare=False)
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def objects(
+        self,
+        threshold: Any = None,
+        *,
+        classes: Any = None,
+        limit: int | None = 20,
+        iou_threshold: float | None = None,
+    ) -> Table:
+        """The objects that only one of the two finds, with the most confidently found first.
+
+        Parameters
+        ----------
+        threshold
+            A score threshold or a dict with each class's; or a pair of those, one for each result.
+            By default, each has that of its best F1.
+        classes
+            A name, an id or a list of them; by default, all.
+        limit
+            The most rows to list of the lost, and of the gained, or None for all.
+        iou_threshold
+            One of the evaluated thresholds; by default, the comparison's own, or else 0.5.
+
+        Examples
+        --------
+        >>> comparison.objects()[0][:4]
+        (0, 0, 0, 'lost')
+        """
+        return self._changes(threshold, classes, iou_threshold).objects(limit)
+
+    def images(
+        self,
+        threshold: Any = None,
+        *,
+        classes: Any = None,
+        limit: int | None = 20,
+        iou_threshold: float | None = None,
+    ) -> Table:
+        """The images that changed, from the one that got most worse to the one that got most better.
+
+        Parameters
+        ----------
+        threshold
+            A score threshold or a dict with each class's; or a pair of those, one for each result.
+            By default, each has that of its best F1.
+        classes
+            A name, an id or a list of them; by default, all.
+        limit
+            The most rows to list from each end, or None for all.
+        iou_threshold
+            One of the evaluated thresholds; by default, the comparison's own, or else 0.5.
+
+        Examples
+        --------
+        >>> comparison.images()[0]
+        Row(image_id=0, lost=1, gained=0, false_positives_a=1, false_positives_b=1, net=-1)
+        """
+        return self._changes(threshold, classes, iou_threshold).images(limit)
+
+    def draw(
+        self,
+        image_id: int | str,
+        image: Any = None,
+        *,
+        images: Any = None,
+        threshold: Any = None,
+        iou_threshold: float | None = None,
+        size: Any = None,
+    ) -> Figure:
+        """Draw one image as each result sees it, and return the Figure. Both need ``diagnostics=True``.
+
+        Parameters
+        ----------
+        image_id
+            One of the results' image ids.
+        images
+            A folder of pictures that are named by image id, or a function from an id to a picture.
+        image
+            In place of ``images``, the one picture: a path, a PIL image or an array.
+        size
+            The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        threshold
+            A score threshold or a dict with each class's; or a pair of those, one for each result.
+            By default, each has that of its best F1.
+        iou_threshold
+            One of the evaluated thresholds; by default, the comparison's own, or else 0.5.
+        """
+        return self._changes(threshold, None, iou_threshold).draw(image_id, images, image, size)
+
+    def by(self, groups: Any) -> GroupComparison:
+        """The same comparison within each group of images.
+
+        Parameters
+        ----------
+        groups
+            A dict, function or pandas Series that gives an image id its label. None leaves the image out.
+
+        Examples
+        --------
+        >>> [(row.group, row.delta) for row in comparison.by({0: "night"}).by_group]
+        [('night', -0.5)]
+        """
+        return _by_group(self._kept("by()"), groups, self.level, self.names)
+
+    def gate(
+        self,
+        *,
+        max_drop: float | None = None,
+        max_class_drop: float | None = None,
+        min_map: float | None = None,
+    ) -> Gate:
+        """Hold b to some rules, as a build does. All limits are fractions: 0.01 is one point of AP.
+
+        Parameters
+        ----------
+        max_drop
+            The most that the mAP may fall.
+        max_class_drop
+            The most that any class's AP may fall. A fall that chance explains breaks no rule.
+        min_map
+            The least mAP that b may have.
+
+        Examples
+        --------
+        >>> comparison.gate(max_drop=0.01).failures
+        ('the mAP fell by 0.5000, from 0.5000 to 0.0000; the limit is 0.01',)
+        """
+        limits = Limits.checked(max_drop, max_class_drop, min_map)
+        a, b, scope, _, num_samples, errors = self._kept("gate()")
+        num_images = dict(zip(a.keys, images_of_each_class(a, scope.area_index).tolist()))
+        classes = [
+            ClassChange(row.class_, -row.delta, error, num_images.get(row.class_, 0))
+            for row, error in zip(self.by_class, errors)
+        ]
+        mean_aps = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
+        return gate(limits, *mean_aps, classes, self.level, num_samples)
+
+    def to_markdown(self, gate: Gate | None = None) -> str:
+        """A summary for a pull request: the verdict, and the classes from the largest fall on.
+
+        Parameters
+        ----------
+        gate
+            What `gate` returned, to show its rules too.
+
+        Examples
+        --------
+        >>> print(comparison.to_markdown().splitlines()[0])
+        ### Too few images to tell
+        """
+        if gate is not None and not isinstance(gate, Gate):
+            raise TypeError(f"gate must be what Comparison.gate returns, got {type(gate).__name__}")
+        rows = sorted(self.by_class, key=lambda row: (math.isnan(row.delta), row.delta))
+        notes = list(self.by_class.notes[:1])
+        if len(rows) > _MOST_MARKDOWN_ROWS:
+            notes.append(f"Only the first {_MOST_MARKDOWN_ROWS} of {len(rows):,} classes are shown")
+        columns = ["class", *self.names, "delta", "low", "high"]
+        classes = Table(columns, rows[:_MOST_MARKDOWN_ROWS], self.by_class.title, notes)
+        blocks = [f"### {for_markdown(_in_words(self.outcome, self.names))}"]
+        blocks.append(for_markdown(_change_in_words(self.delta, self.low, self.high, self.level, self.names)))
+        if gate is not None:
+            blocks.append(gate._table().to_markdown())
+        blocks += ["<details><summary>By class</summary>", classes.to_markdown(), "</details>"]
+        return "\n\n".join(blocks)
+
+    def plot(self, ax: Axes | None = None, *, color: Any = None) -> Axes:
         """Draw each class's change with its interval, and return the Axes.
 
         Parameters
         ----------
         ax
             The Axes to draw on; by default, that of a new figure.
+        color
+            A matplotlib colour for every class. By default, clear gains are green and clear losses red.
         """
-        return plot_comparison(self.by_class, (self.delta, self.low, self.high), self.level, self.verdict, ax)
+        mean = self.delta, self.low, self.high
+        names = _short(self.names)
+        title = f"{_in_words(self.outcome, names)}\n{_change_in_words(*mean, self.level, names)}"
+        return plot_comparison(self.by_class, mean, title, _axis_label("AP", names, self.level), ax, color)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The results travel in the saved format, so that a pickle names only public classes."""
+        if self._evidence is None:
+            return vars(self)
+        a, b, scope, *rest = self._evidence
+        documents = tuple(schema.document_of(a)), tuple(schema.document_of(b))
+        return {**vars(self), "_evidence": (*documents, tuple(scope), *rest)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "outcome" not in state:
+            vars(self)["outcome"] = outcome_in(self.verdict)
+        if state.get("_evidence") is not None:
+            a, b, scope, *rest = state["_evidence"]
+            a, b = (schema.scorecard_from(schema.Document(*document)) for document in (a, b))
+            vars(self)["_evidence"] = _Evidence(a, b, Scope(*scope), *rest)
+
+    def _kept(self, question: str) -> _Evidence:
+        if self._evidence is None:
+            raise ValueError(
+                f"{question} needs the two results, which an earlier release did not pickle. "
+                "Compare them again."
+            )
+        return self._evidence
+
+    def _changes(self, threshold: Any, classes: Any, iou_threshold: float | None) -> Changes:
+        a, b, scope, *_ = self._kept("Listing what changed")
+        if iou_threshold is None and scope.thresholds.start is not None:
+            iou_threshold = a.rules.iou_thresholds[scope.thresholds.start]
+        area = a.rules.area_names[scope.area_index]
+        settings = Setting.select(a, iou_threshold, area), Setting.select(b, iou_threshold, area)
+        return Changes.between(*settings, threshold, classes, self.names)
 
     def _table(self) -> Table:
         return self.by_class
 
 
-def paired(a: Scorecard, b: Scorecard) -> Scorecard:
-    """``b`` with its classes in the order of ``a``'s. Raises if the two cannot be compared image by image."""
-    if a.class_names and a.class_names != b.class_names and set(a.class_names) == set(b.class_names or ()):
-        b = with_names_in_order(b, a.class_names)
-    difference = (
-        rules_difference(a.rules, b.rules)
-        or names_difference(a, b)
-        or _images_difference(a.records, b.records)
-        or _gts_difference(a.records, b.records)
-    )
-    if difference:
-        raise ValueError(f"cannot compare results that differ in {difference}")
-    return b
+@public
+@dataclass(frozen=True, repr=False)
+class GroupComparison(ShownAsTable):
+    """A paired bootstrap of two results in each group of images.
+
+    Attributes
+    ----------
+    by_group : Table
+        Columns group, images, a, b (the two mAPs), delta, low, high and outcome, as `Comparison` has them.
+    level : float
+        The confidence level of the intervals.
+    names : (str, str)
+        What a and b are called.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]] * 40, [[[0, 0.9, 0, 0, 90, 90]]] * 40, "voc")
+    >>> gpu_map.compare(result, result.select(min_score=1)).by(lambda id_: "night").by_group[0].outcome
+    'worse'
+    """
+
+    by_group: Table
+    level: float
+    names: tuple[str, str]
+
+    def plot(self, ax: Axes | None = None, *, color: Any = None) -> Axes:
+        """Draw each group's change with its interval, and return the Axes.
+
+        Parameters
+        ----------
+        ax
+            The Axes to draw on; by default, that of a new figure.
+        color
+            A matplotlib colour for every group. By default, clear gains are green and clear losses red.
+        """
+        xlabel = _axis_label("mAP", _short(self.names), self.level)
+        return plot_comparison(self.by_group, (math.nan,) * 3, "Change by group of images", xlabel, ax, color)
+
+    def _table(self) -> Table:
+        return self.by_group
 
 
 def compare(
@@ -93,11 +358,13 @@ def compare(
     seed: int = 0,
     num_samples: int = BOOTSTRAP_SAMPLES,
     scope: Scope = HEADLINE,
+    names: tuple[str, str] = UNNAMED,
 ) -> Comparison:
     level = checked_fraction(level, "level", allow_one=False)
+    names = checked_names(names)
     b = paired(a, b)
     resampled_a, resampled_b = resampled_ap([a, b], num_samples, seed, scope)
-    return compare_resampled(a, b, resampled_a, resampled_b, level, scope)
+    return compare_resampled(a, b, resampled_a, resampled_b, level, scope, names, seed)
 
 
 def compare_resampled(
@@ -107,12 +374,15 @@ def compare_resampled(
     resampled_b: np.ndarray,
     level: float,
     scope: Scope = HEADLINE,
+    names: tuple[str, str] = UNNAMED,
+    seed: int = 0,
 ) -> Comparison:
     """The comparison of two `paired` cards, given their `resampled_ap` from one seed."""
     mean_a, mean_b = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
     delta = mean_b - mean_a
     low, high = central_range(mean_by_sample(resampled_b) - mean_by_sample(resampled_a), level)
-    verdict = _verdict(delta, low, high, level, a.records.num_images)
+    outcome = _outcome(delta, low, high, a.records.num_images)
+    verdict = f"{_in_words(outcome, names)}: {_change_in_words(delta, low, high, level, names)}"
 
     # Without names, each result may hold classes that only it detected.
     ids = np.union1d(a.class_ids, b.class_ids)
@@ -123,34 +393,77 @@ def compare_resampled(
         (key, before, after, after - before, *central_range(column, level))
         for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
     ]
+    label_a, label_b = names if names == UNNAMED else (f"{names[0]} (a)", f"{names[1]} (b)")
     notes = [
-        f"mAP {table_number(mean_a)} for a and {table_number(mean_b)} for b; "
+        f"mAP {table_number(mean_a)} for {label_a} and {table_number(mean_b)} for {label_b}; "
         f"{method_note(a, len(resampled_a))}",
         verdict,
     ]
-    title = scope.heading(a) if a.heading == b.heading else f"a: {scope.heading(a)}. b: {scope.heading(b)}"
-    table = Table(["class", "a", "b", "delta", "low", "high"], rows, title, notes)
-    return Comparison(delta, low, high, level, verdict, table)
+    table = Table(["class", "a", "b", "delta", "low", "high"], rows, _heading(a, b, scope, names), notes)
+    evidence = _Evidence(a, b, scope, seed, len(resampled_a), tuple(map(standard_error, changes.T)))
+    return Comparison(delta, low, high, level, verdict, table, outcome, names, evidence)
 
 
 def outcome_of(delta: float, low: float, high: float, num_images: int) -> str:
     """What a change and its interval show, in a few words."""
+    return _in_words(_outcome(delta, low, high, num_images), UNNAMED)
+
+
+def _by_group(evidence: _Evidence, groups: Any, level: float, names: tuple[str, str]) -> GroupComparison:
+    a, b, scope, seed, num_samples, _ = evidence
+    rows = []
+    for label, mask in group_masks(a, groups).items():
+        part_a, part_b = select(a, mask), select(b, mask)
+        part = compare(part_a, part_b, level, seed, num_samples, scope)
+        mean_aps = mean_of_defined(scope.ap(part_a)), mean_of_defined(scope.ap(part_b))
+        rows.append((label, int(mask.sum()), *mean_aps, part.delta, part.low, part.high, part.outcome))
+    table = Table(["group", "images", "a", "b", "delta", "low", "high", "outcome"], rows)
+    worse = [str(row.group) for row in sorted(table, key=lambda row: row.delta) if row.outcome == "worse"]
+    notes = [
+        f"{names[1]} (b) is clearly worse than {names[0]} (a) in: {', '.join(worse) or 'no group'}",
+        f"{level * 100:g}% intervals, from {num_samples:,} bootstrap samples of each group's images. "
+        f"By chance, {(1 - level) * 100:.3g}% of groups are better or worse",
+        *unlabelled_note(a, table),
+    ]
+    return GroupComparison(Table(table.columns, table, _heading(a, b, scope, names), notes), level, names)
+
+
+def _outcome(delta: float, low: float, high: float, num_images: int) -> str:
     if math.isnan(delta) or math.isnan(low):
-        return "Nothing to compare"
+        return "undefined"
     if num_images < FEWEST_IMAGES:
-        return "Too few images to tell"
+        return "too few images"
     if low > 0:
-        return "b is better than a"
-    if high < 0:
-        return "b is worse than a"
-    return "No clear difference"
+        return "better"
+    return "worse" if high < 0 else "unclear"
 
 
-def _verdict(delta: float, low: float, high: float, level: float, num_images: int) -> str:
-    outcome = outcome_of(delta, low, high, num_images)
+def _in_words(outcome: str, names: tuple[str, str]) -> str:
+    return _OUTCOME_WORDS[outcome].format(a=names[0], b=names[1])
+
+
+def _change_in_words(delta: float, low: float, high: float, level: float, names: tuple[str, str]) -> str:
     if math.isnan(delta) or math.isnan(low):
-        return f"{outcome}: the mAP is undefined."
-    return f"{outcome}: b - a is {delta:+.4f} mAP, {level * 100:g}% interval {low:+.4f} to {high:+.4f}."
+        return "the mAP is undefined."
+    return (
+        f"{names[1]} - {names[0]} is {delta:+.4f} mAP, {level * 100:g}% interval {low:+.4f} to {high:+.4f}."
+    )
+
+
+def _heading(a: Scorecard, b: Scorecard, scope: Scope, names: tuple[str, str]) -> str:
+    if a.heading == b.heading:
+        return scope.heading(a)
+    return f"{names[0]}: {scope.heading(a)}. {names[1]}: {scope.heading(b)}"
+
+
+def _short(names: tuple[str, str]) -> tuple[str, str]:
+    """For a plot. Names that differ only in their middles stay whole."""
+    short = text.printable(names[0], 32), text.printable(names[1], 32)
+    return short if short[0] != short[1] else (text.printable(names[0], 999), text.printable(names[1], 999))
+
+
+def _axis_label(quantity: str, names: tuple[str, str], level: float) -> str:
+    return f"{quantity} of {names[1]} minus {names[0]}, with {level * 100:g}% intervals"
 
 
 def _by_id(values: np.ndarray, card: Scorecard, ids: np.ndarray) -> np.ndarray:
@@ -158,48 +471,3 @@ def _by_id(values: np.ndarray, card: Scorecard, ids: np.ndarray) -> np.ndarray:
     spread = np.full((*values.shape[:-1], len(ids)), np.nan)
     spread[..., np.searchsorted(ids, card.class_ids)] = values
     return spread
-
-
-def _images_difference(a: Records, b: Records) -> str | None:
-    if a.num_images and b.num_images and a.has_ids != b.has_ids:
-        return (
-            f"their images: only {'a' if a.has_ids else 'b'} has image ids. "
-            "Evaluate the other again, and pass image_ids to its update"
-        )
-    shared = set(a.image_ids.tolist()).intersection(b.image_ids.tolist())
-    if len(shared) == a.num_images == b.num_images:
-        return None
-    counts = f"their images: a has {a.num_images:,} and b has {b.num_images:,}"
-    if not a.has_ids:
-        return f"{counts}. Pass image_ids to update, so that the images they share can be told"
-    if not shared:
-        examples = " and ".join(repr(records.image_ids.item(0)) for records in (a, b) if records.num_images)
-        return (
-            f"{counts}, and they share no id (their first are {examples}). Give the same images the same ids"
-        )
-    return (
-        f"{counts}, of which they share {len(shared):,}. To compare on those: "
-        "shared = set(a.image_ids) & set(b.image_ids); compare(a.select(shared), b.select(shared))"
-    )
-
-
-def _gts_difference(a: Records, b: Records) -> str | None:
-    """The first image whose count of some class's objects is not the same in both."""
-    pairs = [
-        np.stack([objects.images, objects.classes], axis=1)[objects.counted[:, 0]]  # (G, 2)
-        for objects in (a.objects, b.objects)
-    ]
-    groups, group_of = np.unique(np.concatenate(pairs), axis=0, return_inverse=True)
-    counts_a, counts_b = (
-        np.bincount(indices, minlength=len(groups)) for indices in np.split(group_of.ravel(), [len(pairs[0])])
-    )
-    differing = np.flatnonzero(counts_a != counts_b)
-    if not len(differing):
-        return None
-    first = differing[0]
-    image, class_id = groups[first].tolist()
-    advice = "" if a.has_ids else ". Without image_ids, images are paired in their order of arrival"
-    return (
-        f"their ground truth: in image {a.image_ids.item(image)!r}, "
-        f"the count of class {class_id} is {counts_a[first]} in a and {counts_b[first]} in b{advice}"
-    )

@@ -13,6 +13,7 @@ from .._compat.results import sparse_cells
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
 from ..public import public
+from ..scoring.score_thresholds import Threshold, kept_dets, threshold_in_words
 from ..scoring.scorecard import ClassKey, no_such_class
 from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table
@@ -20,11 +21,9 @@ from .questions import (
     best_claims,
     det_class_indices,
     diagnostic,
-    kept_by,
     missed_objects,
     passes,
     score_threshold,
-    threshold_in_words,
 )
 
 if TYPE_CHECKING:
@@ -55,8 +54,8 @@ class Confusion(ShownAsTable):
         of classes, these fit in memory where `matrix` may not.
     classes : tuple
         The names, or ids, of the C classes.
-    threshold : float
-        The score threshold.
+    threshold : float or dict
+        The score threshold, or that of each class.
     title : str
         The thresholds in words.
 
@@ -71,7 +70,7 @@ class Confusion(ShownAsTable):
 
     cells: Cells
     classes: tuple[ClassKey, ...]
-    threshold: float
+    threshold: Threshold
     title: str
     _class_ids: tuple[int, ...] | None = None  # None from format 1, where a named class's id is its row
 
@@ -191,11 +190,11 @@ class Confusion(ShownAsTable):
         return sorted(list(ranked)[:_CLASSES_DRAWN_OF_MANY])
 
 
-def confusion(setting: Setting, threshold: float | None) -> Confusion:
+def confusion(setting: Setting, threshold: Any) -> Confusion:
     card = setting.card
     threshold = score_threshold(setting, threshold)
     title = f"Confusion at {threshold_in_words(threshold)}, {setting.in_words}"
-    cells = cells_among(setting, kept_by(setting, threshold))
+    cells = cells_among(setting, kept_dets(setting.card, threshold))
     return Confusion(cells, card.keys, threshold, title, tuple(card.class_ids.tolist()))
 
 

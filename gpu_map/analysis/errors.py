@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Errors(ShownAsTable):
         """By kind, how many errors there are."""
         return dict(zip(KINDS, self._counts))
 
-    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None, color: Any = None) -> Axes:
         """Draw the AP lost to each kind, and return the Axes.
 
         Parameters
@@ -68,8 +68,10 @@ class Errors(ShownAsTable):
             The Axes to draw on; by default, that of a new figure.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax, label)
+        return plot_errors(self.ap_lost, self._counts, self.mean_ap, self.by_class.title, ax, label, color)
 
     def _table(self) -> Table:
         rows = zip(KINDS, self._ap_lost, self._counts)
@@ -96,6 +98,15 @@ def missed_outright(setting: Setting, kinds: np.ndarray) -> np.ndarray:
     missed = setting.counted_gts & (setting.matched_det < 0)
     missed[_fixable(setting, kinds)[1]] = False
     return missed
+
+
+def kinds_of_misses(setting: Setting) -> np.ndarray:
+    """(G,) the kind of error that explains each missed object; NO_ERROR for other objects."""
+    kinds = error_kinds(setting)
+    fixable, their_gts = _fixable(setting, kinds)
+    of_objects = np.where(missed_outright(setting, kinds), MISSED, NO_ERROR)
+    of_objects[their_gts] = kinds[fixable]
+    return of_objects
 
 
 def errors(setting: Setting) -> Errors:

@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 
 from ..plots.bars import plot_groups
 from ..public import public
+from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.slicing import select
 from ..table import ShownAsTable, Table
+from .bootstrap import central_range, mean_by_sample, resampled_ap
 from .intervals import FEWEST_IMAGES, interval
 from .questions import checked_fraction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
 MOST_GROUPS = 200
+_COLUMNS = (
+    "group",
+    "images",
+    "classes",
+    "mAP",
+    "low",
+    "high",
+    "baseline",
+    "baseline low",
+    "baseline high",
+    "flag",
+)
+_ROUNDING = 1e-12  # A group of all the images is its own baseline.
 
 
 @public
@@ -29,7 +46,9 @@ class Groups(ShownAsTable):
     Attributes
     ----------
     by_group : Table
-        Columns group, images, classes (those that its mean is over), mAP, low and high.
+        Columns group, images, classes (those that its mean is over), mAP, low and high; baseline,
+        baseline low and baseline high, which random slices of its size score over those classes; and flag,
+        which is "worse" or "better" outside that range.
     level : float
         The confidence level of the intervals.
 
@@ -38,14 +57,14 @@ class Groups(ShownAsTable):
     >>> import gpu_map
     >>> preds = [[[0, 0.9, 100, 100, 150, 150], [0, 0.6, 0, 0, 90, 90]]]
     >>> result = gpu_map.evaluate([[[0, 0, 0, 90, 90]]], preds, "voc", diagnostics=True)
-    >>> result.by({0: "night"}).by_group[0]
-    Row(group='night', images=1, classes=1, map=0.5, low=0.5, high=0.5)
+    >>> result.by({0: "night"}).by_group[0][:7]
+    ('night', 1, 1, 0.5, 0.5, 0.5, 0.5)
     """
 
     by_group: Table
     level: float
 
-    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None, color: Any = None) -> Axes:
         """Draw each group's mAP with its interval, and return the Axes.
 
         Parameters
@@ -54,8 +73,10 @@ class Groups(ShownAsTable):
             The Axes to draw on; by default, that of a new figure.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return plot_groups(self.by_group, self.level, ax, label)
+        return plot_groups(self.by_group, self.level, ax, label, color)
 
     def _table(self) -> Table:
         return self.by_group
@@ -63,6 +84,46 @@ class Groups(ShownAsTable):
 
 def by(card: Scorecard, groups: Any, level: float, seed: int, num_samples: int) -> Groups:
     level = checked_fraction(level, "level", allow_one=False)
+
+    @lru_cache(maxsize=None)
+    def aps_of_slices(size: int) -> np.ndarray:
+        return resampled_ap([card], num_samples, seed, slice_size=size)[0]  # (B, C)
+
+    rows = []
+    for label, mask in group_masks(card, groups).items():
+        part = select(card, mask)
+        size = part.records.num_images
+        estimate = interval(part, level, seed, num_samples)
+        class_ids = part.class_ids[~np.isnan(part.ap)]
+        random_maps = mean_by_sample(aps_of_slices(size)[:, np.isin(card.class_ids, class_ids)])  # (B,)
+        usual = central_range(random_maps, level)
+        own = estimate.mean_ap, estimate.low, estimate.high
+        baseline = mean_of_defined(random_maps), *usual
+        rows.append((label, size, len(class_ids), *own, *baseline, _flag(estimate.mean_ap, *usual)))
+    table = Table(_COLUMNS, rows)
+
+    percent = f"{level * 100:g}%"
+    notes = [
+        f"{percent} intervals, from {num_samples:,} bootstrap samples of each group's images",
+        "Few images score high. The baseline is what random slices of that size score, over the same classes",
+        f"A group is flagged outside their {percent} range, as {(1 - level) * 100:.3g}% are by chance",
+    ]
+    notes += unlabelled_note(card, table)
+    if len({row.classes for row in table}) > 1:
+        notes.append("The groups' means are over different numbers of classes")
+    if any(row.images < FEWEST_IMAGES for row in table):
+        notes.append(f"With under {FEWEST_IMAGES} images, an interval is too narrow")
+    return Groups(Table(table.columns, table, card.heading, notes), level)
+
+
+def _flag(mean_ap: float, low: float, high: float) -> str:
+    if mean_ap < low - _ROUNDING:
+        return "worse"
+    return "better" if mean_ap > high + _ROUNDING else ""
+
+
+def group_masks(card: Scorecard, groups: Any) -> dict[Any, np.ndarray]:
+    """(I,) the images of each label, in the labels' order."""
     ids = card.records.image_ids.tolist()
     label_of = _labeller(groups)
     members: dict[Any, list[int]] = {}
@@ -76,24 +137,13 @@ def by(card: Scorecard, groups: Any, level: float, seed: int, num_samples: int) 
         raise ValueError(
             f"groups gives {len(members):,} labels, and the limit is {MOST_GROUPS}; bin them first"
         )
+    return {label: np.isin(np.arange(len(ids)), members[label]) for label in _in_order(list(members))}
 
-    rows = []
-    for label in _in_order(list(members)):
-        part = select(card, np.isin(np.arange(len(ids)), members[label]))
-        estimate = interval(part, level, seed, num_samples)
-        num_classes = int(np.count_nonzero(~np.isnan(part.ap)))
-        rows.append((label, len(members[label]), num_classes, estimate.mean_ap, estimate.low, estimate.high))
-    table = Table(["group", "images", "classes", "mAP", "low", "high"], rows)
 
-    notes = [f"{level * 100:g}% intervals, from {num_samples:,} bootstrap samples of each group's images"]
-    unlabelled = len(ids) - sum(row.images for row in table)
-    if unlabelled:
-        notes.append(f"Left out for want of a label: {unlabelled:,} of {len(ids):,} images")
-    if len({row.classes for row in table}) > 1:
-        notes.append("The groups' means are over different numbers of classes")
-    if any(row.images < FEWEST_IMAGES for row in table):
-        notes.append(f"With under {FEWEST_IMAGES} images, an interval is too narrow")
-    return Groups(Table(table.columns, table, card.heading, notes), level)
+def unlabelled_note(card: Scorecard, by_group: Table) -> list[str]:
+    num_images = card.records.num_images
+    unlabelled = num_images - sum(row.images for row in by_group)
+    return [f"Left out for want of a label: {unlabelled:,} of {num_images:,} images"] if unlabelled else []
 
 
 def _labeller(groups: Any) -> Callable[[Any], Any]:

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any, Iterable, Sequence
 import numpy as np
 
 from ..arguments import whole_number
-from ..plots.gallery import Crop, plot_gallery
-from ..plots.picture import ImageView, LabelledBoxes, looks_normalised, plot_image
-from ..plots.style import ORANGE, RED
-from ..plots.text import printable
+from ..plots.picture import ImageView, LabelledBoxes, plot_image
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
 from ..scoring.cut import classes_in_words
+from ..scoring.score_thresholds import kept_dets, threshold_in_words
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from ..structures.rotated import areas_of
@@ -24,29 +22,24 @@ from .questions import (
     det_class_indices,
     diagnostic,
     ids_note,
-    kept_by,
     missed_objects,
     score_threshold,
-    threshold_in_words,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-MOST_CROPS = 120
 
 
 def worst_images(
     setting: Setting,
-    threshold: float | None,
+    threshold: Any,
     limit: int | None = 20,
     class_indices: Sequence[int] | None = None,
 ) -> Table:
     """The images with the most false positives and misses together; ties keep the images' order."""
     card, records = setting.card, setting.card.records
     threshold = score_threshold(setting, threshold, class_indices)
-    kept = kept_by(setting, threshold)  # (D,)
+    kept = kept_dets(setting.card, threshold)  # (D,)
     missed = missed_objects(setting, kept)  # (G,)
     subject = "Worst images"
     if class_indices is not None:
@@ -75,7 +68,7 @@ def false_positives(setting: Setting, class_index: int, limit: int | None = 20) 
     """One class's false positives, most confident first; with diagnostics, also their kinds and boxes."""
     records = setting.card.records
     detections = records.detections
-    fps = _fp_rows(setting, class_index)
+    fps = fp_rows(setting, class_index)
     shown = fps[: _checked_limit(limit)]
     columns = {"image id": records.image_ids[detections.images[shown]], "score": detections.scores[shown]}
     if detections.boxes is not None:
@@ -93,7 +86,7 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     """One class's objects that were never found, by image; with diagnostics, largest first and with boxes."""
     records = setting.card.records
     objects = records.objects
-    missed = _missed_rows(setting, class_index)
+    missed = missed_rows(setting, class_index)
     shown = missed[: _checked_limit(limit)]
     images = objects.images[shown]
     # Padding is not counted, so this is the row in the image's labels only where it has none.
@@ -111,12 +104,12 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     )
 
 
-def _fp_rows(setting: Setting, class_index: int) -> np.ndarray:
+def fp_rows(setting: Setting, class_index: int) -> np.ndarray:
     rows = setting.counted_rows(class_index)
     return rows[setting.false_positives[rows]]
 
 
-def _missed_rows(setting: Setting, class_index: int) -> np.ndarray:
+def missed_rows(setting: Setting, class_index: int) -> np.ndarray:
     objects = setting.card.records.objects
     missed = np.flatnonzero(
         setting.counted_gts & (setting.matched_det < 0) & (setting.card.gt_class_indices == class_index)
@@ -128,41 +121,6 @@ def _missed_rows(setting: Setting, class_index: int) -> np.ndarray:
     else:
         areas = areas_of(objects.corners[missed])
     return missed[np.argsort(-areas, kind="stable")]
-
-
-def gallery(setting: Setting, class_index: int, images: Any, kind: str, limit: int, size: Any) -> Figure:
-    """The first rows of `false_positives` or of `misses`, cut out of their pictures."""
-    if kind not in ("false_positives", "misses"):
-        raise ValueError(f"kind must be 'false_positives' or 'misses', got {kind!r}")
-    if whole_number(limit, "limit", least=1) > MOST_CROPS:
-        raise ValueError(f"limit must be at most {MOST_CROPS}, got {limit}")
-    records = setting.card.records
-    gt_boxes = diagnostic(records.objects.boxes, "gallery()")
-    picture_of = picture_source(images)
-    origin = origin_of(records)
-    require_real_ids(picture_of, origin.ids_are_positions)
-    if kind == "misses":
-        table, rows = misses(setting, class_index, limit), _missed_rows(setting, class_index)
-        corners = records.objects.corners
-    else:
-        table, rows = false_positives(setting, class_index, limit), _fp_rows(setting, class_index)
-        corners = records.detections.corners
-    crops = [
-        Crop(
-            row.image_id,
-            np.array(row[-4:]),
-            f"object {row.object}" if kind == "misses" else f"{row.score:.3g}, {row.error}",
-            gt_boxes[records.objects.images == np.searchsorted(records.image_ids, row.image_id)],
-            None if corners is None else corners[record_row],
-        )
-        for row, record_row in zip(table, rows)
-        if np.isfinite(row[-4:]).all()
-    ]
-    normalised = looks_normalised(gt_boxes if len(gt_boxes) else np.array([crop.box for crop in crops]))
-    heading = "Largest misses" if kind == "misses" else "Most confident false positives"
-    title = f"{heading} of {printable(setting.card.keys[class_index], 32)}, at {setting.in_words}"
-    colour = ORANGE if kind == "misses" else RED
-    return plot_gallery(crops, picture_of, size, normalised, origin.from_files, title, colour)
 
 
 def image_mask(records: Records, image_ids: Any) -> np.ndarray:
@@ -181,7 +139,7 @@ def image_mask(records: Records, image_ids: Any) -> np.ndarray:
 def draw(
     setting: Setting,
     image_id: Any,
-    threshold: float | None,
+    threshold: Any,
     images: Any,
     image: Any,
     size: Any,
@@ -196,14 +154,14 @@ def draw(
     return plot_image(view, image, ax, size(view.image_id) if callable(size) else size)
 
 
-def image_view(setting: Setting, image_id: Any, threshold: float | None = None) -> ImageView:
+def image_view(setting: Setting, image_id: Any, threshold: Any = None) -> ImageView:
     """Sort one image's boxes by outcome. None stands for the threshold of the best pooled F1."""
     card, records = setting.card, setting.card.records
     detection_boxes = diagnostic(records.detections.boxes, "draw()")
     object_boxes = diagnostic(records.objects.boxes, "draw()")
     image = _position_of(records, image_id)
     threshold = score_threshold(setting, threshold)
-    kept = kept_by(setting, threshold)  # (D,)
+    kept = kept_dets(setting.card, threshold)  # (D,)
     scores = records.detections.scores
     det_classes = det_class_indices(setting)
     dets = np.flatnonzero(kept & (records.detections.images == image))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..public import public
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
@@ -14,6 +16,8 @@ from .questions import checked_fraction
 
 # Below this, bootstrap samples are too much alike to stand for new images.
 FEWEST_IMAGES = 30
+_FEWEST_OBJECTS = 100  # of the median class; docs/analysis.md has the bias that was measured
+_HALF_WIDTHS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 
 
 @public
@@ -68,9 +72,32 @@ def interval(
     notes = [
         f"mAP {table_number(mean_ap)}, {level * 100:g}% interval {table_number(low)} to {table_number(high)}",
         method_note(card, num_samples),
+        *_bias_note(card, scope),
+        *_narrower_note(card.records.num_images, (high - low) / 2),
     ]
     table = Table(["class", "AP", "low", "high"], rows, scope.heading(card), notes)
     return Interval(mean_ap, low, high, level, table)
+
+
+def _bias_note(card: Scorecard, scope: Scope) -> list[str]:
+    """AP takes the envelope of the precision, which noise can only raise."""
+    counts = card.gt_counts[:, scope.area_index]
+    typical = int(np.median(counts[counts > 0])) if counts.any() else _FEWEST_OBJECTS
+    if typical >= _FEWEST_OBJECTS:
+        return []
+    return [
+        f"The median class has only {typical:,} object{'' if typical == 1 else 's'}. With so few, the mAP "
+        "tends to lie above that of a larger set, and the interval does not allow for that"
+    ]
+
+
+def _narrower_note(num_images: int, half_width: float) -> list[str]:
+    """An interval narrows with the root of the number of images."""
+    target = next((width for width in _HALF_WIDTHS if width < 0.75 * half_width), None)
+    if target is None:
+        return []
+    needed = int(float(f"{num_images * (half_width / target) ** 2:.2g}"))
+    return [f"An interval of ±{target:g} would take about {needed:,} images like these"]
 
 
 def method_note(card: Scorecard, num_samples: int) -> str:

@@ -72,7 +72,19 @@ def label_issues(
         rows.append((*where, REASONS[reason], fix, suspicion, gt, det))
     counts = np.bincount(suspects.reasons, minlength=len(REASONS))
     return Table(
-        ["image id", "class", "x1", "y1", "x2", "y2", "reason", "fix", "suspicion", "object", "detection"],
+        [
+            "image id",
+            "class",
+            "x1",
+            "y1",
+            "x2",
+            "y2",
+            "reason",
+            "fix",
+            "suspicion",
+            "object row",
+            "detection row",
+        ],
         rows,
         f"Suspected faults in the labels, at {setting.in_words}",
         [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class MissRate(ShownAsTable):
     by_fppi: Table
     by_class: Table
 
-    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None, color: Any = None) -> Axes:
         """Draw the curve on logarithmic axes, and return the Axes.
 
         Parameters
@@ -62,8 +62,10 @@ class MissRate(ShownAsTable):
             The Axes to draw on; by default, that of a new figure.
         label
             Names this result in the legend, where several share an Axes.
+        color
+            A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return plot_miss_rate(self.fppi, self.miss_rate, self.by_fppi, self.log_average, ax, label)
+        return plot_miss_rate(self.fppi, self.miss_rate, self.by_fppi, self.log_average, ax, label, color)
 
     def _table(self) -> Table:
         return self.by_fppi

@@ -10,7 +10,7 @@ import numpy as np
 from ..scoring.setting import Setting
 from .confusion import cells_among
 from .errors import MISSED, NO_ERROR, missed_outright
-from .questions import det_class_indices, missed_objects, score_threshold
+from .questions import best_f1_threshold, det_class_indices, missed_objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Mistakes:
             det_groups, gt_groups = np.zeros_like(det_groups), np.zeros_like(gt_groups)
         thresholds = np.full(1 if pooled else len(card.keys), -np.inf)
         for group in np.unique(det_groups[setting.true_positives]).tolist():
-            thresholds[group] = score_threshold(setting, None, None if pooled else [group])
+            thresholds[group] = best_f1_threshold(setting, None if pooled else [group])
         kept = card.records.detections.scores >= thresholds[det_groups]
         return cls(setting, len(thresholds), det_groups, gt_groups, kept)
 

@@ -26,8 +26,10 @@ def class_table(card: Scorecard) -> Table:
         "best F1": (_best_f1(setting, class_index) for class_index in range(len(card.keys))),
     }
     for line in card.rules.summary:
-        if line.class_ids is None and (
-            line.kind == "AP" or (line.area, line.max_dets) == ("all", card.rules.det_limit)
+        if (
+            line.key != "mAP"
+            and line.class_ids is None
+            and (line.kind == "AP" or (line.area, line.max_dets) == ("all", card.rules.det_limit))
         ):
             values = by_class(card, line)
             columns.setdefault(

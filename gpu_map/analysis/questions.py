@@ -9,25 +9,23 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..records import Records
+from ..scoring.score_thresholds import Threshold, checked_threshold
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 
 
-def score_threshold(setting: Setting, value: Any, class_indices: Sequence[int] | None = None) -> float:
-    """A user's threshold. None is that of these classes' best F1, or any score if they have no TP."""
+def score_threshold(setting: Setting, value: Any, class_indices: Sequence[int] | None = None) -> Threshold:
+    """A user's threshold for these classes. None is that of their best F1."""
     if value is None:
-        pooled = sweep(setting, class_indices)
-        return float(pooled.thresholds[pooled.f1.argmax()]) if pooled.num_tps.any() else -math.inf
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"threshold must be a number, got {value!r}")
-    if math.isnan(value):
-        raise ValueError("threshold must be a number, got nan")
-    return float(value)
+        return best_f1_threshold(setting, class_indices)
+    return checked_threshold(setting.card, value, class_indices)
 
 
-def threshold_in_words(threshold: float) -> str:
-    return "any score" if threshold == -math.inf else f"score >= {threshold:g}"
+def best_f1_threshold(setting: Setting, class_indices: Sequence[int] | None = None) -> float:
+    """Any score, if these classes have no TP."""
+    pooled = sweep(setting, class_indices)
+    return float(pooled.thresholds[pooled.f1.argmax()]) if pooled.num_tps.any() else -math.inf
 
 
 def checked_fraction(value: Any, argument: str, *, allow_one: bool) -> float:
@@ -48,12 +46,6 @@ def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
             "Evaluate with diagnostics=True (or --diagnostics), in every part that is merged."
         )
     return column
-
-
-def kept_by(setting: Setting, threshold: float) -> np.ndarray:
-    """(D,) whether each detection scores at least ``threshold``. A NaN score never does."""
-    # Against float32 scores, NumPy would round the threshold to float32.
-    return setting.card.records.detections.scores.astype(np.float64) >= threshold
 
 
 def missed_objects(setting: Setting, kept: np.ndarray) -> np.ndarray:

@@ -14,11 +14,9 @@ from ..storage.steps_folder import StepSummary
 from ..table import Table
 from .best_step import best_step
 from .bootstrap import resampled_ap
-from .comparison import paired
+from .gate import FEWEST_IMAGES_OF_A_CLASS, images_of_each_class
+from .pairing import paired
 from .questions import checked_fraction
-
-# With fewer, the bootstrap's spread says too little about the error of an AP.
-_FEWEST_IMAGES_OF_A_CLASS = 10
 
 CardAt = Callable[[int], Optional[Scorecard]]  # None if the step's records turn out to be damaged
 
@@ -82,9 +80,7 @@ def regressions(
         )
     rare = int(np.count_nonzero(card.gt_counts[:, 0])) - len(judged)
     if rare:
-        notes.append(
-            f"Not judged, with objects in under {_FEWEST_IMAGES_OF_A_CLASS} images: {rare:,} classes"
-        )
+        notes.append(f"Not judged, with objects in under {FEWEST_IMAGES_OF_A_CLASS} images: {rare:,} classes")
     columns = ["class", "best step", "best AP", "AP", "delta", "low", "high"]
     title = f"Classes that are clearly worse at step {step} than at their best"
     return Table(columns, sorted(rows, key=lambda row: row[4]), title, notes)
@@ -99,10 +95,8 @@ def _first_readable(steps: list[int], card_at: CardAt, asked_for: int) -> tuple[
 
 
 def _common_classes(card: Scorecard) -> list[ClassKey]:
-    gts = card.records.objects
-    pairs = np.unique(np.stack([card.gt_class_indices, gts.images])[:, gts.counted[:, 0]], axis=1)
-    num_images = np.bincount(pairs[0], minlength=len(card.keys))
-    return [key for key, count in zip(card.keys, num_images) if count >= _FEWEST_IMAGES_OF_A_CLASS]
+    num_images = images_of_each_class(card)
+    return [key for key, count in zip(card.keys, num_images) if count >= FEWEST_IMAGES_OF_A_CLASS]
 
 
 def _standard_errors(

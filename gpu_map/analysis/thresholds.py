@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
 from ..public import public
+from ..scoring.score_thresholds import Threshold, checked_threshold, kept_dets, threshold_in_words
 from ..scoring.scorecard import ClassKey
 from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
 from ..table import ShownAsTable, Table
 from .bootstrap import BOOTSTRAP_SAMPLES, Prefixes, Samples, weight_batches
-from .questions import checked_fraction
+from .questions import checked_fraction, det_class_indices
+
+_COLUMNS = ("class", "threshold", "precision", "recall", "F1", "note")
 
 
 @public
@@ -24,8 +27,8 @@ class OperatingPoint(NamedTuple):
 
     Attributes
     ----------
-    threshold : float
-        The lowest score to keep.
+    threshold : float or dict
+        The lowest score to keep; a dict by class if one was given.
     precision, recall, f1 : float
         Of the detections that are kept, with their classes pooled.
 
@@ -38,7 +41,7 @@ class OperatingPoint(NamedTuple):
     (0.6, 0.5, 1.0)
     """
 
-    threshold: float
+    threshold: Any
     precision: float
     recall: float
     f1: float
@@ -128,10 +131,53 @@ def operating_points(
     )
     without = len([note for *_, note in rows if note])
     notes = [f"{without:,} of {len(rows):,} classes have no threshold"] if without else []
-    columns = ["class", "threshold", "precision", "recall", "F1", "note"]
     return OperatingPoints(
-        Table(columns, rows, f"Each class's threshold for {aim}, at {setting.in_words}", notes)
+        Table(_COLUMNS, rows, f"Each class's threshold for {aim}, at {setting.in_words}", notes)
     )
+
+
+def point_at(setting: Setting, class_indices: Sequence[int], threshold: Any) -> OperatingPoint:
+    """What a given threshold keeps of these classes, pooled."""
+    threshold = checked_threshold(setting.card, threshold, class_indices)
+    counts = _counts_by_class(setting, threshold)[list(class_indices)].sum(axis=0)
+    return _point_from(threshold, *counts.tolist())
+
+
+def points_at(setting: Setting, class_indices: Sequence[int], threshold: Any) -> OperatingPoints:
+    """What given thresholds keep of each class."""
+    threshold = checked_threshold(setting.card, threshold, class_indices)
+    counts = _counts_by_class(setting, threshold).tolist()
+    rows = []
+    for class_index in class_indices:
+        key = setting.card.keys[class_index]
+        own = threshold[key] if isinstance(threshold, dict) else threshold
+        rows.append((key, *_point_from(own, *counts[class_index]), ""))
+    return OperatingPoints(Table(_COLUMNS, rows, f"At {threshold_in_words(threshold)}, {setting.in_words}"))
+
+
+def _counts_by_class(setting: Setting, threshold: Threshold) -> np.ndarray:
+    """(C, 3) the TPs and the FPs that are kept, and the objects."""
+    kept = kept_dets(setting.card, threshold)  # (D,)
+    class_indices = det_class_indices(setting)  # (D,)
+    num_tps, num_fps = (
+        np.bincount(class_indices[outcome & kept], minlength=len(setting.card.keys))
+        for outcome in (setting.true_positives, setting.false_positives)
+    )
+    return np.column_stack([num_tps, num_fps, setting.gt_counts])
+
+
+def _point_from(threshold: Threshold, num_tps: int, num_fps: int, num_gts: int) -> OperatingPoint:
+    """Precision is undefined where nothing is kept, and recall where there are no objects."""
+    num_dets = num_tps + num_fps
+    shares = (num_tps, num_dets), (num_tps, num_gts), (2 * num_tps, num_dets + num_gts)
+    return OperatingPoint(threshold, *(part / whole if whole else math.nan for part, whole in shares))
+
+
+def refuse_targets(**targets: float | None) -> None:
+    """For a question that was given its threshold."""
+    given = [name for name, value in targets.items() if value is not None]
+    if given:
+        raise ValueError(f"give threshold or {given[0]}, not both: a target is for choosing a threshold")
 
 
 def _check_targets(precision: float | None, recall: float | None, confidence: float | None) -> None:

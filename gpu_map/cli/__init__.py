@@ -8,11 +8,12 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Sequence
 
 from ..extras import require
 from ..storage.atomic import check_replaceable
-from .arguments import PROGRAM, make_parser
+from .arguments import make_parser
+from .stderr import say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # MXNet's, which users cannot act on
-            warnings.showwarning = lambda message, *where, **more: _say("warning", message)
+            warnings.showwarning = lambda message, *where, **more: say("warning", message)
             _check_outputs(args)
             return args.run(args) or 0
     except BrokenPipeError:
@@ -33,11 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        _say("error", error if error.filename is None else f"{error.filename}: {error.strerror}")
+        say("error", error if error.filename is None else f"{error.filename}: {error.strerror}")
     except MemoryError:
-        _say("error", "out of memory")
+        say("error", "out of memory")
     except (ImportError, RuntimeError, ValueError) as error:  # MXNetError is a RuntimeError
-        _say("error", error)
+        say("error", error)
     return 1
 
 
@@ -60,10 +61,3 @@ def _check_outputs(args: argparse.Namespace) -> None:
         require("plotly", "notebook", "--html")
     if args.images is not None and not Path(args.images).is_dir():
         raise ValueError(f"{args.images}: --images must be a folder of pictures")
-
-
-def _say(kind: str, message: Any) -> None:
-    """One line on stderr, with nothing in it that could steer the terminal."""
-    line = " ".join(str(message).split("\n"))
-    plain = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
-    print(f"{PROGRAM}: {kind}: {plain}", file=sys.stderr)

@@ -14,8 +14,7 @@ from ..structures.kind import KINDS
 from ..structures.rules import PROTOCOLS
 from . import commands
 from .abbreviations import CommandParser
-
-PROGRAM = "gpu-map"
+from .stderr import PROGRAM
 
 # Options of the rules that get no flag: --iou sets the first, and LVIS's JSON holds the second.
 _WITHOUT_FLAGS = ("iou_thresholds", "frequencies")
@@ -55,6 +54,11 @@ def make_parser() -> argparse.ArgumentParser:
     comparing.add_argument("b", metavar="B")
     comparing.add_argument("--level", type=float, default=0.95, help="of the interval; default: 0.95")
     comparing.add_argument("--seed", type=int, default=0, help="of the bootstrap; default: 0")
+    comparing.add_argument(
+        "--names", dest="result_names", nargs=2, metavar=("NAME_A", "NAME_B"), help="what to call the two"
+    )
+    comparing.add_argument("--markdown", action="store_true", help="print a summary for a pull request")
+    _add_gate(comparing)
 
     merging = command("merge", commands.run_merge, "join the saved results of shards")
     merging.add_argument("parts", metavar="FILE", nargs="+")
@@ -72,6 +76,15 @@ def make_parser() -> argparse.ArgumentParser:
         add("--images", metavar="FOLDER", help="pictures named by id, for their sizes and for thumbnails")
         add("--image-size", metavar="WxH", type=_size, help="the images' size; default: each picture's own")
     return parser
+
+
+def _add_gate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "gate", "Exit with status 3 if B breaks a rule. 0.01 is one point."
+    ).add_argument
+    add("--max-drop", metavar="AP", type=float, help="the most that the mAP may fall")
+    add("--max-class-drop", metavar="AP", type=float, help="the most that a class may fall, unless by chance")
+    add("--min-map", metavar="AP", type=float, help="the least mAP that B may have")
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

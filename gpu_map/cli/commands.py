@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from ..analysis.best_step import ranked_steps
+from ..analysis.comparison import Comparison
+from ..analysis.gate import Gate, Limits
+from ..analysis.pairing import UNNAMED, checked_names
 from ..history import History
 from ..offline.engine import working_context
 from ..offline.evaluate import evaluate_dataset, read_pair, split_options
@@ -20,6 +23,7 @@ from ..scoring.cut import Cut
 from ..self_check.machine import versions
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
+from .stderr import say
 
 _MEMORY_MB = 256
 
@@ -91,29 +95,54 @@ def _conflicting_files(paths: Sequence[str], parts: Sequence[Result]) -> str:
     return ", ".join(paths)
 
 
-def run_compare(args: argparse.Namespace) -> None:
+def run_compare(args: argparse.Namespace) -> int:
+    """Returns 3 if a rule of the gate is broken."""
+    if args.json and args.markdown:
+        raise ValueError("give --json or --markdown, not both")
+    limits = {rule: vars(args)[rule] for rule in Limits._fields}
+    has_gate = any(limit is not None for limit in limits.values())
+    if has_gate:
+        Limits.checked(**limits)  # before the work
+    names = checked_names(args.result_names or UNNAMED)
     a, b = load(args.a), load(args.b)
     try:
-        comparison = compare(a, b, args.level, args.seed)
+        comparison = compare(a, b, args.level, args.seed, names=names)
     except ValueError as error:
         raise ValueError(f"{args.a} and {args.b}: {error}") from None
-    values = {name: getattr(comparison, name) for name in ("delta", "low", "high", "level", "verdict")}
+    gate = comparison.gate(**limits) if has_gate else None
+    if args.json:
+        text = _as_json(_comparison_document(a, b, comparison, gate))
+    elif args.markdown:
+        text = comparison.to_markdown(gate)
+    else:
+        text = str(comparison) if gate is None else f"{comparison}\n\n{gate.by_rule}"
+    try:
+        print(text, flush=True)
+    finally:
+        if args.html:
+            label_a, label_b = args.result_names or (f"a: {args.a}", f"b: {args.b}")
+            cards = {label_b: b._card, label_a: a._card}
+            page = report.of_results(cards, args.images, args.image_size, level=args.level, seed=args.seed)
+            explorer.write(args.html, page)
+    failures = () if gate is None else gate.failures
+    for failure in failures:
+        say("failed", failure)
+    return 3 if failures else 0
+
+
+def _comparison_document(a: Result, b: Result, comparison: Comparison, gate: Gate | None) -> dict[str, Any]:
+    values = ("names", "delta", "low", "high", "level", "outcome", "verdict")
     columns = comparison.by_class.columns[1:]
-    classes = _by_label({key: dict(zip(columns, cells)) for key, *cells in comparison.by_class})
     document = {
         "a": a.mean_ap,
         "b": b.mean_ap,
-        **values,
-        "classes": classes,
+        **{name: getattr(comparison, name) for name in values},
+        "classes": _by_label({key: dict(zip(columns, cells)) for key, *cells in comparison.by_class}),
         "rules": a.rules.to_json(),
     }
-    try:
-        print(_as_json(document) if args.json else comparison, flush=True)
-    finally:
-        if args.html:
-            cards = {f"b: {args.b}": b._card, f"a: {args.a}": a._card}
-            page = report.of_results(cards, args.images, args.image_size, level=args.level, seed=args.seed)
-            explorer.write(args.html, page)
+    if gate is not None:
+        document["gate"] = {name: getattr(gate, name) for name in ("passed", "failures", "failed_classes")}
+    return document
 
 
 def run_check(args: argparse.Namespace) -> int:
@@ -142,7 +171,7 @@ def _result_document(result: Result) -> dict[str, Any]:
         "rules": result.rules.to_json(),
         "num_images": result.num_images,
         "num_repeated": result.num_repeated,
-        **({"cut": result._card.cut._asdict()} if result._card.cut != Cut() else {}),
+        **({"cut": result._card.cut.to_json()} if result._card.cut != Cut() else {}),
     }
 
 

@@ -13,7 +13,7 @@ from ..exceptions import InputWarning, warn
 from ..input_checks.empty_boxes import empty_box_warnings
 from ..input_checks.labels import has_pixel_ranges
 from ..readers import reader_for
-from ..readers.annotations import Request
+from ..readers.annotations import Reader, Request
 from ..readers.formats.open_images import read_class_labels
 from ..readers.ids import ImageSet
 from ..readers.joining import join
@@ -23,7 +23,7 @@ from ..result import Result
 from ..scoring.scorecard import with_origin
 from ..structures.boxes import BoxFormat, checked_formats
 from ..structures.dataset import Dataset
-from ..structures.rules import Rules, kind_named, make_rules
+from ..structures.rules import Rules, changed_rules, kind_named, make_rules
 from .diagnose import quiet_scorer, scored_diagnoses
 from .engine import score_and_check, with_class_lists, working_context
 from .options import refuse_unknown_keywords, rule_option_names
@@ -89,7 +89,7 @@ def evaluate(
         By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, "openimages" for Open
         Images', "dota" for DOTA's, and otherwise "voc" (all-point). "lvis" needs LVIS's JSON, and "dota"
         rotated boxes. The others take boxes in any format: a crowd, a difficult box and a group-of box
-        then stand for each other.
+        then stand for each other. The tables of `Result.objects` and `Result.detections` bring their rules.
     ctx : Context, or a string such as "gpu:0"
         Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
         current context is a GPU.
@@ -111,7 +111,7 @@ def evaluate(
     max_dets : int or list of int
         How many detections count in each image and class under COCO's rules; by default 1, 10 and 100.
     area_ranges : dict
-        Under COCO's rules, (low, high) areas by name; by default small, medium and large.
+        (low, high) areas by name; by default COCO's rules have small, medium and large, and VOC's none.
     diagnostics : bool
         Keep what error analysis, `Result.rescore` and `Result.explain` need.
     memory_mb : float
@@ -206,6 +206,10 @@ def read_pair(
     """Read and join both sides, and make the rules, whose defaults depend on the ground truth's format."""
     gt_reader = reader_for(truth, "truth")
     det_reader = reader_for(detections, "detections")
+    earlier = _earlier_rules((gt_reader, truth), (det_reader, detections))
+    if earlier is not None:
+        options = changed_rules(earlier, protocol, options).to_json()
+        protocol = options.pop("protocol")
     if options.get("iou_type") is None:
         options = {**options, "iou_type": gt_reader.iou_type or det_reader.iou_type}
     if protocol is None:
@@ -243,6 +247,12 @@ def read_pair(
     for message in empty_box_warnings(dataset, rules):
         warn(message, InputWarning)
     return dataset, rules
+
+
+def _earlier_rules(*sides: tuple[Reader, Any]) -> Rules | None:
+    """Those of the result that a side came from, if it has all that they need."""
+    known = (reader.rules_of(given) for reader, given in sides if reader.rules_of)
+    return next((rules for rules in known if rules.can_rematch), None)
 
 
 def _provisional_rules(protocol: str | None, options: Mapping[str, Any]) -> Rules:

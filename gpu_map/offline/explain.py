@@ -14,12 +14,13 @@ from ..public import public
 from ..scoring import slicing
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
+from ..scoring.slicing import reached_det_limit
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, make_rules
 from ..table import ShownAsTable, Table
 from .diagnose import Scorer, quiet_scorer, scored_diagnoses
 from .engine import score_and_check, working_context
-from .rescore import kept_boxes, reached_det_limit, require_boxes
+from .rescore import kept_boxes, require_boxes
 
 _SCORE_THRESHOLDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.3, 0.5)
 _SHOWN_SCORE_THRESHOLDS = (0.01, 0.05, 0.25, 0.5)

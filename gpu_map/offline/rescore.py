@@ -11,8 +11,9 @@ from ..analysis.questions import diagnostic
 from ..arguments import checked_class_names
 from ..records import ClassLists
 from ..scoring.scorecard import Scorecard
+from ..scoring.slicing import reached_det_limit
 from ..structures.dataset import Dataset, DetectionTable, GroundTruthTable, SomeTable
-from ..structures.rules import Rules, make_rules
+from ..structures.rules import Rules, changed_rules
 from .engine import score, with_class_lists, working_context
 from .options import refuse_unknown_keywords
 
@@ -29,7 +30,7 @@ def rescore(
     refuse_unknown_keywords(options, "rescore")
     require_boxes(card.rules, "rescore()")
     records = card.records
-    rules = _changed_rules(card.rules, protocol, options)
+    rules = changed_rules(card.rules, protocol, options)
     require_boxes(rules, "rescore()")
     if rules.kind.has_corners != card.rules.kind.has_corners:
         raise ValueError(
@@ -52,27 +53,12 @@ def rescore(
     return replace(rescored, records=kept, cut=cut)
 
 
-def _changed_rules(old: Rules, protocol: str | None, options: dict[str, Any]) -> Rules:
-    given = {name: value for name, value in options.items() if value is not None}
-    if given.setdefault("iou_type", old.iou_type) == old.iou_type:
-        given = {**old.kind.options(), **given}
-    return make_rules(old.protocol if protocol is None else protocol, given, old.defaults_for_rescoring())
-
-
 def require_boxes(rules: Rules, question: str) -> None:
     if not rules.can_rematch:
         raise ValueError(
             f"{question} is for boxes under VOC's or COCO's rules, not for {rules}. A result keeps neither "
             "masks, nor points, nor LVIS's lists of classes; evaluate again instead."
         )
-
-
-def reached_det_limit(card: Scorecard) -> bool:
-    """Whether the rules may have dropped detections."""
-    ranks = card.records.detections.ranks
-    if ranks is None or card.cut.max_dets is not None:
-        return False
-    return int(ranks.max(initial=-1)) + 1 == card.rules.det_limit
 
 
 def _require_enough_detections(card: Scorecard, rules: Rules) -> None:
@@ -104,10 +90,7 @@ def kept_boxes(card: Scorecard, rules: Rules, question: str) -> Dataset:
         is_crowd_or_difficult = ~gts.counted[:, 0]
         det_areas = np.zeros(len(det_boxes))
         gt_areas = np.zeros((len(gt_boxes), 2))
-    class_lists = []
-    if old.needs_class_lists:  # Those of the verified classes that matter are the ones with detections.
-        counts = dets.in_range[:, 0]  # (D,)
-        class_lists = ClassLists.by_image(dets.images[counts], dets.classes[counts], card.records.num_images)
+    class_lists = ClassLists.of_detections(dets, card.records.num_images) if old.needs_class_lists else []
     return Dataset(
         card.class_names,
         card.records.image_ids,

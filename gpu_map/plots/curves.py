@@ -1,24 +1,22 @@
-"""Precision-recall curves, alone and in a grid, and precision and recall against the score threshold."""
+"""Precision-recall curves, on one Axes and in a grid."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 
 import numpy as np
 
 from ..scoring.precision import mean_of_defined
 from ..scoring.setting import Setting
-from ..scoring.sweep import sweep
 from .envelope import envelope_steps
-from .overlay import Overlay, class_colour
+from .legend import place_legend
+from .overlay import DASHES, class_colour, class_styles, prefix_of, result_colour
 from .selection import both_ends, by_falling_value
 from .style import (
-    BLUE,
-    GREEN,
     GREY,
-    ORANGE,
     axes_for,
+    font_size,
     new_figure,
     plot_number,
     say_empty,
@@ -37,7 +35,23 @@ if TYPE_CHECKING:
 _MOST_NAMED = 20  # ten colours, solid and dashed
 _NAMED_OF_MANY = 10
 _MOST_PANELS = 80
-_MOST_THRESHOLDS = 4000
+_RECALLS = np.linspace(0, 1, 501)  # at which a mean curve is drawn
+_RESULTS = "gpu_map results"  # set on each artist: all that the Axes shows, to draw it again with one more
+
+
+class _ClassCurve(NamedTuple):
+    name: str
+    class_id: int
+    ap: float
+    recall: np.ndarray  # the envelope's steps
+    precision: np.ndarray
+    recall_grid: np.ndarray | None  # if it is to be marked
+
+
+class _ResultCurves(NamedTuple):
+    label: str | None
+    color: Any
+    curves: list[_ClassCurve]  # by falling AP
 
 
 def plot_curves(
@@ -45,51 +59,144 @@ def plot_curves(
     class_indices: Sequence[int] | None = None,
     ax: Axes | None = None,
     label: str | None = None,
+    color: Any = None,
 ) -> Axes:
-    """Each class's precision envelope. Of very many, only the best and the weakest are coloured and named."""
-    own_figure = ax is None
+    """Each class's precision envelope. Colour is the result, or for one unnamed result the class."""
+    outside_past = 4 if ax is None else 6
     ax = axes_for(ax, 8, 5)
+    result_colour(0, color)  # A bad one fails before anything is removed.
     ranked = by_falling_value(setting.ap, class_indices)
-    defined = [class_index for class_index in ranked if not np.isnan(setting.ap[class_index])]
-    named = ranked if len(ranked) <= _MOST_NAMED else both_ends(defined, _NAMED_OF_MANY)
-    others = sorted(set(defined) - set(named))
+    own = _ResultCurves(label, color, [_class_curve(setting, class_index) for class_index in ranked])
+    results = [*_removed_results(ax), own]
 
-    card = setting.card
-    overlay = Overlay(ax, label)
-    handles = []
-    for class_index in named:
-        style: dict = {
-            "linewidth": 1.6,
-            "drawstyle": "steps-pre",
-            **overlay.class_style(int(card.class_ids[class_index])),
-        }
-        name = (
-            f"{overlay.prefix}{printable(card.keys[class_index], 32)}  {plot_number(setting.ap[class_index])}"
-        )
-        handles += ax.plot(*_envelope(setting, class_index), label=name, **style)
+    others = set(ax.get_children())
+    if len(results) == 1 and label is None and color is None:
+        handles = _draw_by_class(ax, own.curves)
+    else:
+        handles = _draw_by_result(ax, results)
+    for artist in set(ax.get_children()) - others:
+        vars(artist)[_RESULTS] = results
+
     if len(ranked) == 1:
-        shade(ax, *_envelope(setting, ranked[0]), style["color"])
-        _mark_recall_grid(ax, setting, ranked[0], style["color"])
-    if others:
-        handles.insert(
-            len(named) // 2, _draw_faintly(ax, setting, others, f"{overlay.prefix}{len(others):,} others")
-        )
-
-    # The mean in a title would be that of the last result alone.
-    title = (
-        _title(setting, ranked) if overlay.is_first else f"Precision against recall{setting_suffix(setting)}"
-    )
-    style_curve_axes(ax, _subject(setting, ranked) if len(ranked) == 1 else title)
-    if not ranked:
+        title = subject_of(setting, ranked)
+    elif len(results) == 1:
+        title = _title(setting, ranked)
+    else:  # A mean would be that of the last result alone.
+        title = f"Precision against recall{setting_suffix(setting)}"
+    style_curve_axes(ax, title)
+    if not handles:
         say_empty(ax, "No classes to show")
-    overlay.legend(handles, outside_past=4 if own_figure else 6, title="AP", loc="lower left")
+    labels = [str(handle.get_label()) for handle in handles]
+    place_legend(ax, handles, labels, outside_past, title="AP", loc="best")
     return ax
 
 
-def plot_grid(setting: Setting, class_indices: Sequence[int] | None = None) -> Figure:
+def _class_curve(setting: Setting, class_index: int) -> _ClassCurve:
+    card = setting.card
+    grid = card.rules.recall_grid
+    is_marked = grid is not None and len(grid) == 11 and setting.gt_counts[class_index]
+    return _ClassCurve(
+        printable(card.keys[class_index], 32),
+        int(card.class_ids[class_index]),
+        setting.ap[class_index],
+        *_envelope(setting, class_index),
+        grid if is_marked else None,
+    )
+
+
+def _removed_results(ax: Axes) -> list[_ResultCurves]:
+    """Take earlier results off the Axes, since how they are drawn depends on the others."""
+    results = []
+    for artist in ax.get_children():
+        if _RESULTS in vars(artist):
+            results = vars(artist)[_RESULTS]
+            artist.remove()
+    return results
+
+
+def _draw_by_class(ax: Axes, curves: list[_ClassCurve]) -> list[Line2D]:
+    """Of very many, only the best and the weakest are coloured and named."""
+    defined = [index for index, curve in enumerate(curves) if not np.isnan(curve.ap)]
+    named = list(range(len(curves))) if len(curves) <= _MOST_NAMED else both_ends(defined, _NAMED_OF_MANY)
+    styles = class_styles([curves[index].class_id for index in named])
+    handles = [_draw_curve(ax, curves[index], "", style) for index, style in zip(named, styles)]
+    if len(curves) == 1:
+        _show_integration(ax, curves[0], styles[0]["color"])
+    others = [curves[index] for index in sorted(set(defined) - set(named))]
+    if others:
+        _draw_faintly(ax, others, GREY)
+        (handle,) = ax.plot([], [], color=GREY, linewidth=0.7, label=f"{len(others):,} others")
+        handles.insert(len(named) // 2, handle)
+    return handles
+
+
+def _draw_by_result(ax: Axes, results: list[_ResultCurves]) -> list[Line2D]:
+    """Dashes tell a few classes apart. Of more, each result shows its mean."""
+    names = list(dict.fromkeys(curve.name for result in results for curve in result.curves))
+    handles = []
+    for turn, (label, color, curves) in enumerate(results):
+        colour = result_colour(turn, color)
+        if len(names) <= len(DASHES):
+            for curve in curves:
+                style = {"color": colour, "linestyle": DASHES[names.index(curve.name)]}
+                handles.append(_draw_curve(ax, curve, prefix_of(label), style))
+            if len(results) == len(curves) == 1:
+                _show_integration(ax, curves[0], colour)
+            continue
+        defined = [curve for curve in curves if not np.isnan(curve.ap)]
+        if len(results) == 1 and defined:
+            _draw_faintly(ax, defined, colour)
+        handles.append(_draw_curve(ax, _mean_curve(defined), prefix_of(label), {"color": colour}))
+    return handles
+
+
+def _draw_curve(ax: Axes, curve: _ClassCurve, prefix: str, style: dict[str, Any]) -> Line2D:
+    label = f"{prefix}{curve.name}  {plot_number(curve.ap)}"
+    return ax.plot(curve.recall, curve.precision, label=label, linewidth=1.6, drawstyle="steps-pre", **style)[
+        0
+    ]
+
+
+def _mean_curve(curves: list[_ClassCurve]) -> _ClassCurve:
+    """The classes' mean precision at each recall. Its AP is their mean."""
+    name = f"mean of {len(curves):,} classes"
+    if not curves:
+        return _ClassCurve(name, 0, math.nan, np.empty(0), np.empty(0), None)
+    precision = np.mean([_heights(curve, _RECALLS) for curve in curves], axis=0)
+    return _ClassCurve(name, 0, float(np.mean([curve.ap for curve in curves])), _RECALLS, precision, None)
+
+
+def _heights(curve: _ClassCurve, recalls: np.ndarray) -> np.ndarray:
+    return curve.precision[np.minimum(np.searchsorted(curve.recall, recalls), len(curve.recall) - 1)]
+
+
+def _show_integration(ax: Axes, curve: _ClassCurve, colour: Any) -> None:
+    """Tint the area. Under the 11-point rule, also dot the heights whose mean is the AP."""
+    shade(ax, curve.recall, curve.precision, colour)
+    grid = curve.recall_grid
+    if grid is not None:
+        ax.scatter(grid, _heights(curve, grid), s=22, color=colour, zorder=3, clip_on=False, in_layout=False)
+
+
+def _draw_faintly(ax: Axes, curves: Sequence[_ClassCurve], colour: Any) -> None:
+    """As one artist, which is far quicker than many."""
+    from matplotlib.collections import LineCollection
+
+    paths = [np.column_stack([np.repeat(c.recall, 2)[:-1], np.repeat(c.precision, 2)[1:]]) for c in curves]
+    alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
+    ax.add_collection(LineCollection(list(paths), colors=colour, linewidths=0.7, alpha=alpha, zorder=1))
+
+
+def _envelope(setting: Setting, class_index: int) -> tuple[np.ndarray, np.ndarray]:
+    curve = setting.curve(class_index)
+    return envelope_steps(curve.recall, curve.precision)
+
+
+def plot_grid(setting: Setting, class_indices: Sequence[int] | None = None, color: Any = None) -> Figure:
     """A small curve for each class, best first. Of very many, the best and the weakest."""
     ranked = by_falling_value(setting.ap, class_indices)
     title = _title(setting, ranked)
+    colour = None if color is None else result_colour(0, color)
     if len(ranked) > _MOST_PANELS:
         defined = [class_index for class_index in ranked if not np.isnan(setting.ap[class_index])]
         shown = both_ends(defined, _MOST_PANELS)
@@ -102,7 +209,8 @@ def plot_grid(setting: Setting, class_indices: Sequence[int] | None = None) -> F
 
     # Fixed margins, in inches: a layout engine takes seconds over eighty panels.
     width, height = columns * side + 0.8, rows * side * 0.9 + 1.3
-    figure = shown_once(new_figure(width, height, layout="none"))
+    zoom = font_size("font.size") / 10  # The margins are for letters of that size.
+    figure = shown_once(new_figure(width * zoom, height * zoom, layout="none"))
     margins = {
         "left": 0.75 / width,
         "right": 1 - 0.2 / width,
@@ -112,106 +220,35 @@ def plot_grid(setting: Setting, class_indices: Sequence[int] | None = None) -> F
     cells = figure.add_gridspec(rows, columns, wspace=0.14, hspace=0.34, **margins)
     for turn, class_index in enumerate(shown):
         ax = figure.add_subplot(cells[turn])
-        _draw_panel(ax, setting, class_index, letters=int(side * 11))
+        _draw_panel(ax, setting, class_index, int(side * 11), colour)
         ax.tick_params(labelleft=turn % columns == 0, labelbottom=turn + columns >= len(shown))
     if not shown:
         ax = figure.add_subplot(cells[0])
         style_curve_axes(ax, "")
         say_empty(ax, "No classes to show")
         return figure
-    figure.suptitle(title, y=1 - 0.15 / height, fontsize=12, **as_typed(title))
-    figure.supxlabel("Recall", y=0.1 / height, fontsize=10)
-    figure.supylabel("Precision", x=0.12 / width, fontsize=10)
+    figure.suptitle(title, y=1 - 0.15 / height, **as_typed(title))
+    figure.supxlabel("Recall", y=0.1 / height, fontsize=font_size("axes.labelsize"))
+    figure.supylabel("Precision", x=0.12 / width, fontsize=font_size("axes.labelsize"))
     return figure
 
 
-def plot_thresholds(
-    setting: Setting,
-    class_indices: Sequence[int] | None = None,
-    ax: Axes | None = None,
-    label: str | None = None,
-) -> Axes:
-    """Precision, recall and F1 of the detections that each threshold keeps, pooled over the classes."""
-    ax = axes_for(ax, 7, 4.5)
-    class_indices = list(range(len(setting.card.keys)) if class_indices is None else class_indices)
-    style_axes(ax, _subject(setting, class_indices), "Score threshold")
-    ax.set_ylim(0, 1.02)
-    swept = sweep(setting, class_indices)
-    finite = np.flatnonzero(np.isfinite(swept.thresholds))
-    if not len(finite):
-        say_empty(ax, "No detections to show")
-        return ax
-
-    best = finite[swept.f1[finite].argmax()]
-    drawn = _spread(finite, swept.thresholds, best)
-    overlay = Overlay(ax, label)
-    lines = []
-    for name, values, colour in (
-        ("Precision", swept.precision, BLUE),
-        ("Recall", swept.recall, ORANGE),
-        ("F1", swept.f1, GREEN),
-    ):
-        # Thresholds fall, and one between two scores keeps what the higher score does.
-        style: dict = {"drawstyle": "steps-post", "marker": "o" if len(drawn) == 1 else "", "linewidth": 1.8}
-        lines += ax.plot(
-            swept.thresholds[drawn],
-            values[drawn],
-            label=overlay.prefix + name,
-            color=overlay.colour(colour),
-            **style,
-        )
-    threshold, f1 = swept.thresholds[best], swept.f1[best]
-    ax.axvline(threshold, color=GREY, linestyle=":", linewidth=1)
-    name = f"{overlay.prefix}Best F1 {f1:.3f} at {threshold:.3g}"
-    lines += ax.plot(
-        threshold, f1, "o", color=overlay.colour(GREEN), markeredgecolor="white", markersize=8, label=name
-    )
-    ax.margins(x=0.01)
-    backing: dict = {"frameon": True, "framealpha": 0.9, "edgecolor": "none"}
-    overlay.legend(lines, loc="best", **backing)
-    return ax
-
-
-def _envelope(setting: Setting, class_index: int) -> tuple[np.ndarray, np.ndarray]:
-    curve = setting.curve(class_index)
-    return envelope_steps(curve.recall, curve.precision)
-
-
-def _mark_recall_grid(ax: Axes, setting: Setting, class_index: int, colour: str) -> None:
-    """Under the 11-point rule, dot the heights whose mean is the AP."""
-    grid = setting.card.rules.recall_grid
-    if grid is not None and len(grid) == 11 and setting.gt_counts[class_index]:
-        recall, precision = _envelope(setting, class_index)
-        heights = precision[np.minimum(np.searchsorted(recall, grid), len(recall) - 1)]
-        ax.scatter(grid, heights, s=22, color=colour, zorder=3, clip_on=False, in_layout=False)
-
-
-def _draw_faintly(ax: Axes, setting: Setting, class_indices: Sequence[int], label: str) -> Line2D:
-    """Draw many curves faintly, as one artist, and return a legend handle for them."""
-    from matplotlib.collections import LineCollection
-
-    steps = (_envelope(setting, class_index) for class_index in class_indices)
-    paths = [np.column_stack([np.repeat(x, 2)[:-1], np.repeat(y, 2)[1:]]) for x, y in steps]
-    alpha = float(np.clip(3 / np.sqrt(len(paths)), 0.04, 0.4))
-    ax.add_collection(LineCollection(list(paths), colors=GREY, linewidths=0.7, alpha=alpha, zorder=1))
-    return ax.plot([], [], color=GREY, linewidth=0.7, label=label)[0]
-
-
-def _draw_panel(ax: Axes, setting: Setting, class_index: int, letters: int) -> None:
+def _draw_panel(ax: Axes, setting: Setting, class_index: int, letters: int, colour: Any) -> None:
     recall, precision = _envelope(setting, class_index)
-    colour = class_colour(int(setting.card.class_ids[class_index]))
+    colour = colour or class_colour(int(setting.card.class_ids[class_index]))
     shade(ax, recall, precision, colour)
     ax.plot(recall, precision, drawstyle="steps-pre", color=colour, linewidth=1.3)
-    style_axes(ax, printable(setting.card.keys[class_index], letters))
-    ax.title.set_fontsize(9)
+    style_axes(ax, "")
+    name = printable(setting.card.keys[class_index], letters)
+    ax.set_title(name, fontsize=0.9 * font_size("font.size"), **as_typed(name))
     ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
-    ax.tick_params(length=2, labelsize=8)
+    ax.tick_params(length=2, labelsize=0.8 * font_size("xtick.labelsize"))
     ap = setting.ap[class_index]
     # The corner that the curve is least likely to cross.
     x, y, ha, va = (0.05, 0.05, "left", "bottom") if ap >= 0.35 else (0.97, 0.95, "right", "top")
-    ax.text(x, y, f"AP {plot_number(ap)}", ha=ha, va=va, fontsize=8.5, transform=ax.transAxes)
+    ax.text(x, y, f"AP {plot_number(ap)}", ha=ha, va=va, fontsize="small", transform=ax.transAxes)
 
 
 def _what_is_shown(shown: int, defined: int) -> str:
@@ -220,23 +257,17 @@ def _what_is_shown(shown: int, defined: int) -> str:
     return f"\nthe {shown // 2} best and the {shown - shown // 2} weakest"
 
 
-def _spread(points: np.ndarray, thresholds: np.ndarray, best: int) -> np.ndarray:
-    """Enough points for the eye: evenly spaced by rank and by value, and the best."""
-    if len(points) <= _MOST_THRESHOLDS:
-        return points
-    rising = -thresholds[points]
-    by_rank = np.linspace(0, len(points) - 1, _MOST_THRESHOLDS // 2).astype(int)
-    by_value = np.searchsorted(rising, np.linspace(rising[0], rising[-1], _MOST_THRESHOLDS // 2))
-    return np.union1d(points[np.append(by_rank, by_value.clip(max=len(points) - 1))], [best])
-
-
 def _title(setting: Setting, class_indices: Sequence[int]) -> str:
-    mean = plot_number(mean_of_defined(setting.ap[list(class_indices)]))
-    subject = "AP" if len(class_indices) == 1 else f"{len(class_indices):,} classes, mean AP"
-    return f"{subject} {mean}{setting_suffix(setting)}"
+    aps = setting.ap[list(class_indices)]
+    mean, num_defined = plot_number(mean_of_defined(aps)), np.count_nonzero(~np.isnan(aps))
+    if len(aps) == 1:
+        return f"AP {mean}{setting_suffix(setting)}"
+    if num_defined < len(aps):
+        return f"Mean AP {mean} over {num_defined:,} of {len(aps):,} classes{setting_suffix(setting)}"
+    return f"{len(aps):,} classes, mean AP {mean}{setting_suffix(setting)}"
 
 
-def _subject(setting: Setting, class_indices: Sequence[int]) -> str:
+def subject_of(setting: Setting, class_indices: Sequence[int]) -> str:
     if len(class_indices) == 1:
         return printable(setting.card.keys[class_indices[0]], 40) + setting_suffix(setting)
     return f"{len(class_indices):,} classes pooled{setting_suffix(setting)}"

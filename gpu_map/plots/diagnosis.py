@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 import numpy as np
 
 from ..table import Table
-from .bars import Bars, draw_bars, with_earlier_bars
+from .bars import Bars, add_bars_legend, draw_bars, with_earlier_bars
 from .overlay import Overlay
-from .style import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, axes_for, plot_number, say_empty, style_axes
+from .style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALETTE,
+    PURPLE,
+    RED,
+    axes_for,
+    font_size,
+    plot_number,
+    say_empty,
+    style_axes,
+)
 from .text import as_typed, printable
 
 if TYPE_CHECKING:
@@ -25,29 +37,31 @@ def plot_errors(
     title: str,
     ax: Axes | None = None,
     label: str | None = None,
+    color: Any = None,
 ) -> Axes:
     """A bar for each kind of error: the AP that it costs, and how many there are."""
     texts = {
         kind: f"{plot_number(lost)}  ({count:,} error{'' if count == 1 else 's'})"
         for (kind, lost), count in zip(ap_lost.items(), counts)
     }
-    ax, series = with_earlier_bars(ax, Bars(label, dict(ap_lost), texts))
+    ax, series = with_earlier_bars(ax, Bars(label, color, dict(ap_lost), texts))
     ax = axes_for(ax, 7, 3.2)
     kinds = list(ap_lost)
     start = f", from {plot_number(mean_ap)}," if len(series) == 1 else ""
     style_axes(ax, title, f"Rise in mAP{start} if that kind alone were fixed", grid="x")
-    draw_bars(ax, series, kinds, np.arange(len(kinds)), 9, ERROR_COLOURS)
+    draw_bars(ax, series, kinds, np.arange(len(kinds)), 0.9 * font_size("font.size"), ERROR_COLOURS)
     ax.set_yticks(range(len(kinds)), kinds)
     ax.tick_params(axis="y", length=0)
     widths = np.nan_to_num([list(bars.values.values()) for bars in series])
     ax.set(xlim=(min(widths.min(), 0), widths.max() * 1.42 or 1), ylim=(len(kinds) - 0.4, -0.6))
+    add_bars_legend(ax, series)
     return ax
 
 
-def plot_reliability(bins: Table, ece: float, ax: Axes | None = None, label: str | None = None) -> Axes:
+def plot_reliability(bins: Table, ece: float, ax: Axes | None, label: str | None, color: Any) -> Axes:
     """Precision against the mean score of each bin. A dot's area follows the logarithm of its detections."""
     ax = axes_for(ax, 5.6, 5.4)
-    overlay = Overlay(ax, label)
+    overlay = Overlay(ax, label, color)
     filled = [row for row in bins if row.detections]
     style_axes(ax, bins.title, "Mean score (larger dots hold more detections)", "Precision")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -57,7 +71,7 @@ def plot_reliability(bins: Table, ece: float, ax: Axes | None = None, label: str
         say_empty(ax, "No detections to show")
     scores = [row.mean_score for row in filled]
     precision = [row.precision for row in filled]
-    colour = overlay.colour(BLUE)
+    colour = overlay.colour
     lines = ax.plot(
         scores, precision, color=colour, linewidth=1.6, label=f"{overlay.prefix}ECE {plot_number(ece)}"
     )
@@ -82,7 +96,7 @@ def plot_confusion(
     bar = ax.figure.colorbar(
         shading, ax=ax, shrink=0.6, ticks=[0, 0.05, 0.25, 0.5, 1], label="Share of the row"
     )
-    bar.ax.tick_params(labelsize=8)
+    bar.ax.tick_params(labelsize=0.8 * font_size("ytick.labelsize"))
     bar.ax.spines[:].set_visible(False)
     style_axes(ax, title, "Detected as", "Truth", grid=None)
     ax.spines[:].set_visible(True)
@@ -91,15 +105,15 @@ def plot_confusion(
 
     cell = 72 * min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi / size  # points
     labels = [printable(key, 24) for key in keys]
-    style = {"fontsize": min(cell * 0.75, 9), **as_typed(*labels)}
+    style = {"fontsize": min(cell * 0.75, font_size("ytick.labelsize")), **as_typed(*labels)}
     ax.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor", **style)
     ax.set_yticks(range(size), labels, **style)
-    font_size = min(cell * 1.5 / max(len(str(counts.max())), 3), 10)
-    if font_size >= 4.5:
+    count_size = min(cell * 1.5 / max(len(str(counts.max())), 3), font_size("font.size"))
+    if count_size >= min(4.5, font_size("font.size")):
         for row, column in np.argwhere(counts).tolist():
             colour = "white" if shares[row, column] > 0.35 else "#1f2633"
             text = str(counts[row, column])
             ax.text(
-                column, row, text, ha="center", va="center", color=colour, size=font_size, in_layout=False
+                column, row, text, ha="center", va="center", color=colour, size=count_size, in_layout=False
             )
     return ax

@@ -9,22 +9,34 @@ import numpy as np
 
 from .orientation import Orientations
 from .picture import box_patch, frame_of, pixels_of
-from .style import GREY, new_figure, say_empty, shown_once
+from .style import GREEN, GREY, ORANGE, RED, font_size, new_figure, say_empty, shown_once
 from .text import as_typed, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMNS = 6
-_CONTEXT = 1.5  # the side of a crop, over the longer side of its box
+_CONTEXT = 1.5  # the side of a crop, over the longer side of its boxes
+_STYLES = {
+    "False positive": (RED, "solid"),
+    "True positive": (GREEN, "solid"),
+    "Detection": (RED, "solid"),
+    "Object": (ORANGE, "dashed"),
+    "Label": (ORANGE, "dashed"),
+}
+
+
+class Outline(NamedTuple):
+    role: str  # a key of _STYLES
+    box: np.ndarray  # (4,) corners
+    corners: np.ndarray | None  # (4, 2) of a rotated box, which are drawn in place of ``box``
 
 
 class Crop(NamedTuple):
     image_id: int | str
-    box: np.ndarray  # (4,) corners
+    outlines: Sequence[Outline]  # its subject, then the boxes that explain it
     caption: str
     gt_boxes: np.ndarray  # (n, 4) the corners of all its image's ground truth
-    corners: np.ndarray | None = None  # (4, 2) of a rotated box, which are drawn in place of ``box``
 
 
 def plot_gallery(
@@ -34,7 +46,6 @@ def plot_gallery(
     normalised: bool,
     from_files: bool,
     title: str,
-    colour: str,
 ) -> Figure:
     """``size`` is the (width, height) that the boxes refer to, or a function from an image id to that."""
     # Before a figure opens, in case a picture is missing.
@@ -48,17 +59,28 @@ def plot_gallery(
     orientations.warn()
     columns = max(min(len(crops), _COLUMNS), 1)
     rows = max(math.ceil(len(crops) / columns), 1)
-    figure = shown_once(new_figure(max(1.9 * columns, 6), 2.25 * rows + 0.4))
-    figure.suptitle(title, fontsize=12, **as_typed(title))
-    for number, (crop, (pixels, extent, box, corners, view)) in enumerate(zip(crops, cut_outs), 1):
+    zoom = font_size("font.size") / 10
+    figure = shown_once(new_figure(max(1.9 * columns, 6) * zoom, (2.25 * rows + 0.7) * zoom))
+    figure.suptitle(title, **as_typed(title))
+    handles = {}
+    for number, (crop, (pixels, extent, outlines, view)) in enumerate(zip(crops, cut_outs), 1):
         ax = figure.add_subplot(rows, columns, number, facecolor="#e9ebef")
         if pixels.size:
             ax.imshow(pixels, extent=extent, cmap="gray", vmin=0, vmax=1)
-        ax.add_patch(box_patch(box, corners, fill=False, edgecolor=colour, linewidth=1.8))
+        for turn, (role, box, corners) in enumerate(outlines):
+            colour, dashes = _STYLES[role]
+            style: dict = {"edgecolor": colour, "linestyle": dashes, "linewidth": 1.4 if turn else 1.8}
+            handles[role] = ax.add_patch(box_patch(box, corners, fill=False, **style))
         ax.set(xlim=view[:2], ylim=view[2:], xticks=[], yticks=[], aspect=1)
         ax.spines[:].set_color(GREY)
         caption = f"{printable(crop.image_id, 22)}\n{crop.caption}"
-        ax.set_title(caption, fontsize=8.5, **as_typed(caption))
+        ax.set_title(caption, fontsize="small", **as_typed(caption))
+    if len(handles) > 1:
+        figure.legend(
+            list(handles.values()), list(handles), loc="lower center", ncol=len(handles), frameon=False
+        )
+        key_height = 0.35 * zoom / figure.get_figheight()
+        figure.set_layout_engine("constrained", rect=(0, key_height, 1, 1 - key_height))
     if not crops:
         ax = figure.add_subplot()
         ax.set_axis_off()
@@ -67,18 +89,21 @@ def plot_gallery(
 
 
 def _cut_out(pixels: np.ndarray, crop: Crop, size: Any, normalised: bool) -> tuple[Any, ...]:
-    """The pixels round a box, their extent, the box, its corners and a square view, all in pixels."""
+    """The pixels round a crop's outlines, their extent, the outlines and a square view, all in pixels."""
     sides = np.array(pixels.shape[1::-1])  # width, height
-    frame = frame_of(pixels, size, normalised)
-    box = crop.box.reshape(2, 2) * sides / frame
-    centre = box.mean(axis=0)
-    half = max(np.ptp(box, axis=0).max() * _CONTEXT, 8) / 2
+    scale = sides / frame_of(pixels, size, normalised)
+    outlines = [
+        Outline(role, box * np.tile(scale, 2), None if corners is None else corners * scale)
+        for role, box, corners in crop.outlines
+    ]
+    points = np.reshape([outline.box for outline in outlines], (-1, 2))
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    half = max(np.ptp(points, axis=0).max() * _CONTEXT, 8) / 2
     low, high = np.clip([np.floor(centre - half), np.ceil(centre + half)], 0, sides).astype(int)
     view = centre[0] - half, centre[0] + half, centre[1] + half, centre[1] - half
     return (
         pixels[low[1] : high[1], low[0] : high[0]].copy(),
         (low[0], high[0], high[1], low[1]),
-        box.ravel(),
-        None if crop.corners is None else crop.corners * sides / frame,
+        outlines,
         view,
     )

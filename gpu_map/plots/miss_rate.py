@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..table import Table
 from .overlay import Overlay
-from .style import BLUE, axes_for, plot_number, say_empty, style_axes
+from .style import axes_for, plot_number, say_empty, style_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,10 +24,11 @@ def plot_miss_rate(
     log_average: float,
     ax: Axes | None = None,
     label: str | None = None,
+    color: Any = None,
 ) -> Axes:
     """The curve, with a dot at each of the nine miss rates that are averaged."""
     ax = axes_for(ax, 6.4, 4.8)
-    overlay = Overlay(ax, label)
+    overlay = Overlay(ax, label, color)
     bottom = 0.1 if overlay.is_first else ax.get_ylim()[0]
     ax.set(xscale="log", yscale="log", xlim=_FPPI_LIMITS, ylim=(bottom, 1.05))
     style_axes(ax, by_fppi.title, "False positives per image", "Miss rate")
@@ -39,7 +40,7 @@ def plot_miss_rate(
     is_corner = np.diff(miss_rates, prepend=np.inf) < 0
     x = np.append(np.append(0, fppi)[is_corner], np.inf).clip(*_FPPI_LIMITS)
     y = np.append(miss_rates[is_corner], miss_rates[-1]).clip(min=_MISS_RATE_TICKS[0])
-    colour = overlay.colour(BLUE)
+    colour = overlay.colour
     name = f"{overlay.prefix}log-average {plot_number(log_average)}"
     lines = ax.plot(x, y, drawstyle="steps-post", color=colour, linewidth=1.6, label=name)
     averaged = np.maximum([row.miss_rate for row in by_fppi], _MISS_RATE_TICKS[0])

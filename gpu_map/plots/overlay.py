@@ -2,66 +2,65 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
-import numpy as np
-
+from .legend import place_legend
 from .style import PALETTE
-from .text import add_legend, printable
+from .text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_IN_LEGEND = "gpu_map legend"  # the id of the artists that a later result's legend must keep
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
+_TURN = "gpu_map turn"  # set on each line of the legend: which result it belongs to
 
 
 def class_colour(class_id: int) -> str:
     return PALETTE[class_id % len(PALETTE)]
 
 
+def class_styles(class_ids: Sequence[int]) -> list[dict[str, Any]]:
+    """Each class in its own colour. Those that share one differ in their dashes."""
+    taken = set()
+    styles = []
+    for class_id in class_ids:
+        colour, usual = class_colour(class_id), DASHES[class_id // len(PALETTE) % 2]
+        dashes = next((dashes for dashes in (usual, *DASHES) if (colour, dashes) not in taken), usual)
+        taken.add((colour, dashes))
+        styles.append({"color": colour, "linestyle": dashes})
+    return styles
+
+
+def result_colour(turn: int, color: Any) -> Any:
+    """The user's ``color``, or else that of the result's place on its Axes, the same in every plot."""
+    from matplotlib.colors import is_color_like, to_hex
+
+    if color is None:
+        return PALETTE[turn % len(PALETTE)]
+    if not is_color_like(color):
+        raise ValueError(f"color must be one matplotlib colour, such as 'black' or '#2563c9'; got {color!r}")
+    return color if isinstance(color, str) else to_hex(color, keep_alpha=True)
+
+
+def prefix_of(label: str | None) -> str:
+    return "" if label is None else f"{printable(label, 24)}: "
+
+
 class Overlay:
     """One result's lines on an Axes that may hold those of others. ``label`` names the result."""
 
-    def __init__(self, ax: Axes, label: str | None) -> None:
+    def __init__(self, ax: Axes, label: str | None, color: Any) -> None:
         self._ax = ax
-        self._earlier = [line for line in ax.lines if line.get_gid() == _IN_LEGEND]
-        self._colours: dict[str, str] = {}
-        self._styles: set[tuple[str, Any]] = set()
-        self.prefix = "" if label is None else f"{printable(label, 24)}: "
+        self._earlier = [line for line in ax.lines if _TURN in vars(line)]
+        self._turn = max((vars(line)[_TURN] + 1 for line in self._earlier), default=0)
+        self.colour = result_colour(self._turn, color)
+        self.prefix = prefix_of(label)
         self.is_first = not self._earlier
-
-    def colour(self, wanted: str) -> str:
-        """That colour, unless an earlier result has it: then a free one, or else a paler one."""
-        from matplotlib.colors import to_hex, to_rgb
-
-        if wanted not in self._colours:
-            taken = {line.get_color() for line in self._earlier}
-            paler = (to_hex(tuple(1 - (1 - np.array(to_rgb(wanted))) * 0.6**turn)) for turn in range(1, 9))
-            free = [
-                colour
-                for colour in (wanted, *PALETTE, *paler)
-                if colour not in {*taken, *self._colours.values()}
-            ]
-            self._colours[wanted] = free[0] if free else wanted
-        return self._colours[wanted]
-
-    def class_style(self, class_id: int) -> dict[str, Any]:
-        """Classes that share a colour differ in their dashes."""
-        colour = self.colour(class_colour(class_id))
-        first = class_id // len(PALETTE) % 2
-        free = [dashes for dashes in (_DASHES[first], *_DASHES) if (colour, dashes) not in self._styles]
-        dashes = free[0] if free else _DASHES[first]
-        self._styles.add((colour, dashes))
-        return {"color": colour, "linestyle": dashes}
+        self.is_alone = self.is_first and label is None and color is None
 
     def legend(self, lines: Iterable[Any], outside_past: int = 6, **options: Any) -> None:
-        """For the earlier results' lines and these, by their labels. A long one stands beside the Axes."""
+        """For the earlier results' lines and these, by their labels."""
         handles = [*self._earlier, *lines]
         for line in handles:
-            line.set_gid(_IN_LEGEND)
-        if len(handles) > outside_past:
-            options.update(loc="upper left", bbox_to_anchor=(1.01, 1.02), ncol=math.ceil(len(handles) / 22))
-        if handles:
-            add_legend(self._ax, handles, [str(line.get_label()) for line in handles], **options)
+            vars(line).setdefault(_TURN, self._turn)
+        place_legend(self._ax, handles, [str(line.get_label()) for line in handles], outside_past, **options)

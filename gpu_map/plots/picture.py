@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..extras import require
+from ..scoring.score_thresholds import Threshold, threshold_in_words
 from .orientation import Orientations
-from .style import GREEN, GREY, ORANGE, RED, axes_for, say_empty, style_axes
+from .style import GREEN, GREY, ORANGE, RED, axes_for, is_narrow, say_empty, style_axes
 from .text import add_legend, as_typed, printable
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class ImageView(NamedTuple):
     """One image at one score threshold."""
 
     image_id: int | str
-    threshold: float
+    threshold: Threshold
     true_positives: LabelledBoxes
     false_positives: LabelledBoxes
     misses: LabelledBoxes
@@ -74,7 +75,7 @@ def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size:
     ax = axes_for(ax, 7, float(np.clip(6.4 * height_over_width, 2, 7)) + 1)
     from matplotlib.patches import Patch
 
-    kept = "any score" if view.threshold == -np.inf else f"score ≥ {view.threshold:.3g}"
+    kept = threshold_in_words(view.threshold, digits=3).replace(">=", "≥")
     style_axes(ax, f"Image {printable(view.image_id, 48)}, {kept}", grid=None)
     ax.spines[:].set_visible(pixels is None)
     if pixels is not None:
@@ -93,7 +94,16 @@ def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size:
             handles.append(Patch(**style))
             labels.append(f"{name}: {len(boxes.keys):,}")
     gap = 0.4 if pixels is not None else 2.2  # room for the ticks
-    add_legend(ax, handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=gap, ncol=4)
+    add_legend(
+        ax,
+        handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=gap,
+        ncol=2 if is_narrow(ax) else 4,
+        columnspacing=1,
+    )
     return ax
 
 
@@ -144,7 +154,7 @@ def _draw_boxes(ax: Axes, boxes: LabelledBoxes, style: dict, num_captions: int, 
             textcoords="offset points",
             va="bottom" if captions_below else "top",
             color="white",
-            fontsize=8,
+            fontsize="small",
             bbox=backing,
             zorder=4 - turn / _MOST_CAPTIONS,  # the most confident on top
             in_layout=False,

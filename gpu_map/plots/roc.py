@@ -28,5 +28,5 @@ def roc_figure(key: ClassKey, recall: Any, precision: Any, ap: float) -> Figure:
     style_curve_axes(ax, printable(key))
     shade(ax, *envelope_steps(recall, precision))
     lines = ax.plot(recall, precision, color=BLUE, linewidth=1.6, marker="o" if len(recall) == 1 else "")
-    add_legend(ax, lines, [f"AP = {plot_number(float(ap))}"], loc="lower left", fontsize=11)
+    add_legend(ax, lines, [f"AP = {plot_number(float(ap))}"], loc="lower left")
     return figure

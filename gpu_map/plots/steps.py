@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from ..scoring.setting import Setting
 from .curves import setting_suffix
 from .envelope import envelope_steps
-from .overlay import Overlay
+from .legend import place_legend
+from .overlay import DASHES, Overlay, class_styles
 from .selection import both_ends, by_falling_value
 from .style import GREY, INK, axes_for, plot_number, say_empty, style_axes, style_curve_axes
-from .text import add_legend, printable
+from .text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +44,7 @@ def plot_steps(
     unranked: Mapping[int, float],
     ax: Axes | None = None,
     label: str | None = None,
+    color: Any = None,
 ) -> Axes:
     """``classes`` holds each one's key, id and APs. Of very many, the best and the weakest are named.
 
@@ -52,7 +53,7 @@ def plot_steps(
     ax = axes_for(ax, 8, 4.8)
     from matplotlib.ticker import MaxNLocator
 
-    overlay = Overlay(ax, label)
+    overlay = Overlay(ax, label, color)
     marker = "o" if len(steps) <= 30 else ""
     style_axes(ax, "AP over the steps", "Step", "AP")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -60,7 +61,7 @@ def plot_steps(
         say_empty(ax, "No steps to show")
         return ax
     style: dict = {
-        "color": overlay.colour(INK),
+        "color": INK if overlay.is_alone else overlay.colour,
         "linewidth": 2.6,
         "marker": marker,
         "markersize": 4,
@@ -78,16 +79,21 @@ def plot_steps(
 
     ranked = by_falling_value(np.array([aps[-1] for _, _, aps in classes], float))
     named = ranked if len(ranked) <= _MOST_NAMED else both_ends(ranked, _NAMED_OF_MANY)
-    for key, class_id, aps in (classes[index] for index in named):
-        style = {"linewidth": 1.3, "marker": marker, "markersize": 2.5, **overlay.class_style(class_id)}
+    if overlay.is_alone:
+        styles = class_styles([classes[index][1] for index in named])
+    else:  # Colour is the run, and dashes tell only a few classes apart.
+        named = sorted(ranked) if len(ranked) < len(DASHES) else []
+        styles = [{"color": overlay.colour, "linestyle": dashes} for dashes in DASHES[1:]]
+    for (key, _, aps), class_style in zip((classes[index] for index in named), styles):
+        style = {"linewidth": 1.3, "marker": marker, "markersize": 2.5, **class_style}
         lines += ax.plot(steps, aps, label=overlay.prefix + printable(key, 32), **style)
     others = [classes[index][2] for index in sorted(set(ranked) - set(named))]
     if others:
         # As one line with gaps, which draws far quicker than many.
         x, y = np.tile([*steps, np.nan], len(others)), np.ravel([[*aps, np.nan] for aps in others])
-        lines += ax.plot(
-            x, y, color=GREY, linewidth=0.5, alpha=0.3, zorder=1, label=f"{len(others):,} others"
-        )
+        text = f"{overlay.prefix}{len(others):,} {'others' if named else 'classes'}"
+        colour = GREY if overlay.is_alone else overlay.colour
+        lines += ax.plot(x, y, color=colour, linewidth=0.5, alpha=0.3, zorder=1, label=text)
     overlay.legend(lines, outside_past=3, loc="best")
     return ax
 
@@ -109,15 +115,7 @@ def plot_curves_by_step(
         )
     if lines:
         labels = [str(line.get_label()) for line in lines]
-        add_legend(
-            ax,
-            lines,
-            labels,
-            title="AP",
-            loc="upper left",
-            bbox_to_anchor=(1.01, 1.02),
-            ncol=math.ceil(len(lines) / 22),
-        )
+        place_legend(ax, lines, labels, outside_past=0, title="AP")
     else:
         say_empty(ax, "No step has kept its records")
     return ax

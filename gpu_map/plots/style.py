@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -47,23 +48,40 @@ def axes_for(ax: Any, width: float, height: float) -> Axes:
     return ax
 
 
-def style_axes(
-    ax: Axes,
-    title: str,
-    xlabel: str = "",
-    ylabel: str = "",
-    grid: Any = "both",
-    keep_tick_sizes: bool = False,
-) -> None:
+def font_size(setting: str) -> float:
+    """In points, for one of matplotlib's rcParams, such as "legend.fontsize"."""
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties
+
+    return FontProperties(size=rcParams[setting]).get_size_in_points()
+
+
+def width_in_points(ax: Axes) -> float:
+    """Of its whole cell in the figure, since a layout has yet to share that out."""
+    cell = ax.get_subplotspec() if hasattr(ax, "get_subplotspec") else None
+    share = ax.get_position().width if cell is None else len(cell.colspan) / cell.get_gridspec().ncols
+    return 72 * share * ax.figure.bbox.width / ax.figure.dpi
+
+
+def is_narrow(ax: Axes) -> bool:
+    """Whether it is about as wide as a paper's column, measured in letters."""
+    return width_in_points(ax) < 48 * font_size("font.size")
+
+
+def _wrapped(text: str, ax: Axes, setting: str) -> str:
+    """In lines that fit over the Axes, which has about three quarters of its cell."""
+    letters = max(int(0.76 * width_in_points(ax) / (0.53 * font_size(setting))), 12)
+    return "\n".join(textwrap.fill(line, letters, break_long_words=False) for line in text.split("\n"))
+
+
+def style_axes(ax: Axes, title: str, xlabel: str = "", ylabel: str = "", grid: Any = "both") -> None:
     """Give the Axes its words, a light frame, and grid lines along ``grid``: "x", "y", "both" or None."""
-    ax.set_title(title, fontsize=11, **as_typed(title))
-    ax.set_xlabel(xlabel, **as_typed(xlabel))
+    ax.set_title(_wrapped(title, ax, "axes.titlesize"), **as_typed(title))
+    ax.set_xlabel(_wrapped(xlabel, ax, "axes.labelsize"), **as_typed(xlabel))
     ax.set_ylabel(ylabel, **as_typed(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(GREY)
     ax.tick_params(color=GREY)
-    if not keep_tick_sizes:
-        ax.tick_params(labelsize=9)
     ax.set_axisbelow(True)
     ax.grid(False)
     if grid:

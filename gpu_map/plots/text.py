@@ -50,7 +50,7 @@ def as_typed(*texts: str) -> dict[str, Any]:
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **options: Any) -> Legend:
     """A legend that keeps every label. Left alone, matplotlib drops those that start with an underscore."""
-    legend = ax.legend(handles, ["-"] * len(handles), **{"frameon": False, "fontsize": 9, **options})
+    legend = ax.legend(handles, ["-"] * len(handles), **{"frameon": False, **options})
     for text, label in zip(legend.get_texts(), labels):
         text.set(text=label, **as_typed(label))
     return legend

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any, Iterable, Mapping
 
@@ -15,6 +14,7 @@ from ..device.tables import MatchInput
 from ..records import Matches
 from ..structures.curves import Curves
 from ..structures.rules import UNLIMITED_AREA, Rules, Statistic
+from .area_ranges import checked_area_ranges, saved_area_ranges
 
 # Spelt as the reference tools spell them: other spellings differ in the last bit.
 COCO_RECALL_GRID = np.linspace(0, 1, 101)
@@ -49,11 +49,7 @@ class COCORules(Rules):
         return curves.envelope_at(COCO_RECALL_GRID).mean(axis=1)
 
     def options(self) -> dict[str, Any]:
-        """JSON has no infinity, so an open end of an area range is None."""
-        ranges = {
-            name: [None if math.isinf(end) else end for end in ends] for name, *ends in self.area_ranges
-        }
-        return {**super().options(), "area_ranges": ranges}
+        return {**super().options(), "area_ranges": saved_area_ranges(self.area_ranges)}
 
     @property
     def recall_grid(self) -> np.ndarray | None:
@@ -94,10 +90,6 @@ def coco_rules(
     """Check a user's options and return their rules. None stands for COCO's default."""
     thresholds = COCO_IOU_THRESHOLDS if iou_thresholds is None else iou_thresholds
     limits = COCO_MAX_DETS if max_dets is None else max_dets
-    ranges = COCO_AREA_RANGES if area_ranges is None else area_ranges
-    if not isinstance(ranges, Mapping):
-        raise TypeError(f"area_ranges must map names to (low, high), got {ranges!r}")
-    ranges = {"all": COCO_AREA_RANGES["all"], **ranges}
     return COCORules(
         iou_thresholds=tuple(
             checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")
@@ -105,17 +97,5 @@ def coco_rules(
         max_dets=tuple(
             sorted(whole_number(limit, "max_dets", least=1) for limit in distinct(limits, "max_dets"))
         ),
-        area_ranges=tuple(_area_range(name, bounds) for name, bounds in ranges.items()),
+        area_ranges=checked_area_ranges(COCO_AREA_RANGES if area_ranges is None else area_ranges),
     )
-
-
-def _area_range(name: Any, bounds: Any) -> tuple[str, float, float]:
-    if not isinstance(name, str):
-        raise TypeError(f"area_ranges must have strings as names, got {name!r}")
-    try:
-        low, high = (math.inf if end is None else float(end) for end in bounds)
-    except (TypeError, ValueError):
-        raise TypeError(f"area_ranges[{name!r}] must be two numbers (low, high), got {bounds!r}") from None
-    if not 0 <= low <= high:
-        raise ValueError(f"area_ranges[{name!r}] must have 0 <= low <= high, got {bounds!r}")
-    return name, low, high

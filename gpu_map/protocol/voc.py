@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any
+from typing import Any, Mapping
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from ..device.ops.graph import Task
 from ..device.tables import MatchInput
 from ..records import Matches
 from ..structures.curves import Curves
-from ..structures.rules import Rules
+from ..structures.rules import Rules, Statistic
+from .area_ranges import AreaRanges, checked_area_ranges, saved_area_ranges
 
 # Spelt as the reference tools spell it: other spellings differ in the last bit.
 VOC07_RECALL_GRID = np.arange(0, 1.1, 0.1)
@@ -30,6 +31,7 @@ class VOCRules(Rules):
     pixel_offset: int = 1
     use_difficult: bool = False
     eleven_point: bool = False
+    area_ranges: AreaRanges = ()  # none, or "all" and then some
 
     least_union = 1e-12
 
@@ -42,6 +44,13 @@ class VOCRules(Rules):
         if self.scores_absent_classes and not curves.num_gts.all():
             ap[(curves.num_gts == 0) & (curves.count_all_dets() > 0)] = 0
         return ap
+
+    def options(self) -> dict[str, Any]:
+        """Without ranges, the saved form has no such key."""
+        options = {name: value for name, value in super().options().items() if name != "area_ranges"}
+        return (
+            {**options, "area_ranges": saved_area_ranges(self.area_ranges)} if self.area_ranges else options
+        )
 
     def defaults_for_rescoring(self) -> dict[str, Any]:
         defaults = self.options()
@@ -60,6 +69,13 @@ class VOCRules(Rules):
     @property
     def recall_grid(self) -> np.ndarray | None:
         return VOC07_RECALL_GRID if self.eleven_point else None
+
+    @property
+    def summary(self) -> tuple[Statistic, ...]:
+        names = [name for name, _, _ in self.area_ranges]
+        return tuple(
+            Statistic("mAP" if name == "all" else f"AP_{name}", "AP", None, name, None) for name in names
+        )
 
     @property
     def strict_threshold(self) -> bool:
@@ -89,6 +105,7 @@ def voc_rules(
     convention: str = "voc",
     pixel_offset: int | None = None,
     use_difficult: bool = False,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> VOCRules:
     """Check a user's options and return their rules, for the all-point AP."""
     if convention not in ("ssd", "voc"):
@@ -104,6 +121,7 @@ def voc_rules(
         convention=convention,
         pixel_offset=int(pixel_offset),
         use_difficult=bool(use_difficult),
+        area_ranges=() if area_ranges in (None, {}) else checked_area_ranges(area_ranges),
     )
 
 

@@ -15,6 +15,7 @@ from .formats import (
     image_dicts,
     labelme,
     open_images,
+    result_frames,
     spreadsheet,
     text_folder,
     voc,
@@ -40,6 +41,7 @@ register_reader(yolo_yaml.READER)
 register_reader(cvat.READER)
 register_reader(labelme.READER)
 register_reader(spreadsheet.READER)
+register_reader(result_frames.READER)
 register_reader(open_images.BOXES)
 register_reader(open_images.SUBMISSION)
 register_reader(arrays.READER)

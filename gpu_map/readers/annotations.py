@@ -98,6 +98,7 @@ class Annotations:
     lists_all_images: bool = False  # if not, an image without objects may be left out
     ids_are_file_names: bool = False
     ids_are_positions: bool = False  # its images have no ids, and are numbered from 0
+    ids_were_positions: bool = False  # it gives such numbers as its ids, so they name no picture
     keeps_order: bool = False  # whether the other side's positions follow `known_images`, not ascending ids
     classes_are_names: bool = False  # even those that are numbers
     has_file_for_each_class: bool = False
@@ -140,3 +141,6 @@ class Reader(NamedTuple):
     # Whether it recognises only a container, such as JSON or CSV. It then yields to a format within that.
     is_generic: bool = False
     iou_type: str | None = None  # the default if either side is in this format; None is upright boxes
+    rules_of: Callable[[Any], Rules] | None = (
+        None  # for data that has been scored, and knows under which rules
+    )

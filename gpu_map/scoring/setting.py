@@ -67,7 +67,10 @@ class Setting:
         thresholds = card.rules.iou_thresholds
         names = card.rules.area_names
         if area not in names:
-            raise ValueError(f"area {area!r} was not evaluated; choose from {', '.join(map(repr, names))}")
+            remedy = "" if len(names) > 1 else ", or give area_ranges to evaluate or to rescore"
+            raise ValueError(
+                f"area {area!r} was not evaluated; choose from {', '.join(map(repr, names))}{remedy}"
+            )
         wanted = 0.5 if iou is None else real_number(iou, "iou_threshold")
         distance = np.abs(np.subtract(thresholds, wanted))
         if distance.min() < 1e-7:

@@ -15,6 +15,7 @@ from ..records import Matches, Records, ranks_in_groups, take_rows
 from ..structures.rules import BACKGROUND_IOU, Rules
 from .cut import Cut
 from .overlaps import box_overlaps, is_crowd_or_difficult, pairs_in_images
+from .score_thresholds import Threshold, kept_dets
 from .scorecard import Scorecard, origin_of, with_origin
 
 
@@ -22,31 +23,39 @@ def select(
     card: Scorecard,
     images: np.ndarray | None = None,
     class_indices: Sequence[int] | None = None,
-    min_score: float | None = None,
+    min_score: Threshold | None = None,
     max_dets: int | None = None,
+    top_k: int | None = None,
 ) -> Scorecard:
     """The card cut to the (I,) mask ``images``, to some classes, and to the best-scored detections."""
     records, rules, cut = card.records, card.rules, card.cut
     dets, gts = records.detections, records.objects
-    kept_dets, kept_gts = np.ones(len(dets.images), bool), np.ones(len(gts.images), bool)
+    is_kept_det, is_kept_gt = np.ones(len(dets.images), bool), np.ones(len(gts.images), bool)
     if images is not None:
-        kept_dets &= images[dets.images]
-        kept_gts &= images[gts.images]
+        is_kept_det &= images[dets.images]
+        is_kept_gt &= images[gts.images]
         cut = cut._replace(of_images=cut.of_images or records.num_images)
     if class_indices is not None:
         ids = np.sort(card.class_ids[list(class_indices)])
-        kept_dets &= np.isin(dets.classes, ids)
-        kept_gts &= np.isin(gts.classes, ids)
+        is_kept_det &= np.isin(dets.classes, ids)
+        is_kept_gt &= np.isin(gts.classes, ids)
         cut = cut._replace(class_ids=tuple(ids.tolist()))
     if min_score is not None:
-        kept_dets &= dets.scores.astype(np.float64) >= min_score
+        is_kept_det &= kept_dets(card, min_score)
+    if isinstance(min_score, dict):
+        cut = cut.with_min_scores(min_score)
+    elif min_score is not None:
         cut = cut._replace(min_score=min_score if cut.min_score is None else max(min_score, cut.min_score))
     if max_dets is not None:
         rules, cut = _with_max_dets(rules, cut, max_dets)
         ranks = ranks_in_groups(dets.classes, dets.images) if dets.ranks is None else dets.ranks
-        kept_dets &= ranks < max_dets
+        is_kept_det &= ranks < max_dets
+    if top_k is not None:
+        _require_enough_for(top_k, card, cut)
+        is_kept_det &= _among_best_of_image(records, is_kept_det, top_k)
+        cut = cut._replace(top_k=min(top_k, cut.top_k or top_k))
 
-    part = _rearranged(records, np.flatnonzero(kept_dets), np.flatnonzero(kept_gts), rules)
+    part = _rearranged(records, np.flatnonzero(is_kept_det), np.flatnonzero(is_kept_gt), rules)
     if images is not None:
         numbers = (np.cumsum(images) - 1).astype(np.int32)
         part = replace(
@@ -85,6 +94,38 @@ def _with_max_dets(rules: Rules, cut: Cut, max_dets: int) -> tuple[Rules, Cut]:
         limits = (*(limit for limit in rules.max_dets if limit < max_dets), max_dets)
         rules = replace(rules, max_dets=limits)  # type: ignore[call-arg]
     return rules, cut._replace(max_dets=max_dets)
+
+
+def _require_enough_for(top_k: int, card: Scorecard, cut: Cut) -> None:
+    """Detections that the rules have dropped might have been among an image's best."""
+    rules = card.rules
+    if rules.drops_unlisted_dets:
+        raise ValueError(
+            f"top_k is not for protocol {rules.protocol!r}, which keeps only the detections of each image's "
+            "listed classes. Evaluate again with max_dets, which counts across classes there."
+        )
+    limit = rules.det_limit
+    if limit is not None and top_k > limit and cut.max_dets is None and reached_det_limit(card):
+        raise ValueError(f"top_k is {top_k}, but this result kept only {limit} for each image and class")
+
+
+def reached_det_limit(card: Scorecard) -> bool:
+    """Whether the rules may have dropped detections."""
+    ranks = card.records.detections.ranks
+    if ranks is None or card.cut.max_dets is not None:
+        return False
+    return int(ranks.max(initial=-1)) + 1 == card.rules.det_limit
+
+
+def _among_best_of_image(records: Records, among: np.ndarray, count: int) -> np.ndarray:
+    """(D,) the best ``count`` of each image, ``among`` (D,) those. Equal scores rank by class."""
+    dets = records.detections
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(-dets.scores[rows], kind="stable")]  # NaN goes last.
+    ranks = ranks_in_groups(np.zeros(len(rows), np.uint16), dets.images[rows])
+    is_best = np.zeros(len(among), bool)
+    is_best[rows[ranks < count]] = True
+    return is_best
 
 
 def _rearranged(records: Records, det_rows: np.ndarray, gt_rows: np.ndarray, rules: Rules) -> Records:

@@ -49,12 +49,7 @@ def document_of(card: Scorecard) -> Document:
         "num_repeated": int(records.num_repeated),
         "diagnostics": records.has_diagnostics,
         "flags_and_areas": records.objects.flagged is not None,
-        "cut": {
-            "of_images": card.cut.of_images,
-            "class_ids": None if card.cut.class_ids is None else list(card.cut.class_ids),
-            "min_score": card.cut.min_score,
-            "max_dets": card.cut.max_dets,
-        },
+        "cut": card.cut.to_json(),
     }
     origin = origin_of(records)
     header["origin"] = {"ids_are_positions": origin.ids_are_positions, "from_files": origin.from_files}
@@ -115,11 +110,21 @@ def _cut_from_json(written: dict[str, Any]) -> Cut:
     of_images, ids, min_score, max_dets = (
         written[key] for key in ("of_images", "class_ids", "min_score", "max_dets")
     )
+    by_class, top_k = written.get("class_min_scores"), written.get("top_k")
     return Cut(
         None if of_images is None else whole_number(of_images, "of_images", least=0),
         None if ids is None else tuple(whole_number(class_id, "class_ids", least=0) for class_id in ids),
         None if min_score is None else real_number(min_score, "min_score"),
         None if max_dets is None else whole_number(max_dets, "max_dets", least=1),
+        None if by_class is None else tuple(_class_min_score(*entry) for entry in by_class),
+        None if top_k is None else whole_number(top_k, "top_k", least=1),
+    )
+
+
+def _class_min_score(key: Any, score: Any) -> tuple[str | int, float | None]:
+    return (
+        key if isinstance(key, str) else whole_number(key, "class_min_scores", least=0),
+        None if score is None else real_number(score, "class_min_scores"),
     )
 
 

@@ -57,9 +57,10 @@ class StepSummary(NamedTuple):
     def terms_of(card: Scorecard) -> int:
         """A checksum of what must be the same for values to be compared."""
         cut = card.cut
-        return _checksum_of(
-            (card.rules.to_json(), card.class_names, cut.class_ids, cut.min_score, cut.max_dets)
-        )
+        terms: list = [card.rules.to_json(), card.class_names, cut.class_ids, cut.min_score, cut.max_dets]
+        if cut.class_min_scores or cut.top_k:  # Otherwise it is the checksum that format 2 has stored.
+            terms += [cut.class_min_scores, cut.top_k]
+        return _checksum_of(tuple(terms))
 
 
 class StepFiles(NamedTuple):

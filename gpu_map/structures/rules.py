@@ -246,6 +246,19 @@ def make_rules(protocol: Any, options: Mapping[str, Any], defaults: Mapping[str,
     return kind.of(**kind_options).applied_to(PROTOCOLS[protocol](**{**usable, **given}))
 
 
+def changed_rules(old: Rules, protocol: Any, options: Mapping[str, Any]) -> Rules:
+    """``old`` with another protocol or other options. What is None stays as it was."""
+    protocol = old.protocol if protocol is None else protocol
+    given = {name: value for name, value in options.items() if value is not None}
+    if given.setdefault("iou_type", old.iou_type) == old.iou_type:
+        given = {**old.kind.options(), **given}
+    defaults = old.defaults_for_rescoring()
+    usual = make_rules(protocol, given)
+    if not usual.area_ranges and type(usual) is not type(old):  # COCO's sizes are no part of VOC's rules.
+        defaults.pop("area_ranges", None)
+    return make_rules(protocol, given, defaults)
+
+
 def _with_own_threshold_name(protocol: str, given: dict[str, Any]) -> dict[str, Any]:
     """``iou_threshold`` serves every protocol, as one number or a list."""
     if "iou_threshold" not in given:

@@ -15,7 +15,8 @@ from .evaluations import cluttered, evaluated
 
 NAMES = list("abcd")
 ANSWER_TYPES = (
-    "Calibration Comparison Confusion Curve Errors Explorer Groups Interval MissRate OperatingPoint"
+    "Calibration Comparison Confusion Curve Errors Explorer Gate GroupComparison Groups Interval MissRate "
+    "OperatingPoint"
 )
 DOCUMENTED = [getattr(gpu_map, name) for name in f"Result Table OperatingPoints {ANSWER_TYPES}".split()]
 

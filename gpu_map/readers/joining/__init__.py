@@ -68,6 +68,7 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         scores=dets.scores,
     )
     is_dropped = det_table.classes < 0
+    are_positions = gts.ids_are_positions or gts.ids_were_positions
     dataset = Dataset(
         classes.names,
         id_array(images.ids),
@@ -78,7 +79,7 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         images.other,
         [gts.class_lists[id_] for id_ in images.ids] if gts.class_lists else (),
         (gts.source, dets.source),
-        Origin(ids_are_positions=gts.ids_are_positions, from_files=not gts.ids_are_positions),
+        Origin(ids_are_positions=are_positions, from_files=not are_positions),
         row_widths=(gts.row_width, dets.row_width),
     )
     return Joined(_with_chosen_images(dataset, images.chosen), is_normalised(gts), lacks_sizes)
