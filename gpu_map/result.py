@@ -6,6 +6,7 @@ import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Tuple, Union
 
 import numpy as np
@@ -164,9 +165,9 @@ class Result(ShownAsTable):
         class_indices = self._chosen(classes)
         least = None
         if min_score is not None:
-            least = checked_threshold(self._card, min_score, class_indices, "min_score")
-            if isinstance(least, float) and not math.isfinite(least):
+            if isinstance(min_score, Real) and not math.isfinite(min_score):
                 raise ValueError(f"min_score must be finite, got {min_score}")
+            least = checked_threshold(self._card, min_score, class_indices, "min_score")
         if max_dets is not None:
             max_dets = whole_number(max_dets, "max_dets", least=1)
         if top_k is not None:
@@ -1015,8 +1016,8 @@ def compare(
 def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None, to: str | None = None) -> Any:
     """A pandas DataFrame with a row for each result, or that table as text for a paper.
 
-    Its columns are the summary. Last come "rules" if those differ, and "scored on" if the results were cut
-    or differ in their number of images.
+    Its columns are the summary. Last come "rules" if those differ, and "scored on" if a result was cut to
+    some images, or if their numbers of images differ.
 
     Parameters
     ----------

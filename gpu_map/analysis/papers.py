@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from ..escaping import for_csv, for_latex, for_markdown
 from ..extras import require
-from ..scoring.cut import Cut
 from ..scoring.scorecard import Scorecard
 from ..scoring.summary import summary_by_key
 
@@ -51,7 +50,8 @@ def _remarks(cards: list[Scorecard]) -> dict[str, list[str]]:
     remarks = {}
     if len({card.rules for card in cards}) > 1:
         remarks["rules"] = [str(card.rules) for card in cards]
-    if any(card.cut != Cut() for card in cards) or len({card.records.num_images for card in cards}) > 1:
+    is_cut = any(card.cut.of_images is not None for card in cards)
+    if is_cut or len({card.records.num_images for card in cards}) > 1:
         remarks["scored on"] = list(map(_part_in_words, cards))
     return remarks
 

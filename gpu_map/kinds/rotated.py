@@ -16,6 +16,7 @@ from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
 from ..readers.joining.images import Images
 from ..readers.joining.options import ReadingOptions
+from ..readers.odd_rows import warn_of_many_rows
 from ..structures.boxes import checked_formats
 from ..structures.dataset import Dataset, PaddedRows, padded_rows
 from ..structures.kind import Kind, Words
@@ -175,6 +176,12 @@ def _with_upright_boxes(side: Annotations) -> Annotations:
     if side.geometry is None:  # It has no rows.
         side = replace(side, geometry=np.empty((0, 4, 2)), scores=np.empty(0))
     elif side.box_format in ANGLE_FORMATS:
+        turns = np.abs(side.geometry[:, 4] * ANGLE_FORMATS[side.box_format]) / (2 * np.pi)  # (n,)
+        fault, fix = (
+            "are turned by more than a full circle",
+            "give a box_format with 'deg', if these are degrees",
+        )
+        warn_of_many_rows(side, turns > 1.01, turns > 0, "box", fault, fix)
         side = replace(side, geometry=corners_of(side.geometry, str(side.box_format)))
     corners = np.asarray(side.geometry, np.float64).reshape(-1, 4, 2)
     return replace(side, geometry=corners, boxes=upright_boxes(corners), box_format="xyxy", has_boxes=True)

@@ -220,8 +220,9 @@ def read_pair(
     for box_format in (gt_format, det_format):
         rules.kind.box_width(box_format)  # It raises for another kind's format.
     request = Request(True, reading.image_set, reading.class_names, rules, gt_format, reading.line_format)
+    gts = gt_reader.read(truth, request)
     class_labels = read_class_labels(reading, rules)
-    gts = class_labels.listed_in(gt_reader.read(truth, request), reading)
+    gts = class_labels.listed_in(gts, reading)
     request = replace(request, is_truth=False, box_format=det_format, usual_line_format=gts.line_format)
     dets = det_reader.read(detections, request)
     if rules.needs_class_lists and gts.class_lists is None and not rules.warning_without_class_lists:

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LETTER_WIDTH = 0.56  # of the font's size, on average
-_MOST_ROWS = 22
 
 
 def place_legend(
@@ -24,10 +23,9 @@ def place_legend(
     if is_narrow(ax) and len(handles) > min(outside_past, 1):
         options.update(_below(ax, labels))
     elif len(handles) > outside_past:
-        options.update(
-            loc="upper left", bbox_to_anchor=(1.01, 1.02), ncol=math.ceil(len(handles) / _MOST_ROWS)
-        )
-    add_legend(ax, handles, labels, **options)
+        rows = max(72 * ax.bbox.height / ax.figure.dpi // (1.25 * font_size("legend.fontsize")), 4)
+        options.update(loc="upper left", bbox_to_anchor=(1.01, 1.02), ncol=math.ceil(len(handles) / rows))
+    add_legend(ax, handles, labels, labelspacing=0.25, **options)
 
 
 def _below(ax: Axes, labels: Sequence[str]) -> dict[str, Any]:
@@ -47,5 +45,4 @@ def _below(ax: Axes, labels: Sequence[str]) -> dict[str, Any]:
         "handlelength": 1.6,
         "handletextpad": 0.5,
         "columnspacing": 1,
-        "labelspacing": 0.25,
     }

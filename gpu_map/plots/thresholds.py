@@ -10,7 +10,7 @@ from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 from .curves import subject_of
 from .overlay import DASHES, Overlay
-from .style import axes_for, say_empty, style_axes
+from .style import INK, axes_for, say_empty, style_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,10 +47,12 @@ def plot_thresholds(
     ):
         # Thresholds fall, and one between two scores keeps what the higher score does.
         style: dict = {"drawstyle": "steps-post", "marker": "o" if len(drawn) == 1 else "", "linewidth": 1.6}
-        style.update(color=overlay.colour, linestyle=dashes, label=name)
-        lines += ax.plot(swept.thresholds[drawn], values[drawn], **style)
-    if not overlay.is_first:  # The first result's lines say what the dashes mean.
-        lines = []
+        style.update(color=overlay.colour, linestyle=dashes, label=overlay.prefix + name)
+        drawn_lines = ax.plot(swept.thresholds[drawn], values[drawn], **style)
+        if overlay.is_alone:
+            lines += drawn_lines
+        elif overlay.is_first:  # One key to the dashes serves all results.
+            lines += ax.plot([], [], color=INK, linestyle=dashes, linewidth=1.2, label=name)
     threshold, f1 = swept.thresholds[best], swept.f1[best]
     name = f"{overlay.prefix}Best F1 {f1:.3f} at {threshold:.3g}"
     lines += ax.plot(

@@ -60,7 +60,7 @@ def test_the_outcomes_are_those_of_the_setting():
         result.operating_point(threshold=0, **at),
     )
     counts = dets.outcome.value_counts()
-    assert counts.TP / (counts.TP + counts.FP) == point.precision
+    assert point.precision == counts.TP / (counts.TP + counts.FP)
     assert (gts.outcome == "found").sum() / (gts.outcome != "ignored").sum() == point.recall
     with pytest.raises(ValueError, match="only if it was evaluated with diagnostics=True"):
         gpu_map.evaluate(gts, dets)
@@ -90,10 +90,11 @@ def test_rotated_boxes_come_back():
 
 def test_a_diverged_detection_stays_a_false_positive():
     result = diverged([[(0, *box(0))]], [[(0, 0.9, *[np.nan] * 4), (0, 0.8, *box(0))]], diagnostics=True)
-    with pytest.warns(gpu_map.InputWarning):
+    with pytest.warns(gpu_map.DivergenceWarning):
         assert gpu_map.evaluate(result.objects(), result.detections()).mean_ap == result.mean_ap == 0.5
 
 
+@pytest.mark.filterwarnings("ignore:1 of 3 images have no detection")
 def test_corrected_tables_are_scored_again(result):
     objects, detections = result.objects(), result.detections()
     objects.loc[1, "class"] = "zebra"

@@ -194,7 +194,7 @@ def test_groups_from_a_dict_a_function_or_a_series():
     ]
     night = result.select(range(1, 10, 2)).interval(draws=20)
     assert tables[0] == tables[1] == tables[2] and "2 of 12 images" in str(tables[0])
-    assert tuple(tables[0][1]) == ("night", 5, 3, night.mean_ap, night.low, night.high)
+    assert tables[0][1][:6] == ("night", 5, 3, night.mean_ap, night.low, night.high)
     with pytest.raises(ValueError, match="none of this result's image ids, such as 0"):
         result.by({"0": "day"})
     with pytest.raises(TypeError, match="a dict, a function or a pandas Series"):

@@ -62,6 +62,8 @@ BARE = {
     "worst_images": lambda: result.worst_images()[0].misses == 1,
     "false_positives": lambda: len(result.false_positives("cat", limit=None)) == 40,
     "misses": lambda: len(result.misses("cat", limit=None)) == 40,
+    "miss_rate": lambda: result.miss_rate().miss_rate[-1] == 0.5,
+    "label_issues": lambda: "unlabelled" in {row.reason for row in result.label_issues(limit=None)},
     "save": lambda: saved_and_loaded().mean_ap == result.mean_ap,
 }
 WITH_EXTRAS = {
@@ -73,6 +75,8 @@ WITH_EXTRAS = {
     "gallery": lambda: result.gallery("cat", picture, limit=2).axes,
     "explore": lambda: "cat" in result.explore()._repr_html_(),
     "to_html": lambda: result.to_html("page.html") or Path("page.html").exists(),
+    "detections": lambda: len(result.detections()) == 80,
+    "objects": lambda: len(result.objects()) == 80,
     "to_dataframe": lambda: len(result.to_dataframe()) == 1,
 }
 

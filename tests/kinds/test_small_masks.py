@@ -208,3 +208,20 @@ def test_the_instance_metric_is_not_told_to_pass_a_box_format_that_it_refuses():
     ) as caught:
         metric.get()
     assert not any("box_format" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    ("scale", "options", "cause"),
+    [
+        (1, {}, "Polygons"),
+        (1, {"masks_in_boxes": True, "image_sizes": [[60, 100]]}, "Polygons"),
+        (1.6, {"masks_in_boxes": True, "image_sizes": [[100, 60]]}, "Many boxes"),
+    ],
+    ids=["not said to be in boxes", "height before width", "at the network's scale"],
+)
+def test_what_reaches_outside_its_image_gets_a_warning(scale, options, cause):
+    preds = np.array([[[0, 0.9, *(scale * np.array([50, 10, 95, 50]))]] * 4])
+    polygons = [[[[50, 10, 95, 10, 95, 50, 50, 50]]]]
+    with pytest.warns(gpu_map.InputWarning) as said:
+        COCOMaskMetric().update(np.array([[[0]]]), preds, polygons, np.ones((1, 4, 28, 28)), **options)
+    assert str(said[0].message).startswith(cause)

@@ -71,7 +71,9 @@ def test_two_results_on_one_axes_differ_in_colour(plot):
     for label, bars in zip(colours, ax.containers):
         colours[label].update(bar.get_facecolor() for bar in bars)
     assert all(colours.values()) and not colours["_old"] & colours["$new$"]
-    assert {text.partition(":")[0] for text in words(legend_of(ax))} == set(colours)
+    assert {text.partition(":")[0] for text in words(legend_of(ax))} - {"Precision", "Recall", "F1"} == set(
+        colours
+    )
 
 
 def test_bars_at_one_iou_and_size():

@@ -83,3 +83,10 @@ def test_rescoring_keeps_what_was_verified_and_loses_no_detection(ctx):
     explanation = result.explain(f"{result.mean_ap:.8f}")
     assert explanation.matches == ("Open Images",) and "group-of box as one object" in str(explanation)
     assert "Open Images" not in as_voc.explain().figures
+
+
+def test_cocos_json_can_be_the_ground_truth():
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
+    truth = {"images": [{"id": 1}], "categories": [{"id": 1, "name": "cat"}], "annotations": [box]}
+    with pytest.warns(gpu_map.InputWarning, match="image-level labels"):
+        assert gpu_map.evaluate(truth, [{**box, "score": 1}], "openimages").ap == {"cat": 1}

@@ -111,3 +111,10 @@ def test_an_empty_angle_is_not_taken_for_0(tmp_path):
     paths = tables(tmp_path, "cx,cy,w,h,angle", lambda thing: [*with_angle(thing)[:4], ""])
     with pytest.raises(ValueError, match="truth.csv: line 2: expected a number"):
         evaluate(*paths, **ROTATED, box_format="cxcywh-deg-cw")
+
+
+def test_degrees_that_are_said_to_be_radians_get_a_warning():
+    with pytest.warns(UserWarning, match="more than a full circle"):
+        evaluate(
+            [[[0, 50, 50, 80, 20, 30]]], [[[0, 1, 50, 50, 80, 20, 30]]], "dota", box_format="cxcywh-rad-cw"
+        )

@@ -7,6 +7,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ...exceptions import InputWarning, warn
 from ...structures import rle
 from ...structures.placements import Placements, require_small
 from ...structures.rle_reading import DamagedMask
@@ -20,6 +21,16 @@ from .pasting import Paster, joined_runs
 
 MASK_ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
 _SWAPPED_CORNERS = [1, 0, 3, 2]
+# Without counts, so that Python shows each once and not for every batch.
+_POLYGONS_OUTSIDE = (
+    "Polygons in label_masks reach far outside their image, and are cut off there. To fix it, give image_sizes "
+    "as width and height in the polygons' pixels; and if each predicted mask covers only its box, pass "
+    "masks_in_boxes=True."
+)
+_BOXES_OUTSIDE = (
+    "Many boxes in preds reach far outside their image, so their masks are cut off. To fix it, scale the boxes "
+    "from the network's input to the labels' pixels, and give image_sizes as width and height."
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,17 @@ def _image_sizes(given: np.ndarray | None, canvas: tuple[int, ...] | None, num_i
     return given
 
 
+def _lie_outside(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether each of (..., 2) points is further past its image's right or bottom than tools let them stray."""
+    return (np.isfinite(points) & (points > 1.1 * sizes + 2)).any(axis=-1)
+
+
+def _far_corner(polygons: list[Any]) -> np.ndarray:
+    """(2,) the largest x and y."""
+    values = np.hstack([np.empty(0), *map(np.ravel, polygons)]).astype(np.float64)
+    return np.array([values[0::2].max(initial=0), values[1::2].max(initial=0)])
+
+
 def _rows_on_host(rows: Any, num_images: int) -> np.ndarray:
     """(B, n, width)"""
     values = to_host(rows) if rows.size else np.empty(rows.shape)
@@ -133,7 +155,10 @@ def _from_boxes(
     dets = _rows_on_host(preds, len(sizes)).reshape(-1, preds.shape[-1])
     rows = np.flatnonzero(dets[:, 0] >= 0)
     boxes = dets[rows, 2:6]
-    placements = Placements.of(boxes, masks.shape[-2:], sizes[rows // preds.shape[-2]])
+    own_sizes = sizes[rows // preds.shape[-2]]  # (n, 2)
+    if np.count_nonzero(_lie_outside(boxes[:, 2:], own_sizes)) > max(len(rows) / 4, 2):
+        warn(_BOXES_OUTSIDE, InputWarning)
+    placements = Placements.of(boxes, masks.shape[-2:], own_sizes)
     paster = Paster(masks.shape[-2:], ctx, budget, by_columns=canvas is None, expected=len(dets))
     paster.add(masks, rows, placements, None if canvas is None else canvas[0])
     pasted = paster.finish()
@@ -164,6 +189,8 @@ def _from_segmentations(
                 masks.append(rle.encoded(segmentation, size))
             except ValueError as error:
                 raise ValueError(f"{names[-1]}: {error}") from None
+            if isinstance(segmentation, list) and _lie_outside(_far_corner(segmentation), sizes[image]):
+                warn(_POLYGONS_OUTSIDE, InputWarning)
     try:
         rle.add_run_bounds(masks)
     except DamagedMask as damaged:

@@ -32,6 +32,7 @@ _SYSTEM_LIBRARIES = {
     "libgomp.so.1": ("libgomp1", "libgomp"),
 }
 DRIVER = "libcuda.so.1"
+_FOR_A_GPU = '(for a GPU, in a checkout of gpu_map: pip install ".[cuda]")'
 
 
 def installed_builds() -> list[str]:
@@ -66,13 +67,14 @@ def remedy(error: BaseException) -> str:
     if int(np.__version__.split(".")[0]) >= 2:
         is_missing = isinstance(error, ModuleNotFoundError) and error.name == "mxnet"
         packages = f"mxnet {numpy}" if is_missing else numpy
-        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {packages}"
+        for_gpu = f"  {_FOR_A_GPU}" if is_missing else ""
+        return f"MXNet cannot run on NumPy {np.__version__}. Run: pip install {packages}{for_gpu}"
     missing = re.match(r"(\S+): cannot open shared object file", str(error))
     if missing:
         return _remedy_for_library(missing[1], numpy)
     if isinstance(error, OSError):
         return "That library is damaged, or does not suit the others. Install into a new virtual environment."
-    return f'Run: pip install mxnet {numpy}  (for a GPU, in a checkout of gpu_map: pip install ".[cuda]")'
+    return f"Run: pip install mxnet {numpy}  {_FOR_A_GPU}"
 
 
 def _remedy_for_library(library: str, numpy: str) -> str:

@@ -84,7 +84,9 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
     images, categories, annotations = (
         Entries(content[key], source, key) for key in ("images", "categories", "annotations")
     )
-    if not rules.needs_class_lists and any("neg_category_ids" in image for image in images.entries[:1]):
+    is_lvis = any("neg_category_ids" in image for image in images.entries[:1])
+    reads_lists = rules.needs_class_lists and (is_lvis or not rules.warning_without_class_lists)
+    if is_lvis and not reads_lists:
         warn(
             f"{source} looks like LVIS, whose federated rules are not applied, so its APs are too low. "
             "To fix it, pass protocol='lvis' (--protocol lvis).",
@@ -107,7 +109,7 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
         known_images=_known_images(images),
         known_classes=classes,
         lists_all_images=True,
-        **(_lvis_fields(images, categories, list(classes)) if rules.needs_class_lists else {}),
+        **(_lvis_fields(images, categories, list(classes)) if reads_lists else {}),
     )
     if rules.kind.is_box:
         warn_of_rows(

@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterable, Sequence
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputWarning, warn
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request, image_of
 from ..fields import flag, numbers
 from ..ids import is_picture
@@ -37,6 +38,7 @@ _COLUMNS = {
     "width": "imagewidth imgwidth imgw width",
     "height": "imageheight imgheight imgh height",
 }
+_ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
 _CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 _BOXES = (
     ("xyxy", _CORNERS),
@@ -134,7 +136,7 @@ def _without_pictures_as_classes(header: BoxHeader, rows: Sequence[Row], source:
 
 def _images_in_rows(header: Header, rows: Sequence[Row], locate: Callable[[int], str]) -> dict[Any, Image]:
     images: dict[Any, Image] = {}
-    columns = (header.cells(rows, role) for role in ("image", "file", "width", "height"))
+    columns = [header.cells(rows, role) for role in ("image", "file", "width", "height")]
     for row, (id_, file_name, width, height) in enumerate(zip(*columns)):
         if not isinstance(id_, (str, int, float)) or id_ == "":
             raise ValueError(f"{locate(row)}: names no image")
@@ -142,6 +144,14 @@ def _images_in_rows(header: Header, rows: Sequence[Row], locate: Callable[[int],
         if file_name != "" and known.file_name not in (None, file_name):
             files = f"{shown(known.file_name)} and {shown(file_name)}"
             raise ValueError(f"{locate(row)}: {files} share the image id {shown(id_)}; give each its own")
+    rounded = [id_ for id_ in images if isinstance(id_, str) and _ROUNDED_NUMBER.fullmatch(id_)]
+    if rounded:
+        warn(
+            f"{locate(columns[0].index(rounded[0]))}: the image id {shown(rounded[0])} looks like one that a "
+            f"spreadsheet has rounded ({len(rounded):,} in all), so its boxes are on an image of their own. "
+            "To fix it, import the original file with that column as text.",
+            InputWarning,
+        )
     return images
 
 
