@@ -129,6 +129,7 @@ GIVEN = {
     "training.md": a_loop,
     "analysis.md": for_analysis,
     "plots.md": for_plots,
+    "decisions.md": for_plots,
     "files.md": for_files,
 }
 # These change a registry, or GluonCV's modules, for the whole process.

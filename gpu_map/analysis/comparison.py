@@ -268,7 +268,9 @@ class Comparison(ShownAsTable):
         """
         mean = self.delta, self.low, self.high
         names = _short(self.names)
-        title = f"{_in_words(self.outcome, names)}\n{_change_in_words(*mean, self.level, names)}"
+        title = _in_words(self.outcome, names)
+        if self.outcome != "undefined":
+            title += f"\nmAP {self.delta:+.4f} ({self.low:+.4f} to {self.high:+.4f})"
         return plot_comparison(self.by_class, mean, title, _axis_label("AP", names, self.level), ax, color)
 
     def __getstate__(self) -> dict[str, Any]:

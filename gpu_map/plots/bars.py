@@ -149,7 +149,7 @@ def draw_bars(
         bar_points = axes_points / max(heights.max(initial=0) + 1.4, 1) * thickness
         if not is_alone and bar_points < 6:  # too thin for a caption
             continue
-        size = text_size if is_alone else min(text_size, bar_points)
+        size = text_size if is_alone else min(text_size, 0.85 * bar_points)
         for key, end, middle in zip(keys, ends, middles):
             style: dict = {"textcoords": "offset points", "va": "center", "fontsize": size, "bbox": backing}
             text = bars.texts.get(key, "")

@@ -87,7 +87,9 @@ def plot_curves(
     if not handles:
         say_empty(ax, "No classes to show")
     labels = [str(handle.get_label()) for handle in handles]
-    place_legend(ax, handles, labels, outside_past, title="AP", loc="best")
+    # The corner that the curves are least likely to cross.
+    is_high = mean_of_defined(np.array([curve.ap for result in results for curve in result.curves])) >= 0.35
+    place_legend(ax, handles, labels, outside_past, title="AP", loc="lower left" if is_high else "best")
     return ax
 
 

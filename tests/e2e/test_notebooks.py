@@ -9,7 +9,13 @@ from .launch import ROOT, VARIABLES, after_demo
 nbformat = pytest.importorskip("nbformat")
 run_notebooks = pytest.importorskip("examples.run_notebooks")
 
-NAMES = ["1-evaluate-in-training", "2-curves-and-thresholds", "3-errors-and-comparison", "4-follow-a-run"]
+NAMES = [
+    "1-evaluate-in-training",
+    "2-curves-and-thresholds",
+    "3-errors-and-comparison",
+    "4-follow-a-run",
+    "5-ship-or-not",
+]
 
 pytestmark = pytest.mark.slow
 

@@ -308,3 +308,11 @@ def test_the_example_of_padilla_et_al(voc100):
     sides = (voc100[0] / "paper_example" / side for side in ("truth", "detections"))
     result = gpu_map.evaluate(*sides, box_format="xywh", iou_threshold=0.3, diagnostics=True)
     assert (f"{result.mean_ap:.2%}", f"{result.rescore('voc07').mean_ap:.2%}") == ("24.57%", "26.84%")
+
+
+def test_image_ids_that_a_spreadsheet_has_rounded_get_a_warning(tmp_path):
+    (tmp_path / "gts.csv").write_text("image,class,x1,y1,x2,y2\na,cat,0,0,9,9\n1.23457E+15,cat,0,0,9,9\n")
+    (tmp_path / "dets.csv").write_text("image,class,score,x1,y1,x2,y2\na,cat,1,0,0,9,9\n")
+    with pytest.warns(gpu_map.InputWarning) as said:
+        gpu_map.evaluate(tmp_path / "gts.csv", tmp_path / "dets.csv")
+    assert "gts.csv: line 3: the image id '1.23457E+15' looks like" in str(said[0].message)

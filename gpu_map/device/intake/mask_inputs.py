@@ -23,13 +23,13 @@ MASK_ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
 _SWAPPED_CORNERS = [1, 0, 3, 2]
 # Without counts, so that Python shows each once and not for every batch.
 _POLYGONS_OUTSIDE = (
-    "Polygons in label_masks reach far outside their image, and are cut off there. To fix it, give image_sizes "
-    "as width and height in the polygons' pixels; and if each predicted mask covers only its box, pass "
-    "masks_in_boxes=True."
+    "Polygons in label_masks reach far outside their image, and are cut off there. To fix it, give "
+    "image_sizes as width and height in the polygons' pixels; and if each predicted mask covers only "
+    "its box, pass masks_in_boxes=True."
 )
 _BOXES_OUTSIDE = (
-    "Many boxes in preds reach far outside their image, so their masks are cut off. To fix it, scale the boxes "
-    "from the network's input to the labels' pixels, and give image_sizes as width and height."
+    "Many boxes in preds reach far outside their image, so their masks are cut off. To fix it, scale the "
+    "boxes from the network's input to the labels' pixels, and give image_sizes as width and height."
 )
 
 
@@ -125,7 +125,7 @@ def _image_sizes(given: np.ndarray | None, canvas: tuple[int, ...] | None, num_i
 
 
 def _lie_outside(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Whether each of (..., 2) points is further past its image's right or bottom than tools let them stray."""
+    """Whether each of (..., 2) points lies further past its image than tools let a point stray."""
     return (np.isfinite(points) & (points > 1.1 * sizes + 2)).any(axis=-1)
 
 
