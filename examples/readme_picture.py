@@ -12,6 +12,7 @@ IMAGE_ID = 19  # two TPs, and a diamond taken for a circle
 
 def main() -> None:
     result = demo_result()
+    plt.rcParams["font.size"] = 9
     figure, (curves, errors, image) = plt.subplots(
         1, 3, figsize=(13, 4), layout="constrained", gridspec_kw={"width_ratios": (1.25, 1.1, 1)}
     )

@@ -101,7 +101,7 @@ def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size:
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=gap,
-        ncol=2 if is_narrow(ax) else 4,
+        ncol=2 if is_narrow(ax, 48) else 4,
         columnspacing=1,
     )
     return ax

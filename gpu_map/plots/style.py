@@ -63,9 +63,9 @@ def width_in_points(ax: Axes) -> float:
     return 72 * share * ax.figure.bbox.width / ax.figure.dpi
 
 
-def is_narrow(ax: Axes) -> bool:
-    """Whether it is about as wide as a paper's column, measured in letters."""
-    return width_in_points(ax) < 48 * font_size("font.size")
+def is_narrow(ax: Axes, ems: float = 34) -> bool:
+    """Whether it is less wide than so many times the font's size. By default, about a paper's column."""
+    return width_in_points(ax) < ems * font_size("font.size")
 
 
 def _wrapped(text: str, ax: Axes, setting: str) -> str:
