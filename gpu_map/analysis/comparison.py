@@ -238,8 +238,8 @@ class Comparison(ShownAsTable):
 
         Examples
         --------
-        >>> print(comparison.to_markdown().splitlines()[0])
-        ### Too few images to tell
+        >>> comparison.to_markdown().splitlines()[0]
+        '### Too few images to tell'
         """
         if gate is not None and not isinstance(gate, Gate):
             raise TypeError(f"gate must be what Comparison.gate returns, got {type(gate).__name__}")
@@ -395,7 +395,7 @@ def compare_resampled(
         (key, before, after, after - before, *central_range(column, level))
         for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
     ]
-    label_a, label_b = names if names == UNNAMED else (f"{names[0]} (a)", f"{names[1]} (b)")
+    label_a, label_b = _with_letters(names)
     notes = [
         f"mAP {table_number(mean_a)} for {label_a} and {table_number(mean_b)} for {label_b}; "
         f"{method_note(a, len(resampled_a))}",
@@ -421,8 +421,9 @@ def _by_group(evidence: _Evidence, groups: Any, level: float, names: tuple[str, 
         rows.append((label, int(mask.sum()), *mean_aps, part.delta, part.low, part.high, part.outcome))
     table = Table(["group", "images", "a", "b", "delta", "low", "high", "outcome"], rows)
     worse = [str(row.group) for row in sorted(table, key=lambda row: row.delta) if row.outcome == "worse"]
+    label_a, label_b = _with_letters(names)
     notes = [
-        f"{names[1]} (b) is clearly worse than {names[0]} (a) in: {', '.join(worse) or 'no group'}",
+        f"{label_b} is clearly worse than {label_a} in: {', '.join(worse) or 'no group'}",
         f"{level * 100:g}% intervals, from {num_samples:,} bootstrap samples of each group's images. "
         f"By chance, {(1 - level) * 100:.3g}% of groups are better or worse",
         *unlabelled_note(a, table),
@@ -456,6 +457,11 @@ def _heading(a: Scorecard, b: Scorecard, scope: Scope, names: tuple[str, str]) -
     if a.heading == b.heading:
         return scope.heading(a)
     return f"{names[0]}: {scope.heading(a)}. {names[1]}: {scope.heading(b)}"
+
+
+def _with_letters(names: tuple[str, str]) -> tuple[str, str]:
+    """For a table whose columns are a and b."""
+    return names if names == UNNAMED else (f"{names[0]} (a)", f"{names[1]} (b)")
 
 
 def _short(names: tuple[str, str]) -> tuple[str, str]:

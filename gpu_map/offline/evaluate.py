@@ -212,6 +212,8 @@ def read_pair(
         protocol = options.pop("protocol")
     if options.get("iou_type") is None:
         options = {**options, "iou_type": gt_reader.iou_type or det_reader.iou_type}
+    if protocol is None and gt_reader.warning_without_protocol:
+        warn(gt_reader.warning_without_protocol, InputWarning)
     if protocol is None:
         protocol = kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
     rules = _provisional_rules(protocol, options)  # A bad option fails before the files are read.

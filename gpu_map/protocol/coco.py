@@ -40,6 +40,7 @@ class COCORules(Rules):
     protocol = "coco"
     ignored_gts_are_reusable = True
     ignored_overlap_is_ioa = True
+    overlap_takes_given_areas = True
     highest_threshold = 1 - 1e-10
 
     def match(self, match_input: MatchInput) -> Task[list[Matches]]:

@@ -141,6 +141,7 @@ class Reader(NamedTuple):
     # Whether it recognises only a container, such as JSON or CSV. It then yields to a format within that.
     is_generic: bool = False
     iou_type: str | None = None  # the default if either side is in this format; None is upright boxes
-    rules_of: Callable[[Any], Rules] | None = (
-        None  # for data that has been scored, and knows under which rules
+    rules_of: Callable[[Any], Rules] | None = None  # for data that knows under which rules it was scored
+    warning_without_protocol: str = (
+        ""  # for ground truth whose default protocol is probably not the one meant
     )

@@ -37,8 +37,11 @@ def rules_difference(a: Rules, b: Rules) -> str | None:
     if a.iou_type != b.iou_type:
         return f"iou_type: {a.iou_type!r} and {b.iou_type!r}"
     of_a, of_b = ({**rules.options(), **rules.kind.options()} for rules in (a, b))
-    differing = [name for name in of_a if repr(of_a[name]) != repr(of_b[name])]
-    return "; ".join(f"{name}: {of_a[name]!r:.200} and {of_b[name]!r:.200}" for name in differing) or None
+    pairs = {name: (repr(of_a.get(name)), repr(of_b.get(name))) for name in {**of_a, **of_b}}
+    differing = [
+        f"{name}: {own:.200} and {other:.200}" for name, (own, other) in pairs.items() if own != other
+    ]
+    return "; ".join(differing) or None
 
 
 def names_difference(a: Scorecard, b: Scorecard) -> str | None:

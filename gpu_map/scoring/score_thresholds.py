@@ -59,7 +59,7 @@ def threshold_in_words(threshold: Threshold, digits: int = 6) -> str:
 
 def _number(value: Any, argument: str, expected: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{argument} must be {expected}, got {value!r}")
+        raise TypeError(f"{argument} must be {expected}, got {shown(value)}")
     if math.isnan(value):
         raise ValueError(f"{argument} must be {expected}, got nan")
     return float(value)

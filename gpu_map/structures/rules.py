@@ -66,6 +66,7 @@ class Rules(ReleasedRules, ABC):
     highest_threshold: ClassVar[float] = 1.0
     ignored_gts_are_reusable: ClassVar[bool] = False  # whether any number of detections may match a crowd
     ignored_overlap_is_ioa: ClassVar[bool] = False  # whether its overlap is divided by the detection's area
+    overlap_takes_given_areas: ClassVar[bool] = False  # a file's w * h, in place of what the corners give
     ignored_gts_can_match: ClassVar[bool] = True  # if not, a detection on one is a false positive
     flag_marks_groups: ClassVar[bool] = False  # whether a flagged object is a group, with one TP among many
     last_gt_wins_ties: ClassVar[bool] = True  # among equal overlaps, in `coco.match`

@@ -113,3 +113,35 @@ def test_sizes_under_vocs_rules(tmp_path):
 
 def test_cocos_sizes_do_not_follow_into_vocs_rules():
     assert list(scored(None, "coco").rescore("voc").stats) == ["mAP"]
+
+
+@pytest.mark.parametrize("options", [{}, {"convention": "ssd"}, {"use_difficult": True}], ids=str)
+@pytest.mark.parametrize("protocol", ["voc", "voc07"])
+def test_a_size_is_scored_as_if_the_other_objects_were_difficult(protocol, options):
+    labels, preds = cluttered(2, images=100, flagged=0 if options else 0.1)
+    labels[..., 1:5] /= 4  # so small that the added pixel matters
+    preds[..., 2:] /= 4
+
+    def evaluate(labels, preds, **more):
+        return gpu_map.evaluate(list(labels), list(preds), protocol, diagnostics=True, **{**options, **more})
+
+    def is_large(boxes):
+        return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) > 250
+
+    plain, sized = evaluate(labels, preds), evaluate(labels, preds, area_ranges={"small": (0, 250)})
+    assert sized.ap == plain.ap == plain.rescore(area_ranges=SIZES).ap
+    labels[is_large(labels[..., 1:5]), 5] = 1
+    expected = evaluate(labels, preds, use_difficult=False).detections()
+    is_unmatched_large = (expected.outcome == "FP") & is_large(expected[["x1", "y1", "x2", "y2"]].to_numpy())
+    assert (
+        sized.detections(area="small").outcome.tolist()
+        == expected.outcome.mask(is_unmatched_large, "ignored").tolist()
+    )
+
+
+def test_results_with_and_without_sizes_differ_in_their_rules():
+    pair = scored(), scored().rescore(area_ranges=SIZES)
+    for a, b in (pair, pair[::-1]):
+        for question in (gpu_map.compare, lambda a, b: gpu_map.merge([a, b])):
+            with pytest.raises(ValueError, match="differ in area_ranges"):
+                question(a, b)

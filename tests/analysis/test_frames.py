@@ -115,8 +115,11 @@ def test_mistakes_in_the_tables_are_named(result):
     objects, detections = result.objects(), result.detections()
     with pytest.raises(ValueError, match="swapped"):
         gpu_map.evaluate(detections, objects)
-    with pytest.raises(ValueError, match="truth: row 0: .*'zebro'"):
-        gpu_map.evaluate(objects.replace({"class": {"zebra": "zebro"}}), detections)
+    with pytest.warns(gpu_map.InputWarning) as said:
+        renamed = gpu_map.evaluate(
+            *(table.replace({"class": {"zebra": "horse"}}) for table in (objects, detections))
+        )
+    assert "['horse'] were no classes" in str(said[0].message) and renamed.ap["horse"] == result.ap["zebra"]
     with pytest.raises(ValueError, match="detections: row 0: .*'high'"):
         gpu_map.evaluate(objects, detections.assign(score="high"))
 
@@ -131,3 +134,14 @@ def test_without_their_attrs_they_are_tables_like_any_other(result):
             *map(through_csv, (result.objects(), result.detections())), "voc07", pixel_offset=0
         )
     assert again.mean_ap == result.mean_ap
+
+
+def test_rules_that_both_tables_have_lost_get_a_warning(result):
+    objects, detections = result.objects(), result.detections()
+    objects.attrs = {}
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        assert gpu_map.evaluate(objects, detections).rules == result.rules
+        detections.attrs = {}
+        assert gpu_map.evaluate(objects, detections).rules != result.rules
+    assert sum("has lost that result's rules" in str(warning.message) for warning in said) == 1

@@ -37,7 +37,7 @@ def colours_by_result(ax):
 
 @each_plot
 def test_three_results_in_a_column(plot):
-    with pyplot.rc_context({"font.size": 8}):
+    with pyplot.style.context(["default", {"font.size": 8}]):
         _, ax = pyplot.subplots(figsize=(3.3, 3.6), layout="constrained")
         for seed, (label, color) in enumerate(zip("abc", (None, None, "black"))):
             plot(sample(12, seed=seed), ax=ax, label=label, color=color)

@@ -173,7 +173,8 @@ def test_a_comparison_shows_each_change_and_its_interval():
     assert words(ax.get_yticklabels()) == [row[0] for row in rows]
     assert points.get_offsets()[:, 0].tolist() == [row.delta for row in rows]
     assert [ends[:, 0].tolist() for ends in intervals.get_segments()] == [[row.low, row.high] for row in rows]
-    assert ax.get_title().replace("\n", ": ") == comparison.verdict
+    change = f"{comparison.delta:+.4f} ({comparison.low:+.4f} to {comparison.high:+.4f})"
+    assert ax.get_title() == f"No clear difference\nmAP {change}"
 
 
 @pytest.mark.parametrize("plot", PLOTS.values(), ids=PLOTS)

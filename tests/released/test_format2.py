@@ -87,15 +87,30 @@ def assert_still_explained(old, new):
         assert "<table>" in again._repr_html_()
 
 
+LATER_NOTES = ("The median class", "An interval of", "Few images score high", "A group is flagged")
+
+
+def as_released(answer):
+    """Groups had no baselines."""
+    if not isinstance(answer, gpu_map.Groups):
+        return answer
+    table = answer.by_group
+    return gpu_map.Groups(
+        gpu_map.Table(table.columns[:6], [row[:6] for row in table], table.title, table.notes), answer.level
+    )
+
+
 def assert_all_work(old, new):
     assert list(old) == list(new)
     for name, answer in old.items():
         if isinstance(answer, gpu_map.Explanation):
             assert_still_explained(answer, new[name])
             continue
-        assert_same_answer(answer, new[name])
-        assert_same_answer(pickle.loads(pickle.dumps(answer)), new[name])
-        assert len(str(answer).splitlines()) == len(str(new[name]).splitlines()), name
+        expected = as_released(new[name])
+        assert_same_answer(answer, expected)
+        assert_same_answer(pickle.loads(pickle.dumps(answer)), expected)
+        lines = [line for line in str(expected).splitlines() if not line.startswith(LATER_NOTES)]
+        assert len(str(answer).splitlines()) == len(lines), name
         if hasattr(answer, "to_dataframe"):
             assert "<table>" in answer._repr_html_()
 

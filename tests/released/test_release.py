@@ -119,7 +119,9 @@ def test_pickled_answers_open():
         "images": result.worst_images(0.5),
     }
     for name, answer in now.items():  # An answer keeps the notes that it was pickled with.
-        assert str(old[name]).replace(" draws ", " bootstrap samples ") == str(answer), name
+        later_notes = ("The median class", "An interval of")
+        lines = [line for line in str(answer).splitlines() if not line.startswith(later_notes)]
+        assert str(old[name]).replace(" draws ", " bootstrap samples ").splitlines() == lines, name
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ class BoxIoU(Similarity):
         return where_rows(keep, geometry, full(geometry.shape, 0, geometry.dtype) + inverted)
 
     def _areas(self, columns: Tensor) -> Tensor:
-        if len(columns) > 4 and self.rules.area_ranges:  # Only pycocotools goes by the file's own.
+        if len(columns) > 4 and self.rules.area_ranges and self.rules.overlap_takes_given_areas:
             return columns[4]
         return _area_between(columns[0:2], columns[2:4], self.rules.pixel_offset)
 

@@ -15,9 +15,9 @@ from ..fields import flag, numbers
 from ..ids import id_fault
 from ..joining.image_labels import ClassLabels, Hierarchy, ImageLabels
 from ..joining.options import ReadingOptions
-from ..text import decode, first_bytes, is_path, parse_json, read_bytes
+from ..text import is_path, parse_json, read_bytes
 from . import spreadsheet
-from .tables import Header, Row, is_frame, is_table, long_cells, plain_name, read_table
+from .tables import Header, Row, has_column, is_frame, long_cells, read_table
 
 MAX_HIERARCHY_BYTES = 4 * 2**20
 MAX_HIERARCHY_DEPTH = 32
@@ -172,20 +172,12 @@ def _checked_ids(header: Header, rows: list[Row], role: str, source: str, locati
     return ids
 
 
-def _has_column(given: Any, name: str) -> bool:
-    if not is_table(given):
-        return False
-    if not is_path(given):
-        return name in map(plain_name, given.columns)
-    return name in plain_name(decode(first_bytes(Path(given)), Path(given)))
-
-
 def _is_boxes(given: Any) -> bool:
-    return _has_column(given, "isgroupof")
+    return has_column(given, "isgroupof")
 
 
 def _is_submission(given: Any) -> bool:
-    return _has_column(given, "predictionstring")
+    return has_column(given, "predictionstring")
 
 
 BOXES = Reader("Open Images' table of boxes, with IsGroupOf", _is_boxes, read_boxes, "openimages")

@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ...arguments import shown
+from ...exceptions import InputWarning, warn
 from ...records import ClassLists
 from ...scoring.scorecard import Scorecard, origin_of
 from ...structures.rotated import upright_boxes
 from ...structures.rules import Rules
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 from ..fields import flag, numbers
-from .tables import is_frame
+from ..ids import Index
+from . import spreadsheet
+from .tables import has_column, is_frame
 
 BOX_COLUMNS = ("x1", "y1", "x2", "y2")
 CORNER_COLUMNS = (*BOX_COLUMNS, "x3", "y3", "x4", "y4")
@@ -68,6 +72,8 @@ def read(frame: Any, request: Request) -> Annotations:
     corners = values(*CORNER_COLUMNS).reshape(-1, 4, 2) if rules_of(frame).kind.has_corners else None
     names, ids = source["class_names"], source["image_ids"]
     classes = frame["class"].tolist()
+    if names and request.is_truth:
+        names = _with_new_names(names, classes)
     flags = None
     if request.is_truth and "difficult" in frame:
         cells = frame["difficult"].astype(object).where(frame["difficult"].notna(), "")
@@ -94,6 +100,14 @@ def read(frame: Any, request: Request) -> Annotations:
     )
 
 
+def _with_new_names(names: list[str], classes: list[Any]) -> list[str]:
+    known = Index(names)
+    new = [name for name in dict.fromkeys(classes) if isinstance(name, str) and known.find(name) is None]
+    if new:
+        warn(f"truth: {shown(new)} were no classes of the result, and are scored as new ones.", InputWarning)
+    return [*names, *new]
+
+
 def _require_columns(frame: Any, request: Request) -> None:
     rules = rules_of(frame)
     if request.is_truth and not rules.can_rematch:
@@ -114,4 +128,18 @@ def _require_columns(frame: Any, request: Request) -> None:
         )
 
 
+def _has_lost_its_source(given: Any) -> bool:
+    return not recognises(given) and has_column(given, "detectionrow")
+
+
+WITHOUT_SOURCE = Reader(
+    "its objects() as a plain table",
+    _has_lost_its_source,
+    spreadsheet.read,
+    "voc",
+    warning_without_protocol=(
+        "truth is a result's table of objects, but has lost that result's rules, as through concat or CSV. "
+        "It is scored by VOC's all-point AP. To fix it, give the protocol and its options."
+    ),
+)
 READER = Reader("a result's objects() or detections()", recognises, read, rules_of=rules_of)

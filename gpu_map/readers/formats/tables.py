@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar, Iterable, Iterator, Mapping, Sequence, TypeVar
 
-from ..text import is_path, read_text, starts_like_json
+from ..text import decode, first_bytes, is_path, read_text, starts_like_json
 
 MAX_CSV_BYTES = 512 * 2**20
 _MOST_TITLE_ROWS = 20
@@ -64,6 +64,14 @@ def is_table(given: Any) -> bool:
         return is_frame(given)
     path = Path(given)
     return path.suffix.lower() in (".csv", ".tsv", ".txt") and path.is_file() and not starts_like_json(path)
+
+
+def has_column(given: Any, name: str) -> bool:
+    if not is_table(given):
+        return False
+    if not is_path(given):
+        return name in map(plain_name, given.columns)
+    return name in plain_name(decode(first_bytes(Path(given)), Path(given)))
 
 
 def has_content(cells: Row) -> bool:
