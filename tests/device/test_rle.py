@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.memory import context_peak
 from gpu_map.device.budget import Budget
+from gpu_map.device.ops.mxnet_runtime import mx
 from gpu_map.device.ops.runtime import HOST
 from gpu_map.device.ops.transfer import to_host
 from gpu_map.device.similarity.rle import encode_masks
@@ -49,3 +51,12 @@ def test_runs_that_end_with_a_word_a_piece_or_a_slab(size):
     masks = np.ones((2, 1, size), bool)
     masks[1, 0, :-1] = False
     assert_encodes(masks, masks, 0.1, HOST)
+
+
+@pytest.mark.skipif(not mx.__version__.startswith("1."), reason="MXNet 2's profiler reports otherwise")
+@pytest.mark.no_dry_run("its run on the CPU shows in the profile")
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_no_dtype_takes_more_than_the_budget(dtype, ctx):
+    masks = on(ctx, np.ones((40, 500, 500), dtype))
+    peak, _ = context_peak(lambda: encode_masks(masks, Budget(16 * 2**20, 1), ctx), ctx)
+    assert 0 < peak <= 16

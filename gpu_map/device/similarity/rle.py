@@ -89,14 +89,14 @@ def _encode(
 
 
 def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> Iterator[Tensor]:
-    """(words, 24) pixels on the context, followed by zeros up to one of a few sizes.
+    """(words, 24) float32 pixels on the context, followed by zeros up to one of a few sizes.
 
     Pieces that must be copied share an array, so each must be put to use before the next is taken.
     """
     runtime = runtime_for(ctx)
     is_numpy = isinstance(flat, np.ndarray)
     is_on_context = not is_numpy and runtime.context_of_array(flat) == ctx
-    piece = None
+    piece = floats = None
     for start in starts:
         count = min(piece_size, flat.size - start)
         size = min(max(power_of_two(math.ceil(count / _WORD)), LEAST_SIZE) * _WORD, piece_size)
@@ -111,7 +111,13 @@ def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> 
             if piece is None or count < piece_size:
                 piece = runtime.full((size,), 0, pixels.dtype, ctx)
             runtime.copy_into(pixels, runtime.view(piece, 0, count))
-        yield Tensor((size // _WORD, _WORD), piece.dtype, value=piece.reshape((-1, _WORD)))
+        if piece.dtype == np.float32:
+            floats = piece
+        else:  # Within the graph, MXNet would convert all the pieces before it packed the first.
+            if floats is None or count < piece_size:
+                floats = runtime.full((size,), 0, "float32", ctx)
+            runtime.convert_into(piece, floats)
+        yield Tensor((size // _WORD, _WORD), floats.dtype, value=floats.reshape((-1, _WORD)))
 
 
 def _slabs(
@@ -165,14 +171,13 @@ def _batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 @graph
-def _packed(piece: Tensor, of_nan: bool) -> tuple[Tensor, int]:
+def _packed(pixels: Tensor, of_nan: bool) -> tuple[Tensor, int]:
     """(words,) float32, with the first pixel in the lowest bit; and whether all pixels are finite."""
-    pixels = piece.astype(np.float32)  # (words, 24)
     flags = pixels != pixels if of_nan else pixels.above_half()
     # A GPU may be told to narrow a matrix product's factors to float16, so these stay within its range.
     scale = 2 ** (_WORD // 2)
     words = flags.row_sums(constant(_BITS / scale, np.float32)) * scale
-    return words, host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1
+    return words, host_int(pixels.all_finite())
 
 
 def _last_pixels(words: Tensor) -> Tensor:
