@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
+from ..extras import require
 from .legend import place_legend
 from .style import PALETTE
 from .text import printable
@@ -33,13 +34,12 @@ def class_styles(class_ids: Sequence[int]) -> list[dict[str, Any]]:
 
 def result_colour(turn: int, color: Any) -> Any:
     """The user's ``color``, or else that of the result's place on its Axes, the same in every plot."""
-    from matplotlib.colors import is_color_like, to_hex
-
+    colors = require("matplotlib.colors", "plot", "Plotting")
     if color is None:
         return PALETTE[turn % len(PALETTE)]
-    if not is_color_like(color):
+    if not colors.is_color_like(color):
         raise ValueError(f"color must be one matplotlib colour, such as 'black' or '#2563c9'; got {color!r}")
-    return color if isinstance(color, str) else to_hex(color, keep_alpha=True)
+    return color if isinstance(color, str) else colors.to_hex(color, keep_alpha=True)
 
 
 def prefix_of(label: str | None) -> str:

@@ -50,10 +50,10 @@ def axes_for(ax: Any, width: float, height: float) -> Axes:
 
 def font_size(setting: str) -> float:
     """In points, for one of matplotlib's rcParams, such as "legend.fontsize"."""
-    from matplotlib import rcParams
+    size = require("matplotlib", "plot", "Plotting").rcParams[setting]
     from matplotlib.font_manager import FontProperties
 
-    return FontProperties(size=rcParams[setting]).get_size_in_points()
+    return FontProperties(size=size).get_size_in_points()
 
 
 def width_in_points(ax: Axes) -> float:

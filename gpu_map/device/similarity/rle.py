@@ -89,7 +89,7 @@ def _encode(
 
 
 def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> Iterator[Tensor]:
-    """(words, 24) float32 pixels on the context, followed by zeros up to one of a few sizes.
+    """(words, 24) pixels on the context, followed by zeros up to one of a few sizes.
 
     Pieces that must be copied share an array, so each must be put to use before the next is taken.
     """
@@ -111,13 +111,13 @@ def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> 
             if piece is None or count < piece_size:
                 piece = runtime.full((size,), 0, pixels.dtype, ctx)
             runtime.copy_into(pixels, runtime.view(piece, 0, count))
-        if piece.dtype == np.float32:
-            floats = piece
-        else:  # Within the graph, MXNet would convert all the pieces before it packed the first.
-            if floats is None or count < piece_size:
-                floats = runtime.full((size,), 0, "float32", ctx)
+        ready = piece
+        # Left to their graphs, all the pieces would be converted before the first was packed.
+        if piece.dtype != np.float32 and count == piece_size and len(starts) > 2:
+            floats = runtime.full((size,), 0, "float32", ctx) if floats is None else floats
             runtime.convert_into(piece, floats)
-        yield Tensor((size // _WORD, _WORD), floats.dtype, value=floats.reshape((-1, _WORD)))
+            ready = floats
+        yield Tensor((size // _WORD, _WORD), ready.dtype, value=ready.reshape((-1, _WORD)))
 
 
 def _slabs(
@@ -171,13 +171,14 @@ def _batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 @graph
-def _packed(pixels: Tensor, of_nan: bool) -> tuple[Tensor, int]:
+def _packed(piece: Tensor, of_nan: bool) -> tuple[Tensor, int]:
     """(words,) float32, with the first pixel in the lowest bit; and whether all pixels are finite."""
+    pixels = piece.astype(np.float32)  # (words, 24)
     flags = pixels != pixels if of_nan else pixels.above_half()
     # A GPU may be told to narrow a matrix product's factors to float16, so these stay within its range.
     scale = 2 ** (_WORD // 2)
     words = flags.row_sums(constant(_BITS / scale, np.float32)) * scale
-    return words, host_int(pixels.all_finite())
+    return words, host_int(pixels.all_finite()) if piece.dtype.kind == "f" else 1
 
 
 def _last_pixels(words: Tensor) -> Tensor:
