@@ -46,9 +46,19 @@ def graph(function: Callable[..., Outcome]) -> Callable[..., Task[Outcome]]:
     return launch
 
 
-def run_each(function: Callable[..., Task[Outcome]], calls: Iterable[tuple[Any, ...]]) -> Task[list[Outcome]]:
-    """The results of a graph for each tuple of arguments, with one read from the device for them all."""
-    launches = [_launch(inspect.unwrap(function), arguments) for arguments in calls]
+def run_each(
+    function: Callable[..., Task[Outcome]], calls: Iterable[tuple[Any, ...]], most_queued: int | None = None
+) -> Task[list[Outcome]]:
+    """The results of a graph for each tuple of arguments, with one read from the device for them all.
+
+    With ``most_queued``, it waits until no more than so many are unfinished, which bounds their memory.
+    """
+    launches = []
+    for arguments in calls:
+        launches.append(_launch(inspect.unwrap(function), arguments))
+        if most_queued is not None and len(launches) > most_queued:
+            status = launches[-most_queued - 1].status
+            runtime_of(status).wait_until_ready(status)
     if len(launches) < 2:
         return [(yield from _read(launches[0]))] if launches else []
     statuses = [launch.status for launch in launches]

@@ -143,10 +143,6 @@ def wait_until_ready(array: NDArray) -> None:
     array.wait_to_read()
 
 
-def convert_into(source: NDArray, target: NDArray) -> None:
-    nd.cast(source, dtype=np.dtype(target.dtype).name, out=target)
-
-
 def concatenate_into(parts: Sequence[NDArray], target: NDArray) -> None:
     nd.concat(*parts, dim=0, out=target)
 

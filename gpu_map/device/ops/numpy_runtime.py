@@ -64,9 +64,6 @@ def copy_into(source: np.ndarray, target: np.ndarray) -> None:
     target[...] = source
 
 
-convert_into = copy_into
-
-
 def concatenate_into(parts: Sequence[np.ndarray], target: np.ndarray) -> None:
     np.concatenate(parts, out=target)
 

@@ -57,9 +57,6 @@ class Runtime(Protocol):
     def copy_into(self, source: Array, target: Array) -> None:
         """From a caller's array, or a view of one, in the target's shape and dtype."""
 
-    def convert_into(self, source: Array, target: Array) -> None:
-        """To the target's dtype, on one context."""
-
     def concatenate_into(self, parts: Sequence[Array], target: Array) -> None: ...
 
     def copy_and_count(self, sources: Sequence[Array], targets: Sequence[Array], counter: Array) -> None:

@@ -37,6 +37,7 @@ _MAX_PIECE = 2**18  # words
 _PIECES_IN_SLAB = 6
 _SLABS_IN_READ = 4
 _BUSY_WINDOWS_IN_READ = 4
+_PIECES_QUEUED = 2
 
 
 class MaskStats(NamedTuple):
@@ -72,10 +73,13 @@ def _encode(
     flat = masks.reshape((-1,))
     piece_size = max(budget.items(_PACKING_BYTES, _MAX_PIECE), LEAST_SIZE) * _WORD
     window = max(budget.items(_BUSY_BYTES, _MAX_PIECE), LEAST_SIZE)
+    # Pieces of other types become float32, and MXNet would hold all those copies at once.
+    most_queued = None if masks.dtype == np.float32 else _PIECES_QUEUED
     parts: list[Array] = []
     all_finite = True
     for starts in _batched(range(0, masks.size, piece_size), _PIECES_IN_SLAB * _SLABS_IN_READ):
-        slabs, is_finite = yield from _slabs(_pieces(flat, starts, piece_size, ctx), piece_size, of_nan, ctx)
+        pieces = _pieces(flat, starts, piece_size, ctx)
+        slabs, is_finite = yield from _slabs(pieces, piece_size, most_queued, of_nan, ctx)
         parts += yield from _run_bounds(slabs, starts[::_PIECES_IN_SLAB], window, ctx)
         all_finite = all_finite and is_finite
 
@@ -96,7 +100,7 @@ def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> 
     runtime = runtime_for(ctx)
     is_numpy = isinstance(flat, np.ndarray)
     is_on_context = not is_numpy and runtime.context_of_array(flat) == ctx
-    piece = floats = None
+    piece = None
     for start in starts:
         count = min(piece_size, flat.size - start)
         size = min(max(power_of_two(math.ceil(count / _WORD)), LEAST_SIZE) * _WORD, piece_size)
@@ -111,20 +115,14 @@ def _pieces(flat: Any, starts: Sequence[int], piece_size: int, ctx: Context) -> 
             if piece is None or count < piece_size:
                 piece = runtime.full((size,), 0, pixels.dtype, ctx)
             runtime.copy_into(pixels, runtime.view(piece, 0, count))
-        ready = piece
-        # Left to their graphs, all the pieces would be converted before the first was packed.
-        if piece.dtype != np.float32 and count == piece_size and len(starts) > 2:
-            floats = runtime.full((size,), 0, "float32", ctx) if floats is None else floats
-            runtime.convert_into(piece, floats)
-            ready = floats
-        yield Tensor((size // _WORD, _WORD), ready.dtype, value=ready.reshape((-1, _WORD)))
+        yield Tensor((size // _WORD, _WORD), piece.dtype, value=piece.reshape((-1, _WORD)))
 
 
 def _slabs(
-    pieces: Iterator[Tensor], piece_size: int, of_nan: bool, ctx: Context
+    pieces: Iterator[Tensor], piece_size: int, most_queued: int | None, of_nan: bool, ctx: Context
 ) -> Task[tuple[list[Tensor], bool]]:
     """Words, and whether all pixels are finite. Each slab ends in zeros, so no run goes on into the next."""
-    packed = yield from run_each(_packed, ((piece, of_nan) for piece in pieces))
+    packed = yield from run_each(_packed, ((piece, of_nan) for piece in pieces), most_queued)
     largest = _PIECES_IN_SLAB * piece_size // _WORD + LEAST_SIZE
     slabs = []
     for parts in _batched([words.value for words, _ in packed], _PIECES_IN_SLAB):
