@@ -8,17 +8,23 @@ from typing import TYPE_CHECKING, Any, Iterable, NamedTuple
 
 import numpy as np
 
-from ..arguments import either, whole_number
+from ..arguments import either
 from ..plots.before_after import plot_before_and_after
-from ..readers.pictures import picture_source, require_real_ids
 from ..scoring.cut import classes_in_words
 from ..scoring.score_thresholds import Threshold, kept_dets, threshold_in_words
-from ..scoring.scorecard import ClassKey, Scorecard, UnknownClassError, origin_of
+from ..scoring.scorecard import ClassKey, Scorecard, UnknownClassError
 from ..scoring.setting import Setting
 from ..table import Table
-from .images import image_view
+from .images import image_view, picture_and_size
 from .pairing import UNNAMED, paired_objects
-from .questions import missed_objects, score_threshold
+from .questions import (
+    checked_limit,
+    ids_note,
+    matched_scores,
+    missed_objects,
+    numbers_in_images,
+    score_threshold,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,11 +49,6 @@ class _Deployed(NamedTuple):
         fp_images = records.detections.images[setting.false_positives & kept]
         found = setting.counted_gts & ~missed_objects(setting, kept)
         return cls(setting, threshold, found, np.bincount(fp_images, minlength=records.num_images))
-
-    def scores(self, gt_rows: np.ndarray) -> np.ndarray:
-        """Those of the objects' true positives, kept or not. NaN for an object that has none."""
-        scores = self.setting.card.records.detections.scores
-        return np.append(scores.astype(np.float64), np.nan)[self.setting.matched_det[gt_rows]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +82,14 @@ class Changes:
         card = self.a.setting.card
         gts = card.records.objects
         rows_a, rows_b, is_lost = self._changed_objects
-        scores_a, scores_b = self.a.scores(rows_a), self.b.scores(rows_b)
+        scores_a, scores_b = matched_scores(self.a.setting)[rows_a], matched_scores(self.b.setting)[rows_b]
         order = np.argsort(-np.where(is_lost, scores_a, scores_b), kind="stable")
-        limit = _checked_limit(limit)
+        limit = checked_limit(limit)
         shown = np.concatenate([order[is_lost[order]][:limit], order[~is_lost[order]][:limit]])
         rows = rows_a[shown]
         columns = {
             "image id": card.records.image_ids[gts.images[rows]],
-            "object": rows - np.searchsorted(gts.images, gts.images[rows]),
+            "object": numbers_in_images(gts, rows),
             "class": np.array(card.keys_of(gts.classes[rows]), object),
             "change": np.where(is_lost[shown], "lost", "gained"),
             "score a": scores_a[shown],
@@ -114,7 +115,7 @@ class Changes:
         net = gained - lost + self.a.num_fps - self.b.num_fps  # (I,)
         changed = np.flatnonzero((lost > 0) | (gained > 0) | (net != 0))
         shown = changed[np.argsort(net[changed], kind="stable")]
-        limit = _checked_limit(limit)
+        limit = checked_limit(limit)
         if limit is not None and len(shown) > 2 * limit:
             shown = np.concatenate([shown[:limit], shown[len(shown) - limit :]])
         columns = {
@@ -135,15 +136,11 @@ class Changes:
         either(images=images, image=image)
         views = [image_view(side.setting, image_id, side.threshold) for side in (self.a, self.b)]
         image_id = views[0].image_id
-        if images is not None:
-            picture_of = picture_source(images)
-            require_real_ids(picture_of, self._ids_are_positions)
-            image = picture_of(image_id)
-        position = self.a.setting.card.records.image_ids.tolist().index(image_id)
+        records = self.a.setting.card.records
+        image, size = picture_and_size(records, image_id, images, image, size)
+        position = records.image_ids.tolist().index(image_id)
         lost, gained = (int(counts[position]) for counts in self._counts_by_image)
-        return plot_before_and_after(
-            views, self.names, lost, gained, image, size(image_id) if callable(size) else size
-        )
+        return plot_before_and_after(views, self.names, lost, gained, image, size)
 
     @cached_property
     def _changed_objects(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -165,10 +162,6 @@ class Changes:
             np.bincount(images[~is_lost], minlength=records.num_images),
         )
 
-    @property
-    def _ids_are_positions(self) -> bool:
-        return origin_of(self.a.setting.card.records).ids_are_positions
-
     def _table(self, subject: str, columns: dict[str, np.ndarray], notes: list[str]) -> Table:
         if self.keys is not None:
             subject += f" for {classes_in_words(self.keys)}"
@@ -176,8 +169,7 @@ class Changes:
             f"{name} at {threshold_in_words(side.threshold)}"
             for name, side in zip(self.names, (self.a, self.b))
         )
-        if self._ids_are_positions:
-            notes = [*notes, "No image_ids were given, so images are numbered from 0 by arrival."]
+        notes = [*notes, *ids_note(self.a.setting.card.records)]
         rows = zip(*(column.tolist() for column in columns.values()))
         return Table(list(columns), rows, f"{subject}, from {a} to {b}, {self.a.setting.in_words}", notes)
 
@@ -191,7 +183,3 @@ def _class_ids(classes: Any, a: Scorecard, b: Scorecard) -> np.ndarray:
         except UnknownClassError:
             ids.append(b.class_ids[b.class_index_of(key)])
     return np.unique(np.array(ids, np.int64))
-
-
-def _checked_limit(limit: int | None) -> int | None:
-    return None if limit is None else whole_number(limit, "limit", least=0)

@@ -249,7 +249,7 @@ class Comparison(ShownAsTable):
             notes.append(f"Only the first {_MOST_MARKDOWN_ROWS} of {len(rows):,} classes are shown")
         columns = ["class", *self.names, "delta", "low", "high"]
         classes = Table(columns, rows[:_MOST_MARKDOWN_ROWS], self.by_class.title, notes)
-        blocks = [f"### {for_markdown(_in_words(self.outcome, self.names))}"]
+        blocks = [f"### {for_markdown(outcome_in_words(self.outcome, self.names))}"]
         blocks.append(for_markdown(_change_in_words(self.delta, self.low, self.high, self.level, self.names)))
         if gate is not None:
             blocks.append(gate._table().to_markdown())
@@ -268,7 +268,7 @@ class Comparison(ShownAsTable):
         """
         mean = self.delta, self.low, self.high
         names = _short(self.names)
-        title = _in_words(self.outcome, names)
+        title = outcome_in_words(self.outcome, names)
         if self.outcome != "undefined":
             title += f"\nmAP {self.delta:+.4f} ({self.low:+.4f} to {self.high:+.4f})"
         return plot_comparison(self.by_class, mean, title, _axis_label("AP", names, self.level), ax, color)
@@ -384,7 +384,7 @@ def compare_resampled(
     delta = mean_b - mean_a
     low, high = central_range(mean_by_sample(resampled_b) - mean_by_sample(resampled_a), level)
     outcome = _outcome(delta, low, high, a.records.num_images)
-    verdict = f"{_in_words(outcome, names)}: {_change_in_words(delta, low, high, level, names)}"
+    verdict = f"{outcome_in_words(outcome, names)}: {_change_in_words(delta, low, high, level, names)}"
 
     # Without names, each result may hold classes that only it detected.
     ids = np.union1d(a.class_ids, b.class_ids)
@@ -404,11 +404,6 @@ def compare_resampled(
     table = Table(["class", "a", "b", "delta", "low", "high"], rows, _heading(a, b, scope, names), notes)
     evidence = _Evidence(a, b, scope, seed, len(resampled_a), tuple(map(standard_error, changes.T)))
     return Comparison(delta, low, high, level, verdict, table, outcome, names, evidence)
-
-
-def outcome_of(delta: float, low: float, high: float, num_images: int) -> str:
-    """What a change and its interval show, in a few words."""
-    return _in_words(_outcome(delta, low, high, num_images), UNNAMED)
 
 
 def _by_group(evidence: _Evidence, groups: Any, level: float, names: tuple[str, str]) -> GroupComparison:
@@ -441,7 +436,7 @@ def _outcome(delta: float, low: float, high: float, num_images: int) -> str:
     return "worse" if high < 0 else "unclear"
 
 
-def _in_words(outcome: str, names: tuple[str, str]) -> str:
+def outcome_in_words(outcome: str, names: tuple[str, str]) -> str:
     return _OUTCOME_WORDS[outcome].format(a=names[0], b=names[1])
 
 

@@ -12,7 +12,7 @@ from ..records import UNMATCHED, Detections, Objects
 from ..scoring.overlaps import box_overlaps, is_crowd_or_difficult
 from ..scoring.setting import Setting
 from .errors import KINDS, error_kinds, kinds_of_misses
-from .questions import det_class_indices
+from .questions import det_class_indices, matched_scores
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -48,7 +48,7 @@ def objects_frame(setting: Setting) -> DataFrame:
         "class": _picked(card.keys, card.gt_class_indices),
         "outcome": np.select([~setting.counted_gts, matched_dets >= 0], ["ignored", "found"], "missed"),
         "detection_row": matched_dets,
-        "detection_score": np.append(records.detections.scores.astype(np.float64), np.nan)[matched_dets],
+        "detection_score": matched_scores(setting),
     }
     if records.has_diagnostics:
         columns.update(_geometry(gts))

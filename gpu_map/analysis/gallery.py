@@ -18,7 +18,7 @@ from ..scoring.setting import Setting
 from .errors import BACKGROUND, BOTH, CLASSIFICATION, DUPLICATE, KINDS, error_kinds
 from .images import fp_rows, missed_rows
 from .label_issues import REASONS, WRONG_CLASS, ranked_suspects
-from .questions import det_class_indices, diagnostic
+from .questions import det_class_indices, diagnostic, numbers_in_images
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,8 +85,8 @@ def _false_positives(setting: Setting, class_index: int, limit: int) -> Iterator
 def _misses(setting: Setting, class_index: int, limit: int) -> Iterator[Crop]:
     records = setting.card.records
     gts = records.objects
-    for row in missed_rows(setting, class_index)[:limit]:
-        number = row - np.searchsorted(gts.images, gts.images[row])
+    rows = missed_rows(setting, class_index)[:limit]
+    for row, number in zip(rows, numbers_in_images(gts, rows)):
         yield _crop(records, gts.images[row], [_outline("Object", gts, row)], f"object {number}")
 
 

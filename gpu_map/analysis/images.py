@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
 import numpy as np
 
-from ..arguments import whole_number
 from ..plots.picture import ImageView, LabelledBoxes, plot_image
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
@@ -19,10 +18,12 @@ from ..structures.rotated import areas_of
 from ..table import Table
 from .errors import KINDS, error_kinds
 from .questions import (
+    checked_limit,
     det_class_indices,
     diagnostic,
     ids_note,
     missed_objects,
+    numbers_in_images,
     score_threshold,
 )
 
@@ -55,7 +56,7 @@ def worst_images(
         )
     )
     faulty = np.count_nonzero(num_fps + num_misses)
-    worst = np.argsort(-(num_fps + num_misses), kind="stable")[:faulty][: _checked_limit(limit)]
+    worst = np.argsort(-(num_fps + num_misses), kind="stable")[:faulty][: checked_limit(limit)]
     return Table(
         ["image id", "false positives", "misses", "hits"],
         zip(*(column[worst].tolist() for column in (records.image_ids, num_fps, num_misses, num_tps))),
@@ -69,7 +70,7 @@ def false_positives(setting: Setting, class_index: int, limit: int | None = 20) 
     records = setting.card.records
     detections = records.detections
     fps = fp_rows(setting, class_index)
-    shown = fps[: _checked_limit(limit)]
+    shown = fps[: checked_limit(limit)]
     columns = {"image id": records.image_ids[detections.images[shown]], "score": detections.scores[shown]}
     if detections.boxes is not None:
         columns["error"] = np.array(KINDS)[error_kinds(setting)[shown]]
@@ -87,12 +88,10 @@ def misses(setting: Setting, class_index: int, limit: int | None = 20) -> Table:
     records = setting.card.records
     objects = records.objects
     missed = missed_rows(setting, class_index)
-    shown = missed[: _checked_limit(limit)]
-    images = objects.images[shown]
-    # Padding is not counted, so this is the row in the image's labels only where it has none.
+    shown = missed[: checked_limit(limit)]
     columns = {
-        "image id": records.image_ids[images],
-        "object": shown - np.searchsorted(objects.images, images),
+        "image id": records.image_ids[objects.images[shown]],
+        "object": numbers_in_images(objects, shown),
     }
     if objects.boxes is not None:
         columns.update(zip(("x1", "y1", "x2", "y2"), objects.boxes[shown].T))
@@ -147,11 +146,17 @@ def draw(
 ) -> Axes:
     """One image's boxes by outcome, on its picture from ``images``, on ``image``, or on nothing."""
     view = image_view(setting, image_id, threshold)
+    image, size = picture_and_size(setting.card.records, view.image_id, images, image, size)
+    return plot_image(view, image, ax, size)
+
+
+def picture_and_size(records: Records, image_id: Any, images: Any, image: Any, size: Any) -> tuple[Any, Any]:
+    """For one image, from a user's ``images`` or else ``image``, and a ``size`` that may be a function."""
     if images is not None:
         picture_of = picture_source(images)
-        require_real_ids(picture_of, origin_of(setting.card.records).ids_are_positions)
-        image = picture_of(view.image_id)
-    return plot_image(view, image, ax, size(view.image_id) if callable(size) else size)
+        require_real_ids(picture_of, origin_of(records).ids_are_positions)
+        image = picture_of(image_id)
+    return image, size(image_id) if callable(size) else size
 
 
 def image_view(setting: Setting, image_id: Any, threshold: Any = None) -> ImageView:
@@ -200,7 +205,3 @@ def _position_of(records: Records, image_id: Any) -> int:
         return ids.index(image_id)
     known = f"the ids run from {ids[0]!r} to {ids[-1]!r}" if ids else "it has no images"
     raise ValueError(f"image_id {image_id!r} is not in this result; {known}")
-
-
-def _checked_limit(limit: int | None) -> int | None:
-    return None if limit is None else whole_number(limit, "limit", least=0)

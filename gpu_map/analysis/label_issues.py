@@ -12,13 +12,12 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..arguments import whole_number
 from ..scoring.overlaps import box_overlaps, is_crowd_or_difficult, pairs_in_images
 from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 from ..structures.rules import BACKGROUND_IOU
 from ..table import Table
-from .questions import det_class_indices, diagnostic, ids_note, passes
+from .questions import checked_limit, det_class_indices, diagnostic, ids_note, passes
 
 REASONS = ("unlabelled", "wrong class", "misplaced", "nothing there", "duplicate")
 UNLABELLED, WRONG_CLASS, MISPLACED, NOTHING_THERE, DUPLICATE = range(len(REASONS))
@@ -52,7 +51,7 @@ def label_issues(
     """A row for each suspect. Its class and box are the label's, or the detection's where there is none."""
     card, records = setting.card, setting.card.records
     suspects = ranked_suspects(setting, class_indices)
-    shown = suspects.take(slice(None if limit is None else whole_number(limit, "limit", least=0)))
+    shown = suspects.take(slice(checked_limit(limit)))
     det_classes = det_class_indices(setting)
     det_boxes = diagnostic(records.detections.boxes, "label_issues()")
     gt_boxes = diagnostic(records.objects.boxes, "label_issues()")

@@ -8,7 +8,8 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from ..records import Records
+from ..arguments import whole_number
+from ..records import Objects, Records
 from ..scoring.score_thresholds import Threshold, checked_threshold
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
@@ -38,6 +39,11 @@ def checked_fraction(value: Any, argument: str, *, allow_one: bool) -> float:
     return float(value)
 
 
+def checked_limit(limit: Any) -> int | None:
+    """The most rows to list, or None for all."""
+    return None if limit is None else whole_number(limit, "limit", least=0)
+
+
 def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
     """A column that only diagnostics record; without it, an error that names the option."""
     if column is None:
@@ -51,6 +57,17 @@ def diagnostic(column: np.ndarray | None, question: str) -> np.ndarray:
 def missed_objects(setting: Setting, kept: np.ndarray) -> np.ndarray:
     """(G,) the counted objects that none of the ``kept`` (D,) detections found."""
     return setting.counted_gts & ~np.append(kept, False)[setting.matched_det]
+
+
+def matched_scores(setting: Setting) -> np.ndarray:
+    """(G,) the score of the TP that took each object, or NaN."""
+    scores = setting.card.records.detections.scores.astype(np.float64)
+    return np.append(scores, np.nan)[setting.matched_det]
+
+
+def numbers_in_images(objects: Objects, rows: np.ndarray) -> np.ndarray:
+    """(n,) from 0. Padding is not counted, so it is a row of the labels only where they have none."""
+    return rows - np.searchsorted(objects.images, objects.images[rows])
 
 
 def passes(setting: Setting, overlaps: np.ndarray) -> np.ndarray:

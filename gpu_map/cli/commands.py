@@ -20,7 +20,6 @@ from ..offline.explain import explain
 from ..pages import explorer, report
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
-from ..self_check.machine import versions
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
 from .stderr import say
@@ -146,6 +145,8 @@ def _comparison_document(a: Result, b: Result, comparison: Comparison, gate: Gat
 
 
 def run_check(args: argparse.Namespace) -> int:
+    from ..self_check.machine import versions
+
     print(versions(), flush=True)
     from ..self_check.steps import check  # It imports MXNet.
 

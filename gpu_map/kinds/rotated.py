@@ -177,10 +177,8 @@ def _with_upright_boxes(side: Annotations) -> Annotations:
         side = replace(side, geometry=np.empty((0, 4, 2)), scores=np.empty(0))
     elif side.box_format in ANGLE_FORMATS:
         turns = np.abs(side.geometry[:, 4] * ANGLE_FORMATS[side.box_format]) / (2 * np.pi)  # (n,)
-        fault, fix = (
-            "are turned by more than a full circle",
-            "give a box_format with 'deg', if these are degrees",
-        )
+        fault = "are turned by more than a full circle"
+        fix = "give a box_format with 'deg', if these are degrees"
         warn_of_many_rows(side, turns > 1.01, turns > 0, "box", fault, fix)
         side = replace(side, geometry=corners_of(side.geometry, str(side.box_format)))
     corners = np.asarray(side.geometry, np.float64).reshape(-1, 4, 2)

@@ -9,8 +9,9 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..analysis.bootstrap import resampled_ap
-from ..analysis.comparison import compare_resampled, outcome_of, paired
+from ..analysis.comparison import compare_resampled, outcome_in_words
 from ..analysis.intervals import method_note
+from ..analysis.pairing import paired
 from ..scoring.scorecard import ClassKey, Scorecard
 from .packing import packed
 
@@ -31,7 +32,7 @@ def pairs_content(
         ends = {row.class_: (row.low, row.high) for row in comparison.by_class}
         by_row = [(comparison.low, comparison.high), *(ends.get(key, (np.nan, np.nan)) for key in keys)]
         pairs[f"{subject} {baseline}"] = {
-            "outcome": outcome_of(comparison.delta, comparison.low, comparison.high, a.records.num_images),
+            "outcome": outcome_in_words(comparison.outcome, comparison.names),
             "level": f"{level * 100:g}%",
             "method": method_note(a, num_samples),
             "ends": packed(np.array(by_row), "f8"),

@@ -154,9 +154,10 @@ def _draw_by_result(ax: Axes, results: list[_ResultCurves]) -> list[Line2D]:
 
 def _draw_curve(ax: Axes, curve: _ClassCurve, prefix: str, style: dict[str, Any]) -> Line2D:
     label = f"{prefix}{curve.name}  {plot_number(curve.ap)}"
-    return ax.plot(curve.recall, curve.precision, label=label, linewidth=1.6, drawstyle="steps-pre", **style)[
-        0
-    ]
+    (line,) = ax.plot(
+        curve.recall, curve.precision, label=label, linewidth=1.6, drawstyle="steps-pre", **style
+    )
+    return line
 
 
 def _mean_curve(curves: list[_ClassCurve]) -> _ClassCurve:

@@ -47,10 +47,10 @@ class VOCRules(Rules):
 
     def options(self) -> dict[str, Any]:
         """Without ranges, the saved form has no such key."""
-        options = {name: value for name, value in super().options().items() if name != "area_ranges"}
-        return (
-            {**options, "area_ranges": saved_area_ranges(self.area_ranges)} if self.area_ranges else options
-        )
+        options = {**super().options(), "area_ranges": saved_area_ranges(self.area_ranges)}
+        if not self.area_ranges:
+            del options["area_ranges"]
+        return options
 
     def defaults_for_rescoring(self) -> dict[str, Any]:
         defaults = self.options()

@@ -142,6 +142,4 @@ class Reader(NamedTuple):
     is_generic: bool = False
     iou_type: str | None = None  # the default if either side is in this format; None is upright boxes
     rules_of: Callable[[Any], Rules] | None = None  # for data that knows under which rules it was scored
-    warning_without_protocol: str = (
-        ""  # for ground truth whose default protocol is probably not the one meant
-    )
+    warning_without_protocol: str = ""  # where the default protocol is probably not the one meant

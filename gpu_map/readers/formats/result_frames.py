@@ -58,7 +58,8 @@ def rules_of(frame: Any) -> Rules:
 
 def read(frame: Any, request: Request) -> Annotations:
     source, argument = json.loads(frame.attrs[_KEY]), request.argument
-    _require_columns(frame, request)
+    rules = Rules.from_json(source["rules"])
+    _require_columns(frame, rules, request)
 
     def locate(row: int, field: str = "") -> str:
         return f"{argument}: row {frame.index[row]}"
@@ -69,7 +70,7 @@ def read(frame: Any, request: Request) -> Annotations:
         except (TypeError, ValueError):  # for the error that names the cell
             return numbers(frame[list(names)].to_numpy().tolist(), len(names), locate)
 
-    corners = values(*CORNER_COLUMNS).reshape(-1, 4, 2) if rules_of(frame).kind.has_corners else None
+    corners = values(*CORNER_COLUMNS).reshape(-1, 4, 2) if rules.kind.has_corners else None
     names, ids = source["class_names"], source["image_ids"]
     classes = frame["class"].tolist()
     if names and request.is_truth:
@@ -108,8 +109,7 @@ def _with_new_names(names: list[str], classes: list[Any]) -> list[str]:
     return [*names, *new]
 
 
-def _require_columns(frame: Any, request: Request) -> None:
-    rules = rules_of(frame)
+def _require_columns(frame: Any, rules: Rules, request: Request) -> None:
     if request.is_truth and not rules.can_rematch:
         raise ValueError(
             f"truth: comes from a result under {rules}. That keeps neither masks, nor points, nor LVIS's "
