@@ -108,13 +108,16 @@ $(FIREFOX)/ready: setup.py
 	$(INSTALL) -e ".[$(MXNET),notebook]" pytest "playwright==1.58.*"
 	@touch $@
 
+# The pip that comes with Python 3.8 can search for hours for versions that go together.
 .venv-python%/ready: setup.py
 	@.ci/make-venv $(@D) $*
+	$(INSTALL) --upgrade pip
 	$(INSTALL) -e ".[$(MXNET),test]"
 	@touch $@
 
 .venv-mxnet%/ready: setup.py
 	@.ci/make-venv $(@D) 3.8
+	$(INSTALL) --upgrade pip
 	$(INSTALL) -e ".[plot,tensorboard]" "mxnet==$*" "numpy<1.24" pytest pycocotools tensorboard
 	@touch $@
 
