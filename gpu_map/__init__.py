@@ -20,6 +20,7 @@ from .history import Best, History
 from .offline.evaluate import evaluate
 from .offline.explain import Explanation
 from .pages.explorer import Explorer
+from .pages.following import FollowingExplorer
 from .result import Result, compare, load, merge, tabulate
 from .scoring.setting import Curve
 from .structures.rules import Rules
@@ -53,6 +54,7 @@ __all__ = [
     "Errors",
     "Explanation",
     "Explorer",
+    "FollowingExplorer",
     "Gate",
     "GpuMapWarning",
     "GroupComparison",

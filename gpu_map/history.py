@@ -17,13 +17,17 @@ from .arguments import either, whole_number
 from .exceptions import HistoryWarning, warn
 from .extras import require
 from .pages import explorer, report
+from .pages.following import FollowingExplorer, Watch
+from .pages.labels import source_in_words
+from .pages.run import Run
 from .plots import steps as plots
+from .progress import in_notebook
 from .public import public
 from .result import Classes, Result, card_of, load
 from .scoring.scorecard import ClassKey, Scorecard, no_such_class
 from .scoring.setting import Setting
 from .storage import steps_folder
-from .storage.atomic import writable_folder
+from .storage.atomic import checked_file_path, writable_folder
 from .storage.step_reader import StepReader
 from .storage.steps_folder import StepSummary
 from .table import ShownAsTable, Table, table_number
@@ -236,21 +240,32 @@ class History(ShownAsTable):
             )
         return Table(table.columns, table, table.title, notes)
 
-    def explore(self, *, images: Any = None, size: Any = None) -> Any:
-        """An interactive page for Jupyter: the APs over the steps, and a slider that moves the curves.
+    def explore(self, *, images: Any = None, size: Any = None, follow: bool = False) -> Any:
+        """An interactive page for Jupyter: the step to keep, the `regressions`, and the curves at each step.
 
         It shows the ranked steps, up to 30 with their curves.
 
         Parameters
         ----------
         images
-            A folder of pictures that are named by id, or a function from an id to a picture, for thumbnails.
+            A folder of pictures that are named by id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        follow
+            Whether the page takes in new steps as training adds them. It is then a `FollowingExplorer`, and
+            the folder may still be empty.
         """
-        summaries = _ranked(self._reader.summaries())
-        best = best_step(_values_of("mAP", summaries))
-        return report.of_steps(summaries, best, self._reader.scorecard, self._table(), images, size)
+        if not isinstance(follow, (bool, np.bool_)):
+            raise TypeError(f"follow must be True or False, got {follow!r}")
+        if not follow:
+            return self._whole_page(images, size).explorer()
+        if not in_notebook():
+            raise ValueError(
+                "follow=True needs a Jupyter notebook. From a shell, run: "
+                "gpu-map show FOLDER --html page.html --follow"
+            )
+        watch = self._watch(images, size)
+        return FollowingExplorer(watch.page.markup(), watch.page.stand_in(), watch)
 
     def to_html(self, path: str | os.PathLike[str], *, images: Any = None, size: Any = None) -> None:
         """Write the page of `explore` as one file that works offline.
@@ -260,11 +275,11 @@ class History(ShownAsTable):
         path
             The file to write.
         images
-            A folder of pictures that are named by id, or a function from an id to a picture, for thumbnails.
+            A folder of pictures that are named by id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
         """
-        explorer.write(explorer.checked_path(path), self.explore(images=images, size=size))
+        explorer.write(checked_file_path(path), self._whole_page(images, size).markup())
 
     def to_dataframe(self) -> Any:
         """A row for each step, which is the index, with the summary and each class's ``AP/<class>``.
@@ -306,6 +321,22 @@ class History(ShownAsTable):
 
     def _summaries(self) -> dict[int, StepSummary]:
         return self._reader.summaries()
+
+    def _page(self, images: Any, size: Any) -> explorer.Page:
+        summaries = _ranked(self._reader.summaries())
+        best = best_step(_values_of("mAP", summaries))
+        run = Run(summaries, best, self._reader.scorecard, self.regressions, self._table())
+        return report.of_run(f"The run in {source_in_words(self.folder)}", run, images, size)
+
+    def _whole_page(self, images: Any, size: Any) -> explorer.Page:
+        page = self._page(images, size)
+        if page.is_empty:
+            raise ValueError("the history has no step with its records")
+        return page
+
+    def _watch(self, images: Any, size: Any) -> Watch:
+        history = History(self.folder)  # A reader serves one thread.
+        return Watch.begin(self.folder, lambda: history._page(images, size))
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
         summaries = self._reader.summaries_without_classes()

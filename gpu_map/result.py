@@ -29,6 +29,7 @@ from .arguments import either, whole_number
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
+from .pages.labels import source_in_words
 from .plots import bars, curves
 from .plots.thresholds import plot_thresholds
 from .public import public
@@ -52,6 +53,8 @@ Classes = Union[ClassKey, Iterable[ClassKey], None]
 Images = Union[str, "os.PathLike[str]", Callable[[Any], Any], None]
 ScoreThreshold = Union[float, Mapping[ClassKey, float], None]
 Size = Union[Tuple[float, float], Callable[[Any], Tuple[float, float]], None]
+
+_UNLABELLED = "this result"
 
 
 @public
@@ -79,6 +82,7 @@ class Result(ShownAsTable):
     """
 
     _card: Scorecard
+    _source: str = ""  # the files that it came from, to name a page
 
     @property
     def mean_ap(self) -> float:
@@ -473,7 +477,7 @@ class Result(ShownAsTable):
     ) -> explorer.Explorer:
         """An interactive page for Jupyter: the classes, their curves, thresholds and mistakes.
 
-        With ``images``, the worst images show as thumbnails.
+        With ``images``, the boxes of the worst images stand on their pictures.
 
         Parameters
         ----------
@@ -486,7 +490,7 @@ class Result(ShownAsTable):
         draws
             The number of bootstrap samples behind the intervals of a comparison.
         """
-        return report.of_results(_labelled(self, others, "explore"), images, size, draws=draws)
+        return _page(self, others, "explore", images, size, draws).explorer()
 
     def to_html(
         self,
@@ -512,8 +516,7 @@ class Result(ShownAsTable):
             The number of bootstrap samples behind the intervals of a comparison.
         """
         path = checked_file_path(path)
-        cards = _labelled(self, others, "to_html")
-        explorer.write(path, report.of_results(cards, images, size, draws=draws))
+        explorer.write(path, _page(self, others, "to_html", images, size, draws).markup())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ``.npz`` file for `load`.
@@ -1044,7 +1047,14 @@ def load(path: str | os.PathLike[str]) -> Result:
     path
         A file that `Result.save` wrote. Any other, or a damaged one, is a ValueError that names the cause.
     """
-    return Result(saved.load(path))
+    return Result(saved.load(path), source_in_words(path))
+
+
+def _page(
+    subject: Result, others: Iterable[Any], caller: str, images: Images, size: Size, draws: int
+) -> explorer.Page:
+    cards = _labelled(subject, others, caller)
+    return report.of_results(cards, images, size, is_named=list(cards) != [_UNLABELLED], draws=draws)
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
@@ -1055,13 +1065,14 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
     named = [
         index for index, (label, result) in enumerate(entries) if result is subject and label is not None
     ]
-    first = entries.pop(named[0]) if named else ("this result", subject)
+    first = entries.pop(named[0]) if named else (subject._source or _UNLABELLED, subject)
     cards: dict[str, Scorecard] = {}
     for number, (label, result) in enumerate([first, *entries], start=1):
-        text = f"result {number}" if label is None else str(label)
+        card = card_of(result, caller)
+        text = (result._source or f"result {number}") if label is None else str(label)
         while text in cards:
             text += f" ({number})"
-        cards[text] = card_of(result, caller)
+        cards[text] = card
     return cards
 
 

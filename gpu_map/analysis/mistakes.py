@@ -9,7 +9,7 @@ import numpy as np
 
 from ..scoring.setting import Setting
 from .confusion import cells_among
-from .errors import MISSED, NO_ERROR, missed_outright
+from .errors import KINDS, NO_ERROR
 from .questions import best_f1_threshold, det_class_indices, missed_objects
 
 
@@ -62,13 +62,19 @@ class Mistakes:
         )
         return np.column_stack([np.bincount(column, minlength=self.count) for column in groups])
 
-    def error_counts(self, kinds: np.ndarray) -> np.ndarray:
-        """(S, 2, 6) the errors of each kind at the threshold, and at any score. ``kinds`` is (D,)."""
-        counts = np.zeros((self.count, 2, MISSED + 1), np.int64)
-        for column, rows in enumerate((self.false_positives, kinds != NO_ERROR)):
-            np.add.at(counts[:, column], (self.det_groups[rows], kinds[rows]), 1)
-        missed = self.gt_groups[missed_outright(self.setting, kinds)]
-        counts[:, :, MISSED] = np.bincount(missed, minlength=self.count)[:, None]
+    def error_counts(self, det_kinds: np.ndarray, gt_kinds: np.ndarray) -> np.ndarray:
+        """(S, 3, 6) of each kind: FPs at the threshold, FPs at any score, and objects never found.
+
+        ``det_kinds`` is (D,), from `error_kinds`, and ``gt_kinds`` is (G,), from `kinds_of_misses`.
+        """
+        columns = (
+            (self.det_groups, det_kinds, self.false_positives),
+            (self.det_groups, det_kinds, det_kinds != NO_ERROR),
+            (self.gt_groups, gt_kinds, gt_kinds != NO_ERROR),
+        )
+        counts = np.zeros((self.count, len(columns), len(KINDS)), np.int64)
+        for column, (groups, kinds, rows) in enumerate(columns):
+            np.add.at(counts[:, column], (groups[rows], kinds[rows]), 1)
         return counts
 
     def confusions(self) -> np.ndarray:
@@ -77,24 +83,21 @@ class Mistakes:
         cells = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < len(self.setting.card.keys))]
         return cells[np.argsort(-cells[:, 2], kind="stable")]
 
-    def worst_images(self, limit: int) -> np.ndarray:
-        """(n, 6) rank, group, image, FPs, misses and TPs, in that order of columns and rows."""
+    def groups_and_images(self) -> tuple[np.ndarray, np.ndarray]:
+        """(n,) twice: where each false positive and each miss is."""
         records = self.setting.card.records
-        of_detections = self.det_groups * records.num_images + records.detections.images
-        of_objects = self.gt_groups * records.num_images + records.objects.images
-        outcomes = [
-            of_detections[self.false_positives],
-            of_objects[self.misses],
-            of_detections[self.true_positives],
-        ]
-        faulty, faults = np.unique(np.concatenate(outcomes[:2]), return_counts=True)
-        groups, images = np.divmod(faulty, max(records.num_images, 1))
+        fps, misses = self.false_positives, self.misses
+        return (
+            np.concatenate([self.det_groups[fps], self.gt_groups[misses]]).astype(np.int64),
+            np.concatenate([records.detections.images[fps], records.objects.images[misses]]),
+        )
+
+    def worst_images(self, limit: int) -> np.ndarray:
+        """(n, 3) place, group and image: each group's images with the most mistakes, the worst first."""
+        num_images = max(self.setting.card.records.num_images, 1)
+        groups, images = self.groups_and_images()
+        faulty, faults = np.unique(groups * num_images + images, return_counts=True)
+        groups, images = np.divmod(faulty, num_images)
         order = np.lexsort((-faults, groups))
-        ranks = np.arange(len(order)) - np.searchsorted(groups, groups)
-        order, ranks = order[ranks < limit], ranks[ranks < limit]
-        counts = [
-            np.searchsorted(keys, faulty[order], "right") - np.searchsorted(keys, faulty[order])
-            for keys in map(np.sort, outcomes)
-        ]
-        rows = np.column_stack([ranks, groups[order], images[order], *counts])
-        return rows[np.argsort(ranks, kind="stable")]
+        places = np.arange(len(order)) - np.searchsorted(groups, groups)
+        return np.column_stack([places, groups[order], images[order]])[places < limit]

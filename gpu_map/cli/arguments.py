@@ -48,6 +48,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     showing = command("show", commands.run_show, "print a saved result, or a run's history")
     showing.add_argument("result", metavar="FILE|FOLDER")
+    showing.add_argument(
+        "--follow", action="store_true", help="keep the page of --html up to date with a run, until Ctrl-C"
+    )
 
     comparing = command("compare", commands.run_compare, "test whether saved result B is better than A")
     comparing.add_argument("a", metavar="A")
@@ -73,7 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
     for subparser in (scoring, explaining, showing, comparing, merging):
         add = subparser.add_argument
         add("--json", action="store_true", help="print JSON in place of the table")
-        add("--images", metavar="FOLDER", help="pictures named by id, for their sizes and for thumbnails")
+        add("--images", metavar="FOLDER", help="pictures named by id, for their sizes and for --html")
         add("--image-size", metavar="WxH", type=_size, help="the images' size; default: each picture's own")
     return parser
 

@@ -15,9 +15,11 @@ from ..analysis.gate import Gate, Limits
 from ..analysis.pairing import UNNAMED, checked_names
 from ..history import History
 from ..offline.engine import working_context
-from ..offline.evaluate import evaluate_dataset, read_pair, split_options
+from ..offline.evaluate import evaluate_dataset, named, read_pair, split_options
 from ..offline.explain import explain
 from ..pages import explorer, report
+from ..pages.following import follow_in_file
+from ..pages.labels import source_in_words
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
 from ..structures.dataset import Dataset
@@ -29,7 +31,8 @@ _MEMORY_MB = 256
 
 def run_evaluate(args: argparse.Namespace) -> None:
     ctx = working_context(args.ctx)
-    _print_and_write(evaluate_dataset(*_read_inputs(args), ctx, args.diagnostics, _MEMORY_MB), args)
+    result = evaluate_dataset(*_read_inputs(args), ctx, args.diagnostics, _MEMORY_MB)
+    _print_and_write(named(result, args.truth, args.detections), args)
 
 
 def run_explain(args: argparse.Namespace) -> None:
@@ -47,6 +50,9 @@ def _read_inputs(args: argparse.Namespace) -> tuple[Dataset, Rules]:
 
 
 def run_show(args: argparse.Namespace) -> None:
+    if args.follow:
+        _follow(args)
+        return
     if not Path(args.result).is_dir():
         _print_and_write(load(args.result), args)
         return
@@ -72,13 +78,28 @@ def run_show(args: argparse.Namespace) -> None:
             history.to_html(args.html, images=args.images, size=args.image_size)
 
 
+def _follow(args: argparse.Namespace) -> None:
+    """The folder need not be there yet, since training may have only just begun."""
+    if not args.html or args.json:
+        raise ValueError("--follow keeps a page up to date, so give it --html FILE, and no --json")
+    if Path(args.result).is_file():
+        raise ValueError(f"{args.result}: is a file, and --follow needs a run's folder")
+
+    def tell(page: explorer.Page) -> None:
+        news = f"has the steps up to {page.plain[-1].step}" if page.plain else "waits for the first step"
+        say("following", f"{args.html} {news} of {args.result}. Ctrl-C stops.")
+
+    follow_in_file(History(args.result)._watch(args.images, args.image_size), Path(args.html), tell)
+
+
 def run_merge(args: argparse.Namespace) -> None:
     parts = [load(path) for path in args.parts]
     try:
         merged = merge(parts)
     except ValueError as error:
         raise ValueError(f"{_conflicting_files(args.parts, parts)}: {error}") from None
-    _print_and_write(merged, args)
+    others = f" and {len(args.parts) - 1:,} more" if len(args.parts) > 1 else ""
+    _print_and_write(Result(merged._card, source_in_words(args.parts[0]) + others), args)
 
 
 def _conflicting_files(paths: Sequence[str], parts: Sequence[Result]) -> str:
@@ -119,10 +140,12 @@ def run_compare(args: argparse.Namespace) -> int:
         print(text, flush=True)
     finally:
         if args.html:
-            label_a, label_b = args.result_names or (f"a: {args.a}", f"b: {args.b}")
+            label_a, label_b = args.result_names or (a._source, b._source)
+            if label_a == label_b:
+                label_a, label_b = f"a: {label_a}", f"b: {label_b}"
             cards = {label_b: b._card, label_a: a._card}
             page = report.of_results(cards, args.images, args.image_size, level=args.level, seed=args.seed)
-            explorer.write(args.html, page)
+            explorer.write(args.html, page.markup())
     failures = () if gate is None else gate.failures
     for failure in failures:
         say("failed", failure)

@@ -1,4 +1,4 @@
-"""The command's warnings, errors and broken rules."""
+"""The command's warnings, errors, broken rules and news."""
 
 from __future__ import annotations
 

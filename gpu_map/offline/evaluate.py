@@ -12,6 +12,7 @@ from ..arguments import checked_memory_mb
 from ..exceptions import InputWarning, warn
 from ..input_checks.empty_boxes import empty_box_warnings
 from ..input_checks.labels import has_pixel_ranges
+from ..pages.labels import source_in_words
 from ..readers import reader_for
 from ..readers.annotations import Reader, Request
 from ..readers.formats.open_images import read_class_labels
@@ -190,7 +191,13 @@ def evaluate(
     ctx = working_context(ctx)
     memory_mb = checked_memory_mb(memory_mb)
     dataset, rules = read_pair(truth, detections, protocol, *split_options(arguments))
-    return evaluate_dataset(dataset, rules, ctx, diagnostics, memory_mb)
+    return named(evaluate_dataset(dataset, rules, ctx, diagnostics, memory_mb), truth, detections)
+
+
+def named(result: Result, truth: Any, detections: Any) -> Result:
+    """The result, which then knows those of its sources that are files."""
+    dets_name, gts_name = source_in_words(detections), source_in_words(truth)
+    return Result(result._card, f"{dets_name or 'detections'} on {gts_name}" if gts_name else dets_name)
 
 
 def split_options(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], ReadingOptions]:

@@ -5,20 +5,28 @@ from __future__ import annotations
 import html
 import json
 import os
+import time
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..extras import require
 from ..plots.style import PALETTE
 from ..public import public
-from ..storage.atomic import checked_file_path, replacing
+from ..storage.atomic import replacing
 from ..table import Table
+from .packing import deflated
 
 # They share one scope, in this order.
-_BASICS = ("data", "curves", "words", "state")
-_SCRIPTS = (*_BASICS, "summary", "classes", "chart", "readout", "steps", "mistakes", "frame", "main")
+_SCRIPTS = (
+    *("data", "curves", "words", "tables", "state"),
+    *("headline", "summary", "columns", "classes", "chart", "legend", "aims", "readout", "steps"),
+    *("mistakes", "scenes", "gallery", "frame", "following", "main"),
+)
+_ROWS_WHEN_UNTRUSTED = 100
+_ROWS_WITHOUT_SCRIPTS = 200
 
 
 @public
@@ -33,46 +41,84 @@ class Explorer:
     """
 
     html: str
+    _stand_in: str = ""
 
     def _repr_html_(self) -> str:
-        # A frame keeps the notebook's styles and scripts, MathJax among them, away from the class names.
-        return (
-            '<iframe title="Precision-recall explorer" sandbox="allow-scripts allow-downloads" '
-            f'style="width:100%;height:900px;border:0" onload="{html.escape(_asset("notebook.js"))}" '
-            f'srcdoc="{html.escape(self.html)}"></iframe>'
-        )
+        return frame(self.html) + self._stand_in
 
     def __repr__(self) -> str:
         return "<Explorer: shows in a trusted notebook. Elsewhere, use to_html(path).>"
 
 
-def plotly_script() -> str:
-    """Asked for first, so that a missing extra is known before the work."""
-    return require("plotly.offline", "notebook", "The explorer").get_plotlyjs()
+class Page(NamedTuple):
+    """What a page shows."""
+
+    title: str
+    data: str  # JSON, which data.js reads
+    plain: Table  # for where scripts do not run
+    is_empty: bool
+
+    @classmethod
+    def of(cls, title: str, content: dict[str, Any], plain: Table) -> Page:
+        palette = PALETTE[:-1]  # The last is too like the black of all classes together.
+        data = script_json({**content, "palette": palette, "made": time.time()})
+        return cls(title, data, plain, not content["results"])
+
+    def explorer(self) -> Explorer:
+        return Explorer(self.markup(), self.stand_in())
+
+    def markup(self, news: str = "") -> str:
+        """``news`` tells a page that follows a run where to look, as following.js describes."""
+        return Template(_asset("page.html")).substitute(
+            title=html.escape(self.title),
+            script_sources="'self' file:" if news else "",
+            style=_asset("page.css"),
+            plain=self.plain.to_html(_ROWS_WITHOUT_SCRIPTS),
+            news=html.escape(news),
+            data=self.data,
+            plotly=plotly_script(),
+            scripts="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
+        )
+
+    def stand_in(self) -> str:
+        """What is left in a notebook that is not trusted, since Jupyter then drops frames and styles."""
+        return (
+            '<style>style + .gpu-map-stand-in { display: none }</style><div class="gpu-map-stand-in">'
+            "<p>The interactive explorer shows only in a trusted notebook. Run this cell again; or, if you "
+            "trust the notebook's author, choose <em>Trust Notebook</em> in the command palette.</p>"
+            f"{self.plain.to_html(_ROWS_WHEN_UNTRUSTED)}</div>"
+        )
 
 
-def page(title: str, plotly: str, content: dict[str, Any], plain: Table) -> Explorer:
-    """``plain`` is what shows where scripts do not run."""
-    palette = PALETTE[:-1]  # The last is too like the black of all classes together.
-    # With no "<" in it, no name can end the script element that holds the data.
-    data = json.dumps({**content, "palette": palette}, separators=(",", ":"), allow_nan=False)
-    markup = Template(_asset("page.html")).substitute(
-        title=title,
-        style=_asset("page.css"),
-        plain=plain.to_html(max_rows=2000),
-        data=data.replace("<", r"\u003c"),
-        plotly=plotly,
-        scripts="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
+def frame(markup: str, news: str = "") -> str:
+    """A frame keeps the notebook's styles and scripts, MathJax among them, away from the class names."""
+    source = markup.replace("&", "&amp;").replace("'", "&#39;")  # The data are full of the other quote.
+    return (
+        '<iframe title="Precision-recall explorer" sandbox="allow-scripts allow-downloads" '
+        f'style="width:100%;height:900px;border:0" onload="{html.escape(_asset("notebook.js"))}" '
+        f'data-news="{news}" '
+        f"srcdoc='{source.replace('<', '&lt;')}'></iframe>"
     )
-    return Explorer(markup)
 
 
-checked_path = checked_file_path
+def script_json(value: Any) -> str:
+    """With no "<" in it, no name can end the script element that holds it."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
 
 
-def write(path: str | os.PathLike[str], explorer: Explorer) -> None:
+def plotly_script() -> str:
+    """Deflated, which saves 2.8 MB in every page."""
+    return _deflated_plotly(require("plotly.offline", "notebook", "The explorer"))
+
+
+def write(path: str | os.PathLike[str], text: str) -> None:
     with replacing(path) as file:
-        file.write(explorer.html.encode("utf-8", "backslashreplace"))
+        file.write(text.encode("utf-8", "backslashreplace"))
+
+
+@lru_cache(maxsize=1)
+def _deflated_plotly(module: Any) -> str:
+    return deflated(module.get_plotlyjs().encode())
 
 
 def _asset(name: str) -> str:

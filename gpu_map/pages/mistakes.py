@@ -1,81 +1,81 @@
-"""What mistakes.js reads. A group is 0 for all classes together, else a class's index plus 1."""
+"""What mistakes.js and gallery.js read. Groups are as in scenes.py, and galleries are by group."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from ..analysis.errors import error_kinds, errors
-from ..analysis.mistakes import Mistakes
-from ..plots.picture import looks_normalised
+from ..analysis.errors import error_kinds, errors, kinds_of_misses
+from ..analysis.label_issues import REASONS, ranked_suspects
+from ..analysis.questions import det_class_indices
 from ..scoring.scorecard import origin_of
-from ..scoring.setting import Setting
 from .packing import packed
-from .thumbnails import Thumbnails
+from .scenes import POOLED, Scenes
 
-WORST_IMAGES, WORST_IMAGES_OVERALL = 8, 20
-_MOST_BOXES = 25  # of each outcome in a thumbnail
+# A gallery's length: for all classes together, and for one.
+WORST_IMAGES, SUSPECTS = (12, 6), (12, 3)
 
 
-def mistakes_content(
-    setting: Setting, rounded: Setting, thumbnails: Thumbnails, allowed: int
-) -> dict[str, Any]:
-    """``rounded`` is the same setting with the page's scores, so that its thresholds are the page's."""
-    thumbnails.check(setting.card.records)
-    overall = Mistakes.of(rounded, pooled=True)
-    by_class = Mistakes.of(rounded, pooled=False)
-    both = overall, by_class
+def mistakes_content(scenes: Scenes, delay: float) -> dict[str, Any]:
+    """``delay`` puts this result's pictures behind those of a more important one."""
+    setting, both = scenes.setting, (scenes.overall, scenes.by_class)
     content = {
         "totals": packed(np.concatenate([part.totals() for part in both]), "i4"),
-        "images": [
-            *_images(setting, overall, WORST_IMAGES_OVERALL, 0, thumbnails, allowed),
-            *_images(setting, by_class, WORST_IMAGES, 1, thumbnails, allowed),
-        ],
+        "worst": _worst_images(scenes, delay),
         "hasIds": not origin_of(setting.card.records).ids_are_positions,
     }
     if not setting.card.records.has_diagnostics:
         return content
-    kinds = error_kinds(setting)
+    kinds = error_kinds(setting), kinds_of_misses(setting)
     costs = errors(setting)
     return {
         **content,
-        "errors": packed(np.concatenate([part.error_counts(kinds) for part in both]), "i4"),
+        "errors": packed(np.concatenate([part.error_counts(*kinds) for part in both]), "i4"),
         "apLost": packed(np.array([[*costs.ap_lost.values()], *(row[2:] for row in costs.by_class)]), "f8"),
         "confusions": [packed(part.confusions(), "i4") for part in both],
+        "suspects": _suspects(scenes, delay),
     }
 
 
-def _images(
-    setting: Setting, mistakes: Mistakes, limit: int, first_group: int, thumbnails: Thumbnails, allowed: int
-) -> list[dict[str, Any]]:
-    """Every class's worst image gets its picture before any class's second."""
-    records = setting.card.records
-    listed = []
-    normalised = records.objects.boxes is not None and looks_normalised(records.objects.boxes)
-    for _, group, image, *counts in mistakes.worst_images(limit).tolist():
-        image_id = records.image_ids.item(image)
-        listed.append({"group": first_group + group, "id": str(image_id), "counts": counts})
-        picture = thumbnails.index_of(records, image, normalised, allowed)
-        if picture is not None:
-            listed[-1].update(picture=picture, boxes=_boxes(mistakes, group, image))
-    return listed
+def picture_rank(group: int, place: int, delay: float = 0) -> float:
+    """The galleries of all classes together get their pictures first; then each class gets one in turn."""
+    return delay + (place / 100 - 1 if group == POOLED else place)
 
 
-def _boxes(mistakes: Mistakes, group: int, image: int) -> list[list[list[float]]]:
-    """The corners of an image's false positives, misses and true positives: two each, or four if rotated."""
-    detections, objects = mistakes.setting.card.records.detections, mistakes.setting.card.records.objects
-    if detections.boxes is None or objects.boxes is None:
-        return []
-    det_rows = np.flatnonzero(detections.images == image)
-    det_rows = det_rows[mistakes.det_groups[det_rows] == group]
-    gt_rows = np.flatnonzero(objects.images == image)
-    gt_rows = gt_rows[mistakes.gt_groups[gt_rows] == group]
-    det_boxes = detections.boxes if detections.corners is None else detections.corners.reshape(-1, 8)
-    gt_boxes = objects.boxes if objects.corners is None else objects.corners.reshape(-1, 8)
-    by_outcome = (
-        det_boxes[det_rows[mistakes.false_positives[det_rows]]],
-        gt_boxes[gt_rows[mistakes.misses[gt_rows]]],
-        det_boxes[det_rows[mistakes.true_positives[det_rows]]],
-    )
-    return [boxes[np.isfinite(boxes).all(axis=1)][:_MOST_BOXES].round(3).tolist() for boxes in by_outcome]
+def _worst_images(scenes: Scenes, delay: float) -> dict[int, list[int]]:
+    galleries = defaultdict(list)
+    for first_group, (mistakes, limit) in enumerate(zip((scenes.overall, scenes.by_class), WORST_IMAGES)):
+        for place, index, image in mistakes.worst_images(limit).tolist():
+            group = first_group + index
+            galleries[group].append(scenes.of_outcomes(group, image, picture_rank(group, place, delay)))
+    return galleries
+
+
+def _suspects(scenes: Scenes, delay: float) -> dict[int, list[dict[str, Any]]]:
+    """As in `label_issues`, a suspect belongs to its label's class and to its detection's."""
+    setting = scenes.setting
+    # With one more entry at the end, for -1.
+    det_groups = np.append(det_class_indices(setting) + 1, POOLED)
+    gt_groups = np.append(setting.card.gt_class_indices + 1, POOLED)
+    galleries: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    for reason, suspicion, det, gt in zip(*(column.tolist() for column in ranked_suspects(setting))):
+        labelled, detected = int(gt_groups[gt]), int(det_groups[det])
+        groups = [
+            group
+            for group in {POOLED, labelled, detected}
+            if len(galleries[group]) < SUSPECTS[group != POOLED]
+        ]
+        if not groups:
+            continue
+        rank = min(picture_rank(group, len(galleries[group]), delay + 0.9) for group in groups)
+        suspect = {
+            "scene": scenes.of_suspect(det, gt, rank),
+            "reason": REASONS[reason],
+            "suspicion": round(suspicion, 2),
+            "groups": [labelled, detected],
+        }
+        for group in groups:
+            galleries[group].append(suspect)
+    return galleries

@@ -2,39 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 from ..analysis.overview import class_table
 from ..scoring.scorecard import Scorecard
-from ..storage.steps_folder import StepSummary
 from ..table import Table
-from .content import results_content, steps_content
-from .explorer import Explorer, page, plotly_script
-from .thumbnails import Thumbnails
+from .content import results_content
+from .explorer import Page, plotly_script
+from .pictures import Pictures
+from .run import Run, run_content
 
 
-def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstrap: Any) -> Explorer:
+def of_results(
+    cards: Mapping[str, Scorecard], images: Any, size: Any, is_named: bool = True, **bootstrap: Any
+) -> Page:
     """The page opens on the first card. ``bootstrap`` may give ``draws``, ``level`` and ``seed``."""
-    plotly = plotly_script()
-    label, card = next(iter(cards.items()))
-    content = results_content(cards, Thumbnails(images, size), **bootstrap)
-    table = class_table(card)
+    plotly_script()  # so that a missing extra is known before the work
+    label, *others = cards
+    title = label if is_named or others else "Detection report"
+    if others:
+        title += f" and {others[0] if len(others) == 1 else f'{len(others)} other results'}"
+    table = class_table(cards[label])
     plain = Table(table.columns, table, f"{label}: {table.title}", table.notes)
-    return page("Detection report" if len(cards) == 1 else "Comparison of results", plotly, content, plain)
+    return Page.of(title, results_content(cards, Pictures(images, size), **bootstrap), plain)
 
 
-def of_steps(
-    summaries: Mapping[int, StepSummary],
-    best: int | None,
-    card_at: Callable[[int], Scorecard | None],
-    plain: Table,
-    images: Any,
-    size: Any,
-) -> Explorer:
-    plotly = plotly_script()
-    return page(
-        "A run over its steps",
-        plotly,
-        steps_content(summaries, best, card_at, Thumbnails(images, size)),
-        plain,
-    )
+def of_run(title: str, run: Run, images: Any, size: Any) -> Page:
+    plotly_script()
+    return Page.of(title, run_content(run, Pictures(images, size)), run.table)

@@ -12,7 +12,7 @@ from ..device.tables import RankedDetections, Rows, image_and_class
 from ..structures.rules import Statistic
 from .coco import COCORules, coco_rules
 
-_FREQUENCIES = ("r", "c", "f")  # rare, common, frequent
+_FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class LVISRules(COCORules):
             for line in self._by_threshold("AR")[:1] + self._by_size("AR")
         )
         return (*self._by_threshold("AP"), *self._by_size("AP"), *by_frequency, *recalls)
+
+    def frequency_of(self, class_id: int) -> str | None:
+        return _FREQUENCIES[self.frequencies[class_id]] if class_id < len(self.frequencies) else None
 
     def __str__(self) -> str:
         return f"LVIS 101-point, {self._overlaps()}, at most {self.max_dets[-1]} detections per image"

@@ -119,6 +119,10 @@ class Rules(ReleasedRules, ABC):
         """What stays as it is under other rules, where those have an option of its name."""
         return {"pixel_offset": self.pixel_offset, **self.options()}
 
+    def frequency_of(self, class_id: int) -> str | None:
+        """Such as "rare", where the rules sort the classes by how often they occur."""
+        return None
+
     def similarity(self) -> Similarity:
         """How the engine measures an overlap under these rules."""
         return self.kind.similarity(self)

@@ -1,9 +1,15 @@
 """A real browser: Chromium, or Firefox where PAGES_BROWSER=firefox."""
 
+import gzip
+import json
 import os
 import shutil
 
 import pytest
+
+import gpu_map
+
+from ..plots.samples import scored
 
 IS_FIREFOX = os.environ.get("PAGES_BROWSER") == "firefox"
 
@@ -53,3 +59,23 @@ def show(page, tmp_path):
         return page
 
     return open_page
+
+
+@pytest.fixture
+def yolov2(voc2007):
+    """A checkpoint's result on VOC2007."""
+
+    def result_of(checkpoint):
+        data = voc2007(checkpoint)
+        names = data["class_names"].tolist()
+        metric = gpu_map.VOC07MApMetric(class_names=names, convention="voc", diagnostics=True)
+        return scored(metric, data["labels"], data["preds"], data["image_ids"].tolist())
+
+    return result_of
+
+
+@pytest.fixture
+def lvis100(shared_data):
+    files = (shared_data / "lvis100" / f"{name}.json.gz" for name in ("gt", "dt"))
+    documents = (json.loads(gzip.decompress(path.read_bytes())) for path in files)
+    return gpu_map.evaluate(*documents, "lvis", diagnostics=True)

@@ -1,5 +1,7 @@
 """What a person sees on a page, and does there."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -69,3 +71,52 @@ def clipped(page):
         """[document.documentElement, ...document.querySelectorAll('.card, .sheet, .plot')]
             .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.id || e.className || e.tagName)"""
     )
+
+
+def broken_words(page):
+    """The runs of letters and digits that lie on two lines."""
+    return page.evaluate(
+        """() => {
+            const [broken, range] = [[], new Range()];
+            const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT);
+            for (let text; (text = texts.nextNode()); )
+                for (const word of text.data.matchAll(/[\\p{L}\\d]{2,}/gu)) {
+                    range.setStart(text, word.index);
+                    range.setEnd(text, word.index + word[0].length);
+                    if (!text.parentElement.closest('svg') && range.getClientRects().length > 1)
+                        broken.push(word[0]);
+                }
+            return broken;
+        }"""
+    )
+
+
+def legend(page):
+    return page.locator("#legend .name").all_text_contents()
+
+
+def listed(page):
+    return page.locator("#classes .name").all_text_contents()[1:]
+
+
+def box_of(page, selector):
+    """In the page's own pixels, which in a notebook are its frame's."""
+    return page.locator(selector).first.evaluate("e => e.getBoundingClientRect().toJSON()")
+
+
+def chosen_out_of_view(page):
+    """The drawn classes that one would have to scroll the list for."""
+    return page.evaluate(
+        """[...document.querySelectorAll('#classes .chosen')].filter(row => {
+            const [own, list] = [row, classes].map(e => e.getBoundingClientRect());
+            return own.top < list.top || own.bottom > list.bottom + 1;
+        }).map(row => row.cells[0].textContent)"""
+    )
+
+
+def wait_until(condition, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found

@@ -12,13 +12,13 @@ from gpu_map.pages import content
 from ..plots.samples import AWKWARD_ID, AWKWARD_NAMES, awkward, bare, sample, scene, scored
 from .reading import (
     assert_exact,
-    clipped,
+    chosen_out_of_view,
     heads_of,
+    listed,
     mouse_to,
     open_class,
     printed,
     ranges,
-    resize,
     rows_of,
     traces,
 )
@@ -26,6 +26,8 @@ from .reading import (
 pytest.importorskip("plotly")
 
 pytestmark = pytest.mark.slow
+
+KINDS, CONFUSIONS = "#mistakes .columns > :first-child", "#mistakes .columns > :last-child"
 
 
 def test_every_figure_has_its_iou_and_any_threshold_is_exact(show):
@@ -56,16 +58,78 @@ def test_every_figure_has_its_iou_and_any_threshold_is_exact(show):
     assert float(rows_of(page, "#readout")[0][1]) == printed(best.f1)
     (star,) = (trace for trace in traces(page) if trace["marker"].get("symbol") == "star")
     assert (*star["x"], *star["y"]) == pytest.approx((best.threshold, best.f1))
-    page.fill("#precision", "ninety")
-    assert "must be above 0" in page.inner_text("#aim-error")
 
 
-def test_real_results_lead_from_a_class_to_its_mistakes(show, voc2007):
-    data = voc2007("e260")
-    metric = gpu_map.VOC07MApMetric(
-        class_names=data["class_names"].tolist(), convention="voc", diagnostics=True
-    )
-    result = scored(metric, data["labels"], data["preds"], data["image_ids"].tolist())
+def test_a_precision_that_is_typed_letter_by_letter(show):
+    page = show(sample(3))
+    page.fill("#score", "0.4")
+    before = rows_of(page, "#readout")
+    for typed in ("1.5", "ninety", "0"):
+        page.fill("#precision", "")
+        page.locator("#precision").press_sequentially(typed)
+        page.keyboard.press("Enter")
+        assert page.inner_text("#aim-error").endswith("such as 0.9. The table stays at score ≥ 0.4.")
+        assert rows_of(page, "#readout") == before
+    page.fill("#precision", "")
+    for letter in "0.":
+        page.keyboard.type(letter)
+        page.wait_for_timeout(1200)
+        assert page.text_content("#aim-error") == "" and rows_of(page, "#readout") == before
+    page.keyboard.type("8")
+    assert min(float(row[3]) for row in rows_of(page, "#readout") if len(row) == 6) >= 0.8
+    page.fill("#precision", "1")
+    page.wait_for_function("() => document.getElementById('precision-slider').value === '1'")
+
+
+def test_a_zoom_ends_with_its_curves(show):
+    page = show(sample(3))
+    whole = ranges(page)
+    for change in (lambda: open_class(page, "class 1"), page.get_by_label("class 2").check):
+        page.click("#zoom-in")
+        assert ranges(page) != whole
+        change()
+        assert ranges(page) == whole
+
+
+def test_objects_that_are_taken_for_another_class_explain_the_ap_lost(show):
+    labels = [[[0, 0, 0, 50, 50], [1, 100, 100, 150, 150]]] * 10
+    preds = [[[int(n < 3), 0.9, 0, 0, 50, 50], [1, 0.8, 100, 100, 150, 150]] for n in range(10)]
+    page = show(gpu_map.evaluate(labels, preds, "voc", class_names=["cat", "dog"], diagnostics=True))
+    page.click("#to-mistakes >> text=cat")
+    assert page.inner_text("#mistakes h2") == "Mistakes: cat"
+    assert page.evaluate("document.activeElement.id") == "mistakes"
+    assert rows_of(page, KINDS)[0][1:] == ["0.3000", "0", "0", "3"]
+    page.click("#opener-0")
+    assert rows_of(page, "#viewer") == [["1", "cat", "not foundclassification, taken for dog", ""]]
+    page.select_option("#examined", label="dog")
+    assert rows_of(page, KINDS)[0][2:] == ["3", "3", "0"]
+    assert page.is_hidden("#viewer")
+
+
+def test_lvis_lists_the_classes_with_objects_and_finds_them_as_people_type(show, lvis100):
+    page = show(lvis100)
+    scored_names = {name for name, ap in lvis100.ap.items() if not np.isnan(ap)}
+    assert set(listed(page)) == scored_names and len(scored_names) == 190
+    assert page.inner_text("#empty-label") == "List the 1,040 classes without objects"
+    assert chosen_out_of_view(page) == []
+    for word in ("rare", "common", "frequent"):
+        page.select_option("#frequency", word)
+        assert set(page.locator("#classes .tag").all_text_contents()) <= {word}
+        aps = [lvis100.ap[name] for name in listed(page)]
+        assert not aps or np.mean(aps) == pytest.approx(lvis100.stats[f"AP{word[0]}"])
+    page.select_option("#frequency", "")
+    for typed in ("coffee table", " Table  COFFEE", "coffee-table"):
+        page.fill("#filter", typed)
+        assert listed(page) == ["coffee_table"] and page.is_hidden("#no-match")
+    page.fill("#filter", "coffee zebra")
+    assert page.inner_text("#no-match") == "No class matches."
+    page.fill("#filter", "")
+    page.check("#empty")
+    assert len(listed(page)) == 1230
+
+
+def test_real_results_lead_from_a_class_to_its_mistakes(show, voc2007, yolov2):
+    data, result = voc2007("e260"), yolov2("e260")
     page = show(result, images=lambda image_id: np.zeros((30, 40, 3), np.uint8), size=(500, 375))
     assert page.locator(".tiles b").all_text_contents() == ["0.7219", "0.7491", "4,952", "12,032", "98,023"]
     assert [row[0] for row in rows_of(page, "#readout")] == ["bottle", "pottedplant", "chair", "All classes"]
@@ -73,17 +137,19 @@ def test_real_results_lead_from_a_class_to_its_mistakes(show, voc2007):
     scores = data["preds"][..., 1]
     assert np.array_equal(scores >= tile, scores >= result.operating_point().threshold)
     assert re.findall(r"[\d,]*\d", page.inner_text("#not-found")) == ["3,850", "2,095", "1,308", "447"]
-    kinds = rows_of(page, "#mistakes .columns > :first-child")
+    kinds = rows_of(page, KINDS)
     assert [float(row[1]) for row in kinds] == printed(list(result.errors().ap_lost.values()))
-    assert [row[3] for row in kinds] == [f"{count:,}" for count in result.errors().counts.values()]
-    assert rows_of(page, "#mistakes .columns > :last-child")[0] == ["chair", "sofa", "26"]
+    counts = [*(row[3] for row in kinds[:-1]), kinds[-1][4]]
+    assert counts == [f"{count:,}" for count in result.errors().counts.values()]
+    assert sum(int(row[4].replace(",", "")) for row in kinds) == 1308 + 447
+    assert rows_of(page, CONFUSIONS)[0] == ["chair", "sofa", "26"]
 
     open_class(page, "cat")
     threshold = result.operating_point("cat").threshold
     lost = next(row for row in result.errors().by_class if row.class_ == "cat")[2:]
-    assert [float(row[1]) for row in rows_of(page, "#mistakes .columns > :first-child")] == printed(lost)
-    assert all("cat" in row for row in rows_of(page, "#mistakes .columns > :last-child"))
-    worst = result.worst_images(threshold, classes="cat", limit=8)
+    assert [float(row[1]) for row in rows_of(page, KINDS)] == printed(lost)
+    assert all("cat" in row for row in rows_of(page, CONFUSIONS))
+    worst = result.worst_images(threshold, classes="cat", limit=6)
     assert page.locator("figcaption b").all_text_contents() == [row.image_id for row in worst]
     for figure, row in zip(page.locator("figure").all(), worst):
         assert (
@@ -104,12 +170,15 @@ def test_names_ids_and_labels_stay_text(show):
         *AWKWARD_NAMES,
     }
     assert page.locator("#figures h2").all_text_contents() == [label, "other"]
+    assert page.inner_text("h1") == page.title() == f"{label} and other"
     for name in AWKWARD_NAMES[:4]:
         open_class(page, name)
         assert page.inner_text("#mistakes h2").startswith(f"Mistakes: {name}")
         mouse_to(page, traces(page)[0]["x"][0], traces(page)[0]["y"][0])
         assert page.inner_text("#tip").startswith(name)
         assert {text[:-1] for text in page.locator("figcaption b").all_text_contents()} == {AWKWARD_ID}
+        page.click("#opener-0")
+        assert rows_of(page, "#viewer")[0][1] == name
     assert page.evaluate("window.ran") is None
     assert page.locator("img").count() == 0
 
@@ -121,10 +190,17 @@ def test_the_keyboard_reaches_everything_among_1200_classes(show):
     while "readout" not in stops:
         page.keyboard.press("Tab")
         stops.append(page.evaluate("document.activeElement.id || document.activeElement.ariaLabel"))
-        assert len(stops) < 25
-    assert {"filter", "sort-threshold", "All classes", "view", "zoom-in", "score-slider", "best"} <= set(
-        stops
-    )
+        assert len(stops) < 30
+    assert {
+        "mistakes-of-0",
+        "filter",
+        "sort-threshold",
+        "tick-0",
+        "view",
+        "zoom-in",
+        "score-slider",
+        "best",
+    } <= set(stops)
 
     page.focus("#sort-ap")
     page.keyboard.press("Enter")
@@ -139,7 +215,7 @@ def test_the_keyboard_reaches_everything_among_1200_classes(show):
     page.focus("#score-slider")
     page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
-    assert rows_of(page, "#readout")[0][2] == "0.01"
+    assert rows_of(page, "#readout")[0][2] == "0.0100"
     assert_exact(rows_of(page, "#readout")[0], result.curve(first))
 
     page.click("#choose-all")
@@ -192,7 +268,7 @@ def test_rounded_scores_are_stated_and_still_exact(show, monkeypatch):
     page = show(result)
     assert "have 2 significant digits" in page.inner_text("#caption")
     open_class(page, "class 1")
-    for typed, shown in (("0.5", "0.5"), ("0.4321", "0.44")):
+    for typed, shown in (("0.5", "0.5000"), ("0.4321", "0.4400")):
         page.fill("#score", typed)
         assert rows_of(page, "#readout")[0][2] == shown
         assert_exact(rows_of(page, "#readout")[0], result.curve("class 1"))
@@ -208,12 +284,12 @@ def test_float64_scores_are_told_apart(show):
     assert "diagnostics=True" in page.inner_text("#mistakes")
 
 
-def test_a_coco_report_opens_on_classes_with_curves_and_fits_a_narrow_pane(show, shared_data):
-    page = show(gpu_map.evaluate(*(shared_data / "coco100" / name for name in ("gt.json", "dt.json"))))
+def test_a_coco_report_opens_on_classes_with_curves_and_names_its_files(show, shared_data, monkeypatch):
+    monkeypatch.chdir(shared_data)
+    page = show(gpu_map.evaluate(shared_data / "coco100" / "gt.json", "coco100/dt.json"))
     assert [len(trace["x"]) > 10 for trace in traces(page)[:4]] == [True] * 4
-    for width in (620, 700, 1200):
-        resize(page, width)
-        assert clipped(page) == []
+    assert page.inner_text("h1") == page.title() == "coco100/dt.json on coco100/gt.json"
+    assert re.fullmatch(r"Made \d{4}-\d\d-\d\d \d\d:\d\d", page.inner_text("#made"))
 
 
 def test_a_chart_that_is_redrawn_while_hidden_keeps_its_size_and_titles(show):
@@ -238,14 +314,6 @@ def test_a_report_with_little_to_show(show, kind):
     page = show(bare(kind, "COCOMApMetric"))
     assert not re.search(r"\b(nan|undefined|null)\b", page.inner_text("main"), re.IGNORECASE)
     assert "No curve to show" in page.text_content("#chart")
-
-
-def test_a_missing_picture_is_a_warning_and_an_id(tmp_path):
-    pytest.importorskip("PIL.Image").new("RGB", (9, 9)).save(tmp_path / "3.png")
-    with pytest.warns(UserWarning, match=r"\d+ of \d+ pictures could not be read, and show as ids"):
-        page = scored(gpu_map.MApMetric(), *scene(2, images=5), range(5)).explore(images=tmp_path)
-    assert page.html.count("data:image/jpeg;base64,/9j") == 1
-    assert len(repr(page)) < 200
 
 
 def test_bad_calls_say_what_is_wrong(tmp_path, monkeypatch):

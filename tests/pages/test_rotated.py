@@ -7,8 +7,8 @@ from ..plots.test_rotated import LARGE_MISS, SMALL_MISS, TP, picture_of, rotated
 
 def test_thumbnails(show):
     page = show(rotated_result().select(min_score=0.85), images=picture_of)
-    drawn = page.locator(".thumbnail polygon").evaluate_all(
+    drawn = page.locator(".scene polygon").evaluate_all(
         "all => all.map(one => [one.getAttribute('points'), getComputedStyle(one).fill])"
     )
     expected = [" ".join(map(str, np.ravel(corners))) for corners in (TP, LARGE_MISS, SMALL_MISS)]
-    assert drawn == [[points, "none"] for points in expected]
+    assert sorted(drawn) == sorted([points, "none"] for points in expected)

@@ -1,20 +1,21 @@
-"""The pages that compare results and follow a run."""
+"""The page that compares results."""
 
 import numpy as np
 import pytest
 
 import gpu_map
 from gpu_map.cli import main
-from gpu_map.pages.content import MOST_STEPS, short_labels
+from gpu_map.pages.labels import short_labels
 
 from ..plots.samples import sample, scene, scored
-from .reading import assert_exact, clipped, heads_of, open_class, printed, resize, rows_of, traces
+from .reading import assert_exact, heads_of, legend, open_class, printed, rows_of, traces
 
 pytest.importorskip("plotly")
 
 pytestmark = pytest.mark.slow
 
 NAMES = [f"a class whose name is long, with {n} in the middle, and goes on for a while" for n in range(6)]
+PATHS = "experiments/ssd_baseline/result.npz", "experiments/ssd_mixup/result.npz"
 
 
 def blurred(spread):
@@ -26,18 +27,18 @@ def blurred(spread):
 def test_the_commands_page_compares(show, tmp_path, monkeypatch):
     a, b = blurred(6), blurred(0)
     monkeypatch.chdir(tmp_path)
-    for run, result in (("run1", a), ("run2", b)):
-        (tmp_path / run).mkdir()
-        result.save(f"{run}/result.npz")
-    assert (
-        main(["compare", "run1/result.npz", "run2/result.npz", "--level", "0.9", "--html", "page.html"]) == 0
-    )
+    for run, result in zip(PATHS, (a, b)):
+        (tmp_path / run).parent.mkdir(parents=True)
+        result.save(run)
+    assert main(["compare", *PATHS, "--level", "0.9", "--html", "page.html"]) == 0
     page, expected = show(None), gpu_map.compare(a, b, 0.9)
-    assert page.inner_text("#verdict b") == "b: run2/result.npz is better than a: run1/result.npz"
-    assert f"{expected.delta:+.4f} mAP, 90% interval {expected.low:+.4f} to" in page.inner_text("#verdict")
-    assert heads_of(page, "#classes")[1:3] == [
-        f"AP|{run}/result.npz|IoU 0.50:0.95" for run in ("b: run2", "a: run1")
-    ]
+    assert page.inner_text("h1") == f"{PATHS[1]} and {PATHS[0]}"
+    assert page.inner_text("#verdict b") == "ssd_mixup is better than ssd_baseline"
+    assert f"{expected.delta:+.4f}, 90% interval {expected.low:+.4f} to" in page.inner_text("#worse")
+    assert page.inner_text("#worse").endswith("It is worse in no class.")
+    assert heads_of(page, "#classes")[1:3] == [f"AP|ssd_{run}|IoU 0.50:0.95" for run in ("mixup", "baseline")]
+    for _ in range(2):
+        page.click("#sort-change")
     rows = rows_of(page, "#classes")[1:]
     for row, of_class in zip(rows, sorted(expected.by_class, key=lambda one: one.delta)):
         assert row[0] == of_class.class_
@@ -53,12 +54,37 @@ def test_the_commands_page_compares(show, tmp_path, monkeypatch):
     for row, result in zip(rows_of(page, "#readout"), (b, a)):
         assert_exact(row, result.curve(NAMES[2]))
 
-    page.select_option("#subject", label="a: run1/result.npz")
-    assert page.inner_text("#verdict b") == "a: run1/result.npz is worse than b: run2/result.npz"
-    assert page.inner_text("#mistakes h2").endswith("a: run1/result.npz")
-    for width in (620, 700):
-        resize(page, width)
-        assert clipped(page) == []
+    page.select_option("#subject", label="ssd_baseline")
+    assert page.inner_text("#verdict b") == "ssd_baseline is worse than ssd_mixup"
+    assert page.inner_text("#mistakes h2").endswith("ssd_baseline")
+    worst = max(expected.by_class, key=lambda one: one.delta)
+    assert f"It is clearly worse in {worst.class_} ({-worst.delta:+.4f}), " in page.inner_text("#worse")
+    page.click("#worse button >> nth=0")
+    assert legend(page) == [worst.class_, "ssd_baseline", "ssd_mixup"]
+    page.select_option("#baseline", label="ssd_baseline")
+    assert page.inner_text("#verdict b") == "ssd_mixup is better than ssd_baseline"
+
+
+@pytest.mark.parametrize("name", [None, NAMES[1]])
+def test_the_images_that_changed_most_show_before_and_after(show, name):
+    a, b = blurred(3), blurred(4)
+    page = show(b, {"old": a, "new": b}, draws=20)
+    if name:
+        open_class(page, name)
+    rows = list(gpu_map.compare(a, b, draws=20).images(classes=name, limit=None))
+    worse, better = [row for row in rows if row.net < 0], [row for row in rows if row.net > 0]
+    assert f"than old in {len(worse)} images, and fewer in {len(better)}." in page.inner_text("#gallery-lead")
+    most = 2 if name else 4
+    expected = worse[:most] + sorted(better, key=lambda row: -row.net)[:most]
+    assert page.locator("figcaption b").all_text_contents() == [str(row.image_id) for row in expected]
+    page.click("#opener-0")
+    panels = page.locator(".panel")
+    assert [text.split(",")[0] for text in panels.locator("h3").all_text_contents()] == [
+        "Before: old",
+        "After: new",
+    ]
+    drawn = [panel.locator(".scene rect.false-positive").count() for panel in panels.all()]
+    assert drawn == [worse[0].false_positives_a, worse[0].false_positives_b]
 
 
 def test_results_that_cannot_be_paired_say_so(show):
@@ -67,42 +93,27 @@ def test_results_that_cannot_be_paired_say_so(show):
     assert page.inner_text("#verdict b") == "These results cannot be paired"
     assert "Change" not in heads_of(page, "#classes")
     page.select_option("#iou", "0.6")
-    assert rows_of(page, "#readout")[1][1::2] == ["voc", "not evaluated here"]
+    assert rows_of(page, "#readout")[1][::2] == [f"{legend(page)[0]}voc", "not evaluated here"]
     page.select_option("#baseline", label="same")
     assert page.inner_text("#verdict b") == "No clear difference"
-    assert [row[-1] for row in rows_of(page, "#ranking")] == ["+0.0000 to +0.0000", "cannot be paired", ""]
+    assert [row[-1] for row in rows_of(page, "#ranking")] == ["+0.0000\nto +0.0000", "cannot be paired", ""]
     page.select_option("#subject", label="voc")
     assert heads_of(page, "#classes")[1] == "AP|voc|IoU 0.5"
 
 
-def test_a_slider_moves_the_curves_through_300_steps(show, tmp_path):
-    history, results = gpu_map.History(tmp_path / "run"), [blurred(spread) for spread in (9, 3, 0)]
-    for step, kind in ((0, 0), (1, 1), (151, 2)):
-        history.add(results[kind], step)
-    for step in set(range(300)) - set(history.steps):
-        for path in history.folder.glob("step-000001.*"):
-            (history.folder / f"step-{step:06}{path.suffix}").write_bytes(path.read_bytes())
-    assert main(["show", str(history.folder), "--html", str(tmp_path / "page.html")]) == 0
-    page = show(None)
-    assert f"all 300 steps. The slider has the curves of {MOST_STEPS}" in page.inner_text("#steps-note")
-    assert page.inner_text("#verdict").startswith("step 299 against step 151: -0.")
-    open_class(page, NAMES[3])
-    of_class, mean = traces(page, "steps-chart")
-    assert mean["x"] == list(range(300))
-    assert [mean["y"][151], of_class["y"][0]] == printed([results[2].mean_ap, results[0].ap[NAMES[3]]])
-    page.focus("#step")
-    page.keyboard.press("Home")
-    rows = rows_of(page, "#readout")
-    assert [row[1] for row in rows] == ["step 0", "step 151"]
-    assert_exact(rows[0], results[0].curve(NAMES[3]))
-    page.check("#others")
-    assert len(traces(page)) == MOST_STEPS + 2
-
-
-def test_long_labels_can_be_told_apart():
-    for labels in (
-        [f"experiments/2026/run{n}/checkpoints/result.npz" for n in range(12)],
-        [f"{side}: a-folder-with-a-long-name/{n}.npz" for side in "ab" for n in range(2)],
-    ):
-        assert len(set(short_labels(labels))) == len(labels)
-        assert max(map(len, short_labels(labels))) < 25
+@pytest.mark.parametrize(
+    ("labels", "short"),
+    [
+        (["old", "new"], ["old", "new"]),
+        ([f"experiments/2026/run{n}/checkpoints/result.npz" for n in (1, 11)], ["run1", "run11"]),
+        (
+            [f"runs/{net}/checkpoints/{n}.npz" for net, n in (("ssd", 1), ("yolo", 2))],
+            ["ssd/1.npz", "yolo/2.npz"],
+        ),
+        ([f"ssd_512_resnet50_v1_voc_{way}_final.npz" for way in ("mixup", "plain")], ["mixup", "plain"]),
+        (["experiments/ssd/result.npz", "experiments/ssd/old/result.npz"], ["result.npz", "old"]),
+        ([f"{'x' * 20}{n}{'x' * 20}" for n in (1, 2)], [f"{n}. {'x' * 9}…{'x' * 10}" for n in (1, 2)]),
+    ],
+)
+def test_long_labels_keep_the_parts_that_differ(labels, short):
+    assert short_labels(labels) == short

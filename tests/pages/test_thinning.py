@@ -40,6 +40,6 @@ def test_all_classes_mistakes_are_those_of_each_on_its_own():
     worst = mistakes.worst_images(5)
     for place, name in enumerate(result.ap):
         table = result.worst_images(result.operating_point(name).threshold, classes=name, limit=5)
-        assert worst[worst[:, 1] == place, 2:].tolist() == list(map(list, table))
+        assert worst[worst[:, 1] == place, 2].tolist() == [row.image_id for row in table]
         hits, false, misses, _ = mistakes.totals()[place]
         assert (hits / (hits + false), hits / (hits + misses)) == result.operating_point(name)[1:3]

@@ -1,7 +1,8 @@
-// The chart of the chosen classes' curves. Colour is the class, and the dashed line is the baseline.
+// The chart of the chosen classes' curves. Colour is the class, and the dotted line is the baseline.
 
 const MOST_DRAWN = 20000; // points on the screen at once
 const MOST_ON_A_CURVE = 500;
+const MARGIN = { l: 52, r: 14, t: 8, b: 38 };
 const VIEWS = {
   curve: { x: "recall", y: "precision", xTitle: "Recall", yTitle: "Precision" },
   f1: { x: "threshold", y: "f1", xTitle: "Score threshold", yTitle: "F1" },
@@ -28,7 +29,7 @@ function plot(id, traces, xaxis, yaxis, extra) {
   const layout = {
     width: byId(id).parentElement.clientWidth,
     height: byId(id).parentElement.clientHeight,
-    margin: { l: 52, r: 14, t: 8, b: 40 },
+    margin: { ...MARGIN },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: themed("ink") },
     paper_bgcolor: themed("paper"),
     plot_bgcolor: themed("paper"),
@@ -155,7 +156,7 @@ function showChart() {
   const { x, y } = state.zoom ?? wholeRanges(traces);
   const message = curves.length
     ? ""
-    : state.chosen.size || !classRows.length
+    : state.chosen.size || !classRows().length
       ? "No curve to show"
       : "Choose a class";
   const annotations = message
@@ -171,6 +172,7 @@ function showChart() {
   );
   byId("view").value = state.view;
   byId("others").checked = state.others;
+  byId("others-label").textContent = `Draw the other ${data.run ? "steps" : "results"} too`;
   byId("others").parentElement.hidden = data.results.length < 3;
 }
 
@@ -184,7 +186,7 @@ function listenToChart() {
   byId("chart").on("plotly_doubleclick", () => updateCurves({ zoom: null }));
   byId("chart").on("plotly_click", ({ points: [{ data: clicked, pointIndex }] }) => {
     const { curve, point } = clicked.spots()[pointIndex];
-    updateCurves({ aim: { kind: "score", value: Number(curve.thresholdText(point)) } });
+    pointAt({ kind: "score", value: Number(curve.thresholdText(point)) });
   });
 }
 

@@ -1,145 +1,126 @@
 // The class list: a table that sorts by any column, and from which classes are chosen.
 
-// A column has a title, a value to sort by, and a cell.
-function apColumn(key, result) {
-  const value = (row) => shownAp(result, row);
-  const title = ["AP", whose(result), setting(result, state.iou, state.area)];
-  return { key, title, value, cell: (row) => barCell(decimal(value(row)), value(row)) };
+const FREQUENCIES = ["rare", "common", "frequent"];
+
+const frequencyOf = (row) => state.subject.frequencies[state.subject.groups[row]];
+const isEmpty = (row) => shownResults().every((result) => Number.isNaN(shownAp(result, row)));
+const sortingColumn = (shown) => shown.find(({ key }) => key === state.order.column) ?? shown[1];
+
+// "Coffee table" finds coffee_table, and "cafe" finds café.
+const searchable = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
+const searchedWords = () =>
+  searchable(state.filter)
+    .split(/[\s_-]+/)
+    .filter(Boolean);
+
+// A search looks among the classes without objects too.
+function isListed(row, words) {
+  if (state.frequency && frequencyOf(row) !== state.frequency) return false;
+  if (words.length) return words.every((word) => searchable(data.names[row]).includes(word));
+  return state.listsEmpty || !isEmpty(row);
 }
 
-function changeColumns(b, a) {
-  const pair = pairOf(b, a);
-  if (pair?.refusal) return [];
-  const value = (row) => shownAp(b, row) - shownAp(a, row);
-  const ends = (row) => recordAt(pair.ends, row, 2);
-  const hasInterval = pair && isHeadline();
-  const style = (row) => (hasInterval && claims(pair) ? changeStyle(ends(row)) : undefined);
-  const interval = (row) => element("small", {}, intervalText(ends(row)).replace(" to", "\nto"));
-  return [
-    { key: "change", title: ["Change"], value, cell: (row) => cell(signed(value(row)), style(row)) },
-    hasInterval && {
-      key: "interval",
-      title: ["Interval", pair.level],
-      value: (row) => ends(row)[0],
-      cell: (row) => cell(interval(row), "interval"),
-    },
-  ];
-}
-
-function curveColumns(result) {
-  const curve = (row) => shownCurve(result, row);
-  const about = [whose(result), setting(result, curveIou(), state.area)];
-  const column = (key, title, value, text) => ({
-    key,
-    title,
-    value,
-    cell: (row) => cell(text(value(row), row)),
-  });
-  const threshold = (_, row) => (curve(row)?.best ? curve(row).thresholdText(curve(row).best) : "n/a");
-  return [
-    column(
-      "objects",
-      ["Objects", baseline() && !pairOf(result, baseline())?.ends && whose(result)],
-      (row) => curve(row)?.objects ?? NaN,
-      count,
-    ),
-    !baseline() && column("f1", ["Best F1", ...about], (row) => curve(row)?.bestF1 ?? NaN, decimal),
-    column("threshold", ["Threshold", ...about], (row) => curve(row)?.best?.threshold ?? NaN, threshold),
-  ];
-}
-
-const nameRanks = new Map(
-  classRows
-    .toSorted((a, b) => data.names[a].localeCompare(data.names[b], "en", { numeric: true }))
-    .map((row, rank) => [row, rank]),
-);
-
-function nameCell(row) {
-  const box = element("input", {
-    type: "checkbox",
-    tabindex: -1,
-    "aria-label": data.names[row],
-    autocomplete: "off",
-  });
-  return rowHead(
-    element("span", { class: "named" }, box, element("span", { class: "name" }, data.names[row])),
-  );
-}
-
-function columns() {
-  const [b, a] = [state.subject, baseline()];
-  return [
-    { key: "name", title: ["Class"], value: (row) => nameRanks.get(row), cell: nameCell },
-    apColumn("ap", b),
-    ...(a ? [apColumn("baseline", a), ...changeColumns(b, a)] : []),
-    ...curveColumns(b),
-  ].filter(Boolean);
-}
-
-const sortingColumn = (shown) => shown.find((column) => column.key === state.order.column) ?? shown[1];
-
-// The classes that pass the filter, in the chosen order. Those without the value come last.
+// In the chosen order. Those without the value come last.
 function listedRows() {
-  const wanted = state.filter.trim().toLowerCase();
-  const rows = classRows.filter((row) => data.names[row].toLowerCase().includes(wanted));
+  const words = searchedWords();
+  const rows = classRows().filter((row) => isListed(row, words));
   const { value } = sortingColumn(columns());
   const keys = new Map(rows.map((row) => [row, state.order.sign * value(row)]));
   const lacks = (row) => Number.isNaN(keys.get(row));
-  return rows.sort((a, b) => lacks(a) - lacks(b) || keys.get(a) - keys.get(b) || 0);
+  const isPinned = (row) => state.pinned.includes(row);
+  return rows.sort(
+    (a, b) => isPinned(b) - isPinned(a) || lacks(a) - lacks(b) || keys.get(a) - keys.get(b) || 0,
+  );
 }
 
-function sortingHead(column, isSorting) {
-  const button = element(
-    "button",
-    { type: "button", id: `sort-${column.key}` },
-    columnTitle(...column.title),
-  );
-  const head = columnHead(button, column.key === "name");
+function sortingHead({ key, title }, isSorting) {
+  const onclick = () =>
+    update({ order: { column: key, sign: isSorting ? -state.order.sign : 1 }, pinned: [] });
+  const button = element("button", { type: "button", id: `sort-${key}`, onclick }, columnTitle(...title));
+  const head = columnHead(button, key === "name");
   if (isSorting) head.setAttribute("aria-sort", state.order.sign > 0 ? "ascending" : "descending");
-  button.addEventListener("click", () => {
-    update({ order: { column: column.key, sign: isSorting ? -state.order.sign : 1 } });
-    byId(button.id).focus();
-  });
   return head;
 }
 
-function showClasses() {
-  const { areas } = state.subject;
+function showListControls() {
+  const { areas, overlap, frequencies } = state.subject;
   const options = (list) => list.map(({ name }) => [name, name]);
-  byId("overlap").textContent = state.subject.overlap;
+  byId("overlap").textContent = overlap;
   fillMenu("iou", options(named(areas, state.area).ious), state.iou);
   fillMenu("area", options(areas), state.area);
-  byId("filter").value = state.filter;
+  const present = FREQUENCIES.filter((word) => frequencies.includes(word)).map((word) => [word, word]);
+  fillMenu("frequency", [["", "any frequency"], ...present], state.frequency);
+  if (byId("filter").value !== state.filter) byId("filter").value = state.filter;
 
+  const numEmpty = classRows().filter(isEmpty).length;
+  byId("empty").checked = state.listsEmpty;
+  byId("empty").parentElement.hidden = !numEmpty;
+  byId("empty-label").textContent = `List the ${counted(numEmpty, "class", "classes")} without objects`;
+  const isSearch = searchedWords().length || state.frequency;
+  byId("no-match").textContent = isSearch && !state.listed.length ? "No class matches." : "";
+}
+
+function listNote() {
+  const pair = !data.run && baseline() && pairOf(state.subject, baseline());
+  const remarks = [
+    "Click a class to draw it alone, or tick it to add it.",
+    data.run && "A change is red where the fall is beyond chance.",
+    pair?.ends &&
+      (isHeadline()
+        ? `A change is coloured where its interval excludes 0, unless the class is rare; some do by chance (${pair.method}).`
+        : `Intervals are at ${setting(state.subject, state.subject.headline)} and all sizes only.`),
+  ];
+  return remarks.filter(Boolean).join(" ");
+}
+
+// However narrow the list, it is tall enough for the classes that the page opened on.
+function fitList() {
+  fitTables(byId("classes"));
+  const line = byId("classes").querySelector(".last-pinned");
+  byId("classes").style.setProperty("--pinned", `${line ? line.offsetTop + line.offsetHeight : 0}px`);
+}
+
+function showClasses() {
+  showListControls();
   const shown = columns();
-  const heads = shown.map((column) => sortingHead(column, column === sortingColumn(shown)));
+  const heads = shown.map((one) => sortingHead(one, state.isSorted && one === sortingColumn(shown)));
+  const lastPinned = state.listed.findLast((row) => state.pinned.includes(row));
   const line = (row) =>
     element(
       "tr",
-      { "data-row": row },
-      shown.map((column) => column.cell(row)),
+      { "data-row": row, class: row === lastPinned ? "last-pinned" : undefined },
+      shown.map((one) => one.cell(row)),
     );
-  byId("classes").replaceChildren(table(heads, [POOLED, ...listedRows()].map(line)));
-  byId("classes").querySelector("input").tabIndex = 0;
-
-  const pair = baseline() && pairOf(state.subject, baseline());
-  byId("classes-note").textContent = lines(
-    "Click a class to open it, or tick it to add it. Keys: ↑ ↓, Enter, Space. The threshold is that of the best F1.",
-    pair?.ends &&
-      isHeadline() &&
-      "A change is coloured where its interval excludes 0; among many classes, some do by chance.",
-    pair?.ends &&
-      !isHeadline() &&
-      `Intervals are at ${setting(state.subject, state.subject.headline)} and all sizes only.`,
-  );
+  const spare = SPARE_COLUMNS.map((key) => shown.findIndex((one) => one.key === key)).filter((at) => at > 0);
+  const { scrollTop } = byId("classes");
+  fill(byId("classes"), table(heads, [POOLED, ...state.listed].map(line), { spare }));
+  fitList();
+  byId("classes").scrollTop = scrollTop;
+  (document.activeElement.closest("[data-row] input") ?? byId(`tick-${POOLED}`)).tabIndex = 0;
+  byId("classes-note").textContent = listNote();
 }
 
 function showTicks() {
   for (const line of byId("classes").querySelectorAll("[data-row]")) {
-    const isChosen = state.chosen.has(Number(line.dataset.row));
+    const row = Number(line.dataset.row);
+    const isChosen = state.chosen.has(row);
     line.querySelector("input").checked = isChosen;
+    line.querySelector("input").style.accentColor = isChosen ? colourOf(row) : "";
     line.classList.toggle("chosen", isChosen);
   }
+}
+
+// For a class that was named elsewhere on the page: it is drawn, and brought into view in the list.
+function revealClass(row) {
+  if (row !== POOLED && !state.listed.includes(row))
+    update({ filter: "", frequency: "", listsEmpty: state.listsEmpty || isEmpty(row) });
+  openClass(row);
+  const [list, line] = [byId("classes"), byId(`tick-${row}`).closest("tr")];
+  list.scrollTop = line.offsetTop - list.querySelector("thead").offsetHeight - line.offsetHeight;
 }
 
 // The list is one stop for the Tab key, however long it is.
@@ -148,17 +129,17 @@ function focusLine(line) {
   Object.assign(line.querySelector("input"), { tabIndex: 0 }).focus();
 }
 
-function pick(line, alone) {
-  const row = Number(line.dataset.row);
-  if (alone) state.chosen.clear();
+function toggleClass(row) {
   if (!state.chosen.delete(row)) choose([row]);
-  focusLine(line);
-  updateChoice();
+  const isAdded = state.chosen.has(row);
+  updateChoice({ examined: [...state.chosen.keys()].at(-1) ?? POOLED, zoom: isAdded ? null : state.zoom });
 }
 
 byId("classes").addEventListener("click", ({ target }) => {
   const line = target.closest("[data-row]");
-  if (line) pick(line, !target.matches("input"));
+  if (!line) return;
+  focusLine(line);
+  (target.matches("input") ? toggleClass : openClass)(Number(line.dataset.row));
 });
 byId("classes").addEventListener("keydown", (event) => {
   const line = event.target.closest("[data-row]");
@@ -168,21 +149,24 @@ byId("classes").addEventListener("keydown", (event) => {
     event.key
   ];
   if (step) focusLine(all[Math.min(Math.max(all.indexOf(line) + step, 0), all.length - 1)]);
-  if (event.key === "Enter") pick(line, true);
+  if (event.key === "Enter") openClass(Number(line.dataset.row));
   if (step) event.preventDefault();
 });
 for (const id of ["iou", "area"])
-  byId(id).addEventListener("change", ({ target }) => update({ [id]: target.value }));
+  byId(id).addEventListener("change", ({ target }) => update({ [id]: target.value, zoom: null }));
+byId("frequency").addEventListener("change", ({ target }) => update({ frequency: target.value }));
+byId("empty").addEventListener("change", ({ target }) => update({ listsEmpty: target.checked }));
 byId("filter").addEventListener("input", ({ target }) => {
   state.filter = target.value;
+  Object.assign(state, { listed: listedRows(), isSorted: true });
   showClasses();
   showTicks();
 });
 byId("choose-all").addEventListener("click", () => {
-  choose(listedRows());
-  updateChoice();
+  choose(state.listed);
+  updateChoice({ zoom: null });
 });
 byId("choose-none").addEventListener("click", () => {
   state.chosen.clear();
-  updateChoice();
+  updateChoice({ examined: POOLED, zoom: null });
 });

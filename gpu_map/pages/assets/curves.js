@@ -50,9 +50,7 @@ class Curve {
   // At -1, nothing is kept.
   point(at) {
     const [threshold, tps, kept] = [this.scores[at], this.tps[at] ?? 0, this.kept[at] ?? 0];
-    const [recall, f1] = this.objects
-      ? [tps / this.objects, (2 * tps) / (kept + this.objects)]
-      : [NaN, NaN];
+    const [recall, f1] = this.objects ? [tps / this.objects, (2 * tps) / (kept + this.objects)] : [NaN, NaN];
     return { at, threshold, tps, kept, precision: tps / kept, recall, f1 };
   }
 
@@ -99,7 +97,7 @@ class Curve {
   }
 }
 
-// Null where the result lacks the class, or was not evaluated at this IoU and size.
+// Null where the result lacks the class, or was not evaluated at this overlap and size.
 function curveOf(result, row, iou, area) {
   const [counts, group] = [countsOf(result, iou, area), result.groups[row]];
   if (!counts || group === null) return null;

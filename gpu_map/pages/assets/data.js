@@ -5,18 +5,30 @@ const notebookPort = new Promise((resolve) =>
   addEventListener("message", ({ source, ports }) => source === parent && ports[0] && resolve(ports[0])),
 );
 
-async function inflated({ typedArray, deflated }) {
-  const letters = atob(deflated);
+function inflated(base64) {
+  const letters = atob(base64);
   const bytes = new Uint8Array(letters.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new window[typedArray](await new Response(stream).arrayBuffer());
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+}
+
+// This undoes packing.py.
+async function unpackedArray({ typedArray, deflated, summedAs, divisor }) {
+  const planes = new Uint8Array(await inflated(deflated).arrayBuffer());
+  const width = window[typedArray].BYTES_PER_ELEMENT;
+  const [bytes, length] = [new Uint8Array(planes.length), planes.length / width];
+  for (let plane = 0; plane < width; plane++)
+    for (let i = 0; i < length; i++) bytes[i * width + plane] = planes[plane * length + i];
+  const values = new window[typedArray](bytes.buffer);
+  if (!summedAs) return values;
+  for (let i = 1; i < length; i++) values[i] += values[i - 1];
+  return divisor ? Float64Array.from(values, (whole) => whole / divisor) : new window[summedAs](bytes.buffer);
 }
 
 async function unpacked(text) {
   const waits = [];
   const parsed = JSON.parse(text, function (key, value) {
-    if (value?.typedArray) waits.push(inflated(value).then((array) => (this[key] = array)));
+    if (value?.typedArray) waits.push(unpackedArray(value).then((array) => (this[key] = array)));
     return value;
   });
   await Promise.all(waits);
@@ -24,14 +36,21 @@ async function unpacked(text) {
 }
 
 const byId = (id) => document.getElementById(id);
-const data = await unpacked(byId("data").textContent);
 
-const POOLED = 0; // the row of all classes together
-const classRows = data.names.map((_, row) => row).slice(1);
+async function loadPlotly() {
+  const textContent = await inflated(byId("plotly").textContent).text();
+  byId("plotly").replaceWith(Object.assign(document.createElement("script"), { textContent }));
+}
+
+let data = { results: [] }; // A followed run replaces it at each step.
+
+const POOLED = 0; // the row of all classes together, and their group
+const classRows = () => [...data.names.keys()].slice(1);
 
 const named = (list, name) => list?.find((one) => one.name === name);
+const nameOfGroup = (result, group) => data.names[result.groups.indexOf(group)];
 
-// NaN where the result lacks the class, or was not evaluated at this IoU and size.
+// NaN where the result lacks the class, or was not evaluated at this overlap and size.
 function apOf(result, row, iou, area) {
   return named(named(result.areas, area)?.ious, iou)?.ap[result.groups[row]] ?? NaN;
 }

@@ -4,7 +4,7 @@ function setTheme(isDark) {
   const theme = isDark ? "dark" : "light";
   if (document.documentElement.dataset.theme === theme) return;
   document.documentElement.dataset.theme = theme;
-  updateChoice();
+  if (data.results.length) updateChoice();
 }
 
 let widthWatch;
@@ -14,7 +14,10 @@ function watchWidth() {
   let width = byId("stage").clientWidth;
   widthWatch?.disconnect();
   widthWatch = new ResizeObserver(() => {
-    if (width === (width = byId("stage").clientWidth) || !width) return;
+    if (width === (width = byId("stage").clientWidth) || !width || !data.results.length) return;
+    fitTables();
+    fitList();
+    fitCaptions();
     showSteps();
     showChart();
   });
@@ -30,8 +33,9 @@ function followSurroundings() {
 
   notebookPort.then((port) => {
     system.onchange = null;
-    // Light text means a dark theme, in any notebook.
-    port.onmessage = ({ data: textColour }) => setTheme(Number(textColour.match(/[\d.]+/g)[1]) > 128);
+    port.onmessage = ({ data: { textColour, ...news } }) =>
+      // Light text means a dark theme, in any notebook.
+      textColour ? setTheme(Number(textColour.match(/[\d.]+/g)[1]) > 128) : hear(news);
     const tellHeight = () => document.body.offsetHeight && port.postMessage(document.body.offsetHeight + 1);
     new ResizeObserver(tellHeight).observe(document.body);
     tellHeight();

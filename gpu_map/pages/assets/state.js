@@ -1,13 +1,21 @@
 // All that a person can choose. The controls are always set from it, so they cannot differ from the chart.
 
 const state = {
-  subject: data.results[data.opening.subject],
-  baseline: data.results[data.opening.baseline] ?? null,
-  iou: data.results[data.opening.subject].headline,
+  subject: null,
+  baseline: null,
+  step: null, // of a run; the subject is the nearest step that has curves
+  iou: null,
   area: "all",
-  chosen: new Map(), // row to its place in the palette; the latest has its mistakes shown
+  chosen: new Map(), // row to its place in the palette
+  examined: POOLED, // the row whose mistakes are shown
+  gallery: null,
   filter: "",
+  frequency: "",
+  listsEmpty: false,
   order: { column: "ap", sign: 1 },
+  pinned: [], // the rows that the page opened on, which head the list until a person sorts it
+  listed: [], // in order; a run's slider leaves it as it is
+  isSorted: true,
   view: "curve",
   others: false,
   aim: { kind: "best" }, // or "score" or "precision", with a value
@@ -20,12 +28,13 @@ const shownResults = () => [state.subject, baseline()].filter(Boolean);
 const pairOf = (b, a) => data.pairs[`${data.results.indexOf(b)} ${data.results.indexOf(a)}`];
 const isHeadline = () => state.iou === state.subject.headline && state.area === "all";
 
-// A mean over IoU thresholds has an AP, but no curve of its own.
+// A mean over thresholds of overlap has an AP, but no curve of its own.
 function curveIou() {
   const { effects } = named(named(state.subject.areas, state.area).ious, state.iou);
   return effects.length ? state.iou : state.subject.openingIou;
 }
 
+const shownSetting = (result = state.subject) => setting(result, state.iou, state.area);
 const shownAp = (result, row) => apOf(result, row, state.iou, state.area);
 const shownCurve = (result, row) => curveOf(result, row, curveIou(), state.area);
 
@@ -58,26 +67,45 @@ function aimedPoint(curve) {
   return kind === "best" ? curve.best : kind === "score" ? curve.atScore(value) : curve.atPrecision(value);
 }
 
+// Each of these redraws less than the one before. The first sorts the list anew.
 function update(changes = {}) {
   Object.assign(state, changes);
   if (!named(named(state.subject.areas, state.area)?.ious, state.iou)) {
     Object.assign(state, { iou: state.subject.headline, area: "all" });
   }
-  showSummary();
+  updateValues({ listed: listedRows(), isSorted: true });
+}
+
+function updateValues(changes = {}) {
+  Object.assign(state, changes);
+  showHeadline();
   showClasses();
+  showRegressions();
+  showSummary();
   updateChoice();
 }
 
-// These two leave the list as it is, and with it the keyboard's place.
-function updateChoice() {
+// This leaves the list as it is, and with it the keyboard's place.
+function updateChoice(changes = {}) {
+  Object.assign(state, changes);
   showTicks();
   showSteps();
   showMistakes();
+  showGallery();
   updateCurves();
 }
 
 function updateCurves(changes = {}) {
   Object.assign(state, changes);
+  showLegend();
   showChart();
+  showAims();
   showReadout();
+}
+
+// A zoom belongs to the curves that it was made on.
+function openClass(row) {
+  state.chosen.clear();
+  choose([row]);
+  updateChoice({ examined: row, zoom: null });
 }

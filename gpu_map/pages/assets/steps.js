@@ -1,64 +1,172 @@
-// A run: the APs over all its steps, and the slider that moves through those with curves.
+// A run: the APs over all its steps, the slider that moves through them, and the classes that got worse.
+
+function apAtStep(step, row) {
+  data.run.places ??= new Map(data.run.steps.map((one, at) => [one, at]));
+  return data.run.ap[data.run.places.get(step) * data.names.length + row] ?? NaN;
+}
+
+// The first with the class's highest AP.
+function bestStepOf(row) {
+  const ap = (step) => (Number.isNaN(apAtStep(step, row)) ? -1 : apAtStep(step, row));
+  data.run.bestSteps ??= [data.run.best];
+  return (data.run.bestSteps[row] ??= data.run.steps.reduce((best, step) =>
+    ap(step) > ap(best) ? step : best,
+  ));
+}
+
+const nearest = (list, value, valueOf = (one) => one) =>
+  list.reduce((a, b) => (Math.abs(valueOf(b) - value) < Math.abs(valueOf(a) - value) ? b : a));
+const resultAt = (step) => data.results.find((result) => result.step === step);
+
+// The state at the step that is nearest to a value.
+function atStep(value) {
+  const step = nearest(data.run.steps, value);
+  return { step, subject: nearest(data.results, step, (result) => result.step) };
+}
+
+const goToStep = (value) => updateValues({ ...atStep(value), isSorted: false });
+
+// The class at the last step, against its own best if that has curves.
+function revealFall({ row, bestStep }) {
+  state.baseline = resultAt(bestStep) ?? state.baseline;
+  goToStep(data.run.regressions.step);
+  revealClass(row);
+}
 
 function stepsTrace(row) {
-  const { steps, ap } = data.run;
-  const values = steps.map((_, at) => ap[at * data.names.length + row]);
+  const { steps } = data.run;
+  const values = steps.map((step) => apAtStep(step, row));
   return {
     x: steps,
     y: values.map((value) => (Number.isNaN(value) ? null : value)),
     mode: steps.length <= 40 ? "lines+markers" : "lines",
     line: { color: row === POOLED ? themed("ink") : colourOf(row), width: row === POOLED ? 2.4 : 1.5 },
     marker: { size: 5 },
+    cliponaxis: false,
     hoverinfo: "none",
     meta: (at) =>
       lines(`step ${steps[at]}`, `${row === POOLED ? "mAP" : data.names[row]} ${decimal(values[at])}`),
   };
 }
 
-function stepsNote() {
-  const [{ steps, best, withRecords, ap }, { length }] = [data.run, data.results];
-  const bestAp = ap[steps.indexOf(best) * data.names.length];
-  const thinned =
-    length < withRecords
-      ? `, evenly spaced among the ${count(withRecords)} that kept their records, and the best`
-      : "";
-  return [
-    `The thick line is the mAP${best === null ? "" : `, whose best is ${decimal(bestAp)} at step ${best}`}.`,
-    length < steps.length &&
-      `The lines have all ${count(steps.length)} steps. The slider has the curves of ${length}${thinned}.`,
-    state.subject.headline !== state.subject.openingIou &&
-      `For other ${state.subject.overlap} thresholds and sizes, use history[step].explore().`,
+function starTrace(step) {
+  return {
+    x: [step],
+    y: [apAtStep(step, POOLED)],
+    mode: "markers",
+    marker: { symbol: "star", size: 16, color: themed("star"), line: { color: themed("paper"), width: 1 } },
+    cliponaxis: false,
+    hoverinfo: "none",
+    meta: () => lines(`step ${step}, the one to keep`, `mAP ${decimal(apAtStep(step, POOLED))}`),
+  };
+}
+
+// The ends of both the chart and the slider.
+function stepRange() {
+  const [first, last] = [data.run.steps[0], data.run.steps.at(-1)];
+  return first < last ? [first, last] : [first - 1, last + 1];
+}
+
+function showStepsChart() {
+  const rows = [...state.chosen.keys()].filter((row) => row !== POOLED && state.chosen.get(row) !== "crowd");
+  const rule = (step, dash) => ({
+    type: "line",
+    layer: "below",
+    ...{ x0: step, x1: step, yref: "paper", y0: 0, y1: 1 },
+    line: { color: themed("accent"), width: 2, dash },
+  });
+  const shapes = [rule(state.step, "solid"), ...(baseline() ? [rule(baseline().step, "dot")] : [])];
+  const range = stepRange();
+  const dtick = range[1] - range[0] < 8 ? 1 : undefined;
+  const xaxis = { title: "", range, fixedrange: true, tickformat: "d", dtick };
+  const yaxis = { title: "AP", fixedrange: true, rangemode: "nonnegative", nticks: 5 };
+  const traces = [
+    ...[...rows, POOLED].map(stepsTrace),
+    ...(data.run.best === null ? [] : [starTrace(data.run.best)]),
   ];
+  plot("steps-chart", traces, xaxis, yaxis, { shapes, dragmode: false, margin: { ...MARGIN, b: 20 } });
+  byId("steps-chart").setAttribute("aria-label", "AP over the steps. The slider brings each step's values.");
+}
+
+function showSlider() {
+  const [min, max] = stepRange();
+  const { subject, step } = state;
+  const value = `mAP ${decimal(apAtStep(step, POOLED))}`;
+  Object.assign(byId("step"), { min, max, value: step });
+  byId("step").setAttribute("aria-valuetext", `step ${step}, ${value}`);
+  byId("step-label").textContent = `Step ${step}: ${value}`;
+  const mark = (result) =>
+    element("span", { style: `left: ${(100 * (result.step - min)) / (max - min)}%` }, "▲");
+  fill(byId("step-marks"), data.results.map(mark));
+  byId("step-note").classList.toggle("worse", subject.step !== step);
+  byId("step-note").textContent =
+    subject.step === step
+      ? "▲ marks the steps that have curves."
+      : `Step ${step} has no curves. These are step ${subject.step}'s.`;
 }
 
 function showSteps() {
   byId("run").hidden = !data.run;
   if (!data.run) return;
-  const rows = [...state.chosen.keys()].filter((row) => row !== POOLED && state.chosen.get(row) !== "crowd");
-  const shapes = shownResults().map((result) => ({
-    type: "line",
-    ...{ x0: result.step, x1: result.step, yref: "paper", y0: 0, y1: 1 },
-    line: { color: themed("faint"), width: 1.5, dash: result === baseline() ? "dot" : "solid" },
-  }));
-  const [first, last] = [data.run.steps[0], data.run.steps.at(-1)];
-  const xaxis = { title: "Step", fixedrange: true, tickformat: "d", dtick: last - first < 8 ? 1 : undefined };
-  const yTitle = `AP, ${setting(state.subject, state.subject.headline)}`;
-  const yaxis = { title: yTitle, fixedrange: true, rangemode: "nonnegative" };
-  if (plot("steps-chart", [...rows, POOLED].map(stepsTrace), xaxis, yaxis, { shapes })) {
-    byId("steps-chart").on("plotly_click", ({ points: [{ x }] }) => {
-      update({
-        subject: data.results.reduce((a, b) => (Math.abs(b.step - x) < Math.abs(a.step - x) ? b : a)),
-      });
-    });
-  }
-  byId("steps-chart").setAttribute(
-    "aria-label",
-    "AP over the steps. The slider below brings each step's values.",
-  );
-  Object.assign(byId("step"), { max: data.results.length - 1, value: data.results.indexOf(state.subject) });
-  byId("step").setAttribute("aria-valuetext", `${state.subject.label}, mAP ${decimal(meanAp(state.subject))}`);
-  byId("step-label").textContent = `Step ${state.subject.step}`;
-  byId("steps-note").textContent = stepsNote().filter(Boolean).join(" ");
+  showStepsChart();
+  showSlider();
 }
 
-byId("step").addEventListener("input", ({ target }) => update({ subject: data.results[target.value] }));
+function runNotes() {
+  const [{ steps, withRecords, notes }, { length }] = [data.run, data.results];
+  return [
+    ...notes,
+    withRecords < steps.length &&
+      `Of ${count(steps.length)} steps, ${count(withRecords)} kept the records that curves need`,
+    length < withRecords &&
+      `The page has the curves of ${length} of ${count(withRecords)} steps: the best, and evenly spaced ones`,
+    state.subject.headline !== state.subject.openingIou &&
+      `The steps' APs are at ${setting(state.subject, state.subject.headline)}. For others, use history[step].explore()`,
+  ];
+}
+
+function showRegressions() {
+  byId("regressions").hidden = !data.run;
+  if (!data.run) return;
+  const { step, falls, refusal, notes } = data.run.regressions;
+  const reveal = (fall) => {
+    revealFall(fall);
+    byId("stage").scrollIntoView({ block: "nearest" });
+  };
+  const rows = falls.map((fall) => [
+    rowHead(link(nameText(data.names[fall.row]), () => reveal(fall), `regression-${fall.row}`)),
+    cell(String(fall.bestStep)),
+    decimalCell(fall.bestAp),
+    decimalCell(fall.ap),
+    cell(signed(fall.change), "worse"),
+    intervalCell(fall.ends ?? [NaN, NaN]),
+  ]);
+  const heads = ["Class", ["Best", "step"], ["Best", "AP"], ["AP", `step ${step}`], "Change", "Interval"];
+  const remarks = [...notes, ...runNotes()].filter(Boolean).map((text) => text.replace(/\.?$/, "."));
+  fill(
+    byId("regressions"),
+    element("h2", {}, `Classes that are clearly worse at step ${step} than at their best`),
+    rows.length
+      ? sheet(table(heads, rows, { spare: [2, 3] }))
+      : element("p", {}, refusal ? `This cannot be told: ${refusal}.` : "None."),
+    note(remarks.join(" ")),
+  );
+  fitTables(byId("regressions"));
+}
+
+byId("step").addEventListener("input", ({ target }) => goToStep(Number(target.value)));
+// Steps may lie far apart, so an arrow goes to the next. Page Up and Page Down go to the next with curves.
+byId("step").addEventListener("keydown", (event) => {
+  const sign = { ArrowRight: 1, ArrowUp: 1, PageUp: 1, ArrowLeft: -1, ArrowDown: -1, PageDown: -1 }[
+    event.key
+  ];
+  if (!sign) return;
+  event.preventDefault();
+  const steps = event.key.startsWith("Page") ? data.results.map(({ step }) => step) : data.run.steps;
+  const ahead = steps.filter((step) => sign * (step - state.step) > 0);
+  if (ahead.length) goToStep(nearest(ahead, state.step));
+});
+byId("steps-chart").addEventListener("click", ({ clientX }) => {
+  const [{ left, width }, [first, last]] = [byId("steps-chart").getBoundingClientRect(), stepRange()];
+  goToStep(first + ((last - first) * (clientX - left - MARGIN.l)) / (width - MARGIN.l - MARGIN.r));
+});

@@ -8,47 +8,43 @@ const lines = (...texts) => texts.filter(Boolean).join("\n");
 
 // Several results need their names beside their values; one does not.
 const whose = (result) => (data.results.length > 1 || data.run ? result.short : "");
-// Such as "IoU 0.5" or "OKS 0.75, large".
+// Such as "OKS 0.75, large".
 const setting = (result, iou, area = "all") => `${result.overlap} ${iou}${area === "all" ? "" : `, ${area}`}`;
 
-const SVG_TAGS = ["svg", "line", "rect", "polygon"];
+const SVG_TAGS = ["svg", "line", "rect", "polygon", "title"];
 
+// Attributes that begin with "on" are listeners.
 function element(tag, attributes = {}, ...children) {
   const made = SVG_TAGS.includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (value !== undefined) made.setAttribute(name, value);
+    if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
+    else if (value !== undefined) made.setAttribute(name, value);
   }
-  for (const child of children.flat()) if (child) made.append(child);
+  for (const child of children.flat(Infinity)) if (child) made.append(child);
   return made;
 }
 
+// What a person had focused is focused again, if it has an id.
+function fill(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement.id;
+  parent.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+}
+
 const note = (text) => element("p", { class: "note" }, text);
-const cell = (content, style) => element("td", { class: style }, content);
-const rowHead = (...content) => element("th", { scope: "row", class: "text" }, ...content);
+const link = (content, onclick, id) =>
+  element("button", { type: "button", class: "link", id, onclick }, content);
 
-// A value with a line under it, whose length is `share` of the cell.
-function barCell(text, share) {
-  return element("td", { class: "bar", style: `--share: ${100 * Math.max(share || 0, 0)}%` }, text);
-}
+// A name or a path, which may wrap between its parts.
+const wrappable = (text) => text.split(/(?<=[_/\\])/).map((part, at) => [at && element("wbr"), part]);
+const nameText = (text) => element("span", { class: text.length > 30 ? "name long" : "name" }, wrappable(text));
 
-// A column's title, and under it whose value it is and at which IoU.
-function columnTitle(title, ...about) {
-  return [element("b", {}, title), ...about.filter(Boolean).map((text) => element("small", {}, text))];
-}
-
-function columnHead(content, isText) {
-  return element("th", { scope: "col", class: isText ? "text" : undefined }, content);
-}
-
-// `heads` are cells or titles; those of the first `textColumns` stand on the left.
-function table(heads, rows, textColumns = 1) {
-  const cells = heads.map((head, at) =>
-    head instanceof Element ? head : columnHead(columnTitle(...[head].flat()), at < textColumns),
-  );
-  const body = rows.map((row) => (row instanceof Element ? row : element("tr", {}, row)));
-  return element("table", {}, element("thead", {}, element("tr", {}, cells)), element("tbody", {}, body));
+// Such as "a, b and 3 more".
+function inProse(items, most) {
+  const shown = items.length > most ? [...items.slice(0, most), `${count(items.length - most)} more`] : items;
+  return shown.map((item, at) => [at && (at < shown.length - 1 ? ", " : " and "), item]);
 }
 
 // Options are pairs of value and text. A menu with nothing to choose is hidden.

@@ -1,0 +1,34 @@
+// The legend over the chart, and the way from its classes to their mistakes.
+
+function swatch(colour, isDotted) {
+  const dashes = isDotted ? "3 3" : undefined;
+  const line = element("line", {
+    x2: 20,
+    y1: 3,
+    y2: 3,
+    stroke: colour,
+    "stroke-width": 3,
+    "stroke-dasharray": dashes,
+  });
+  return element("svg", { width: 20, height: 6, "aria-hidden": true }, line);
+}
+
+const keyEntry = (mark, text) => element("span", { class: "named", role: "listitem" }, mark, nameText(text));
+
+function showLegend() {
+  const rows = [...state.chosen.keys()];
+  const coloured = rows.filter((row) => state.chosen.get(row) !== "crowd");
+  const numGrey = rows.length - coloured.length;
+  fill(
+    byId("legend"),
+    coloured.map((row) => keyEntry(swatch(colourOf(row)), data.names[row])),
+    numGrey && keyEntry(swatch(themed("faint")), `${count(numGrey)} more`),
+    whose(state.subject) &&
+      shownResults().map((result) => keyEntry(swatch(themed("faint"), result === baseline()), result.short)),
+  );
+  const offered = coloured.length ? coloured.slice(-MOST_NAMED) : [POOLED];
+  const links = offered.map((row) =>
+    link(wrappable(data.names[row]), () => goToMistakes(row), `mistakes-of-${row}`),
+  );
+  fill(byId("to-mistakes"), "Mistakes and images ↓", links);
+}

@@ -1,0 +1,104 @@
+"""``gpu-map show --follow``, with its page open as a file while a run goes on."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+import gpu_map
+from gpu_map.cli import main
+
+from ..e2e.launch import VARIABLES
+from .reading import assert_exact, legend, listed, open_class, rows_of, wait_until
+from .runs import history_of, result_at
+
+pytest.importorskip("plotly")
+
+pytestmark = pytest.mark.slow
+
+NAME = "my page #1 & é.html"
+
+
+@contextmanager
+def following(folder):
+    command = [sys.executable, "-m", "gpu_map", "show", "run", "--html", NAME, "--follow"]
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env={**os.environ, **VARIABLES},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),  # if pytest ignores it
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def says(page, selector, start):
+    wait_until(lambda: page.inner_text(selector).startswith(start))
+
+
+def test_the_page_takes_in_new_steps_and_keeps_what_was_chosen(browser, tmp_path):
+    page, errors = browser.new_page(), []
+    page.on("pageerror", errors.append)
+    with following(tmp_path) as process:
+        assert "waits for the first step of run" in process.stderr.readline()
+        page.goto((tmp_path / NAME).as_uri())
+        says(page, "#verdict", "Waiting for the first step")
+        history = history_of(tmp_path / "run", (1, 2), keep=3)
+        says(page, "#verdict", "★ Keep step 2")
+        says(page, "#made", "Following the run")
+        open_class(page, "dog")
+        page.click("#opener-0")
+        page.fill("#score", "0.45")
+        order, opened = listed(page), page.inner_text("#viewer")
+
+        history_of(tmp_path / "run", range(3, 11), keep=3)
+        says(page, "#step-label", "Step 10")
+        assert "Keep step 7" in page.inner_text("#verdict") and "cat" in page.inner_text("#worse")
+        assert legend(page) == ["dog", "step 10", "step 7"] and listed(page) == order
+        assert rows_of(page, "#readout")[0][2] == "0.4500" and page.inner_text("#viewer") == opened
+        assert_exact(rows_of(page, "#readout")[0], result_at(10).curve("dog"))
+        assert page.evaluate("document.activeElement.id") == "score"
+
+        page.locator("#step").fill("9")
+        history.add(result_at(11), 11)
+        says(page, "#worse", "Clearly worse at step 11")
+        assert page.inner_text("#step-label").startswith("Step 9")
+
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130 and "Traceback" not in process.stderr.read()
+    says(page, "#made", "Made 20")
+    assert {path.name for path in tmp_path.iterdir()} == {"run", NAME}
+
+    with following(tmp_path):
+        history.resume_at(9)
+        says(page, "#step-label", "Step 8")
+        says(page, "#made", "Following the run")
+        (history.folder / "step-000020.json").write_text('{"format": "gpu_map figures", "version": 99}')
+        says(page, "#problem", "The page could not be brought up to date")
+        (history.folder / "step-000020.json").unlink()
+        wait_until(lambda: page.is_hidden("#problem"))
+    page.close()
+    assert errors == []
+
+
+def test_following_is_refused_where_it_could_do_nothing(tmp_path, capsys):
+    result_at(1).save(tmp_path / "a.npz")
+    html = ["--html", str(tmp_path / "page.html")]
+    for arguments, cause in (
+        ([str(tmp_path)], "give it --html FILE"),
+        ([str(tmp_path), *html, "--json"], "no --json"),
+        ([str(tmp_path / "a.npz"), *html], "needs a run's folder"),
+    ):
+        assert main(["show", *arguments, "--follow"]) == 1
+        assert cause in capsys.readouterr().err
+    with pytest.raises(ValueError, match="needs a Jupyter notebook.*--follow"):
+        gpu_map.History(tmp_path).explore(follow=True)
+    with pytest.raises(TypeError, match="follow must be True or False"):
+        gpu_map.History(tmp_path).explore(follow=5)
