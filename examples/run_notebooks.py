@@ -30,7 +30,7 @@ def keep_static_outputs(notebook: Any) -> None:
 
 
 def is_progress_bar(output: Any) -> bool:
-    return output.get("name") == "stderr" and output.text.lstrip("\n").startswith(("\r", "\x1b[A"))
+    return "gpu-map-wiped" in output.get("data", {}).get("text/html", "")
 
 
 def _joined(outputs: list[Any]) -> list[Any]:

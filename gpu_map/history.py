@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
@@ -240,7 +241,9 @@ class History(ShownAsTable):
             )
         return Table(table.columns, table, table.title, notes)
 
-    def explore(self, *, images: Any = None, size: Any = None, follow: bool = False) -> Any:
+    def explore(
+        self, *, images: Any = None, size: Any = None, draws: int = BOOTSTRAP_SAMPLES, follow: bool = False
+    ) -> Any:
         """An interactive page for Jupyter: the step to keep, the `regressions`, and the curves at each step.
 
         It shows the ranked steps, up to 30 with their curves.
@@ -251,6 +254,8 @@ class History(ShownAsTable):
             A folder of pictures that are named by id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        draws
+            The number of bootstrap samples behind the regressions.
         follow
             Whether the page takes in new steps as training adds them. It is then a `FollowingExplorer`, and
             the folder may still be empty.
@@ -258,16 +263,23 @@ class History(ShownAsTable):
         if not isinstance(follow, (bool, np.bool_)):
             raise TypeError(f"follow must be True or False, got {follow!r}")
         if not follow:
-            return self._whole_page(images, size).explorer()
+            return self._whole_page(images, size, draws).explorer()
         if not in_notebook():
             raise ValueError(
                 "follow=True needs a Jupyter notebook. From a shell, run: "
                 "gpu-map show FOLDER --html page.html --follow"
             )
-        watch = self._watch(images, size)
+        watch = self._watch(images, size, draws)
         return FollowingExplorer(watch.page.markup(), watch.page.stand_in(), watch)
 
-    def to_html(self, path: str | os.PathLike[str], *, images: Any = None, size: Any = None) -> None:
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        images: Any = None,
+        size: Any = None,
+        draws: int = BOOTSTRAP_SAMPLES,
+    ) -> None:
         """Write the page of `explore` as one file that works offline.
 
         Parameters
@@ -278,8 +290,10 @@ class History(ShownAsTable):
             A folder of pictures that are named by id, or a function from an id to a picture.
         size
             The (width, height) that the boxes refer to, if not the picture's; or a function of the id.
+        draws
+            The number of bootstrap samples behind the regressions.
         """
-        explorer.write(checked_file_path(path), self._whole_page(images, size).markup())
+        explorer.write(checked_file_path(path), self._whole_page(images, size, draws).markup())
 
     def to_dataframe(self) -> Any:
         """A row for each step, which is the index, with the summary and each class's ``AP/<class>``.
@@ -322,21 +336,22 @@ class History(ShownAsTable):
     def _summaries(self) -> dict[int, StepSummary]:
         return self._reader.summaries()
 
-    def _page(self, images: Any, size: Any) -> explorer.Page:
+    def _page(self, images: Any, size: Any, draws: int) -> explorer.Page:
         summaries = _ranked(self._reader.summaries())
         best = best_step(_values_of("mAP", summaries))
-        run = Run(summaries, best, self._reader.scorecard, self.regressions, self._table())
+        regressions_at = partial(self.regressions, draws=whole_number(draws, "draws", least=1))
+        run = Run(summaries, best, self._reader.scorecard, regressions_at, self._table())
         return report.of_run(f"The run in {source_in_words(self.folder)}", run, images, size)
 
-    def _whole_page(self, images: Any, size: Any) -> explorer.Page:
-        page = self._page(images, size)
+    def _whole_page(self, images: Any, size: Any, draws: int) -> explorer.Page:
+        page = self._page(images, size, draws)
         if page.is_empty:
             raise ValueError("the history has no step with its records")
         return page
 
-    def _watch(self, images: Any, size: Any) -> Watch:
+    def _watch(self, images: Any, size: Any, draws: int = BOOTSTRAP_SAMPLES) -> Watch:
         history = History(self.folder)  # A reader serves one thread.
-        return Watch.begin(self.folder, lambda: history._page(images, size))
+        return Watch.begin(self.folder, lambda: history._page(images, size, draws))
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
         summaries = self._reader.summaries_without_classes()

@@ -11,6 +11,8 @@ from .extras import require
 Item = TypeVar("Item")
 
 _NOTEBOOK_DELAY = 0.5  # seconds; quicker work leaves no output in the cell
+# An output cannot be taken back, and an empty one would still take a line.
+_WIPED = '<style class="gpu-map-wiped">.jp-OutputArea-child:has(.gpu-map-wiped) { display: none }</style>'
 
 
 def in_notebook() -> bool:
@@ -44,10 +46,10 @@ class _CellOutput:
         self._handle: Any = None
 
     def write(self, text: str) -> None:
-        shown = {"text/plain": text.strip()} if text.strip() else {}
+        shown = {"text/plain": text.strip()} if text.strip() else {"text/html": _WIPED}
         if self._handle is not None:
             self._handle.update(shown, raw=True)
-        elif shown:
+        elif text.strip():
             display = require("IPython.display", "notebook", "A progress bar").display
             self._handle = display(shown, raw=True, display_id=True)
 

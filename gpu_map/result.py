@@ -54,8 +54,6 @@ Images = Union[str, "os.PathLike[str]", Callable[[Any], Any], None]
 ScoreThreshold = Union[float, Mapping[ClassKey, float], None]
 Size = Union[Tuple[float, float], Callable[[Any], Tuple[float, float]], None]
 
-_UNLABELLED = "this result"
-
 
 @public
 @dataclass(frozen=True, eq=False, repr=False)
@@ -490,7 +488,7 @@ class Result(ShownAsTable):
         draws
             The number of bootstrap samples behind the intervals of a comparison.
         """
-        return _page(self, others, "explore", images, size, draws).explorer()
+        return report.of_results(_labelled(self, others, "explore"), images, size, draws=draws).explorer()
 
     def to_html(
         self,
@@ -516,7 +514,8 @@ class Result(ShownAsTable):
             The number of bootstrap samples behind the intervals of a comparison.
         """
         path = checked_file_path(path)
-        explorer.write(path, _page(self, others, "to_html", images, size, draws).markup())
+        cards = _labelled(self, others, "to_html")
+        explorer.write(path, report.of_results(cards, images, size, draws=draws).markup())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ``.npz`` file for `load`.
@@ -1050,13 +1049,6 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result(saved.load(path), source_in_words(path))
 
 
-def _page(
-    subject: Result, others: Iterable[Any], caller: str, images: Images, size: Size, draws: int
-) -> explorer.Page:
-    cards = _labelled(subject, others, caller)
-    return report.of_results(cards, images, size, is_named=list(cards) != [_UNLABELLED], draws=draws)
-
-
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
     """The cards by distinct label, the subject's first. A dict may name the subject too."""
     entries: list[tuple[Any, Result]] = []
@@ -1065,7 +1057,7 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
     named = [
         index for index, (label, result) in enumerate(entries) if result is subject and label is not None
     ]
-    first = entries.pop(named[0]) if named else (subject._source or _UNLABELLED, subject)
+    first = entries.pop(named[0]) if named else (subject._source or report.UNLABELLED, subject)
     cards: dict[str, Scorecard] = {}
     for number, (label, result) in enumerate([first, *entries], start=1):
         card = card_of(result, caller)

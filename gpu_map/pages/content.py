@@ -62,6 +62,7 @@ def curves(card: Scorecard, points: Points, keys: Sequence[ClassKey], all_settin
     rules, records = card.rules, card.records
     opening = Setting.select(card)
     group_of = {key: group for group, key in enumerate(card.keys, 1)}
+    frequencies = [None, *map(rules.frequency_of, card.class_ids.tolist())]  # by group
     ious = range(len(rules.iou_thresholds)) if all_settings else [opening.iou_index]
     areas = range(len(rules.area_names) if all_settings else 1)
     return {
@@ -69,7 +70,7 @@ def curves(card: Scorecard, points: Points, keys: Sequence[ClassKey], all_settin
         "overlap": rules.kind.words.overlap,
         "noun": rules.kind.words.noun,
         "isDrawnAsIs": rules.kind.is_box or rules.kind.has_corners,
-        "frequencies": [None, *map(rules.frequency_of, card.class_ids.tolist())],  # by group
+        "frequencies": frequencies if any(frequencies) else [],
         "headline": _headline(card),
         "openingIou": _iou_text(opening.iou),
         "groups": [0, *(group_of.get(key) for key in keys)],  # by row

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Callable, NamedTuple
 from urllib.parse import quote
 
+from ..exceptions import OutputWarning, warn
 from ..extras import require
 from ..public import public
 from ..storage.steps_folder import file_stamps, steps_in
@@ -26,6 +27,15 @@ _STATUS_SECONDS = 10  # following.js gives up after three times as long
 _REST_PER_WORK = 3
 
 _stops: dict[Path, threading.Event] = {}  # of the thread that follows each folder in a notebook
+
+
+class Status(NamedTuple):
+    edition: str  # changes with the data
+    time: float
+    problem: str | None  # why the data are out of date
+
+    def to_json(self) -> str:
+        return script_json(self._asdict())
 
 
 class Watch(NamedTuple):
@@ -41,22 +51,25 @@ class Watch(NamedTuple):
         """The first page is made at once, so that a bad argument is the caller's error."""
         return cls(folder, make_page, _stamps(folder), make_page())
 
-    def report(self, on_page: Callable[[Page], None], on_status: Callable[[str], None], stop: Any) -> None:
-        """Hand on each new page, and a status now and then, until the `threading.Event` is set."""
-        stamps, edition, problem = self.stamps, secrets.token_hex(8), None
+    def report(
+        self, on_page: Callable[[Page], None], on_status: Callable[[Status], None], stop: threading.Event
+    ) -> None:
+        """Hand on each new page, and a status now and then, until told to stop."""
+        stamps: list[Any] | None = self.stamps
+        edition, problem = secrets.token_hex(8), None
         status_due = page_due = 0.0
         while not stop.is_set():
             start = time.monotonic()
             try:
                 if start >= page_due and stamps != (latest := _stamps(self.folder)):
-                    stamps, status_due = latest, start
                     on_page(self.make_page())
-                    edition, problem = secrets.token_hex(8), None
+                    stamps, edition, problem, status_due = latest, secrets.token_hex(8), None, start
                     page_due = time.monotonic() + _REST_PER_WORK * (time.monotonic() - start)
-            except (OSError, ValueError) as error:  # The page keeps what it has, and the next step may do.
-                problem = str(error)
+            except (OSError, ValueError) as error:  # The page keeps what it has, and we try again.
+                stamps, problem, status_due = None, str(error), start
+                page_due = time.monotonic() + _STATUS_SECONDS
             if start >= status_due:
-                on_status(script_json({"edition": edition, "time": time.time(), "problem": problem}))
+                on_status(Status(edition, time.time(), problem))
                 status_due = start + _STATUS_SECONDS
             stop.wait(_POLL_SECONDS)
 
@@ -76,9 +89,14 @@ def follow_in_file(watch: Watch, path: Path, on_page: Callable[[Page], None]) ->
         write(path, page.markup(news=quote(path.name, errors="surrogateescape")))
         on_page(page)
 
-    write_page(page)
+    def write_status(status: Status) -> None:
+        write_news("status", status.to_json())
+        if status.problem:
+            warn(f"{path} could not be brought up to date: {status.problem}", OutputWarning)
+
     try:
-        watch.report(write_page, lambda status: write_news("status", status), threading.Event())
+        write_page(page)
+        watch.report(write_page, write_status, threading.Event())
     finally:
         for news in beside.values():
             with suppress(OSError):
@@ -126,7 +144,7 @@ class FollowingExplorer(Explorer):
             try:
                 self._watch.report(
                     lambda page: data.update(news("data", page.data, page.stand_in()), raw=True),
-                    lambda text: status.update(news("status", text), raw=True),
+                    lambda latest: status.update(news("status", latest.to_json()), raw=True),
                     stop,
                 )
             finally:

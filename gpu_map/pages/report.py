@@ -13,17 +13,19 @@ from .pictures import Pictures
 from .run import Run, run_content
 
 
-def of_results(
-    cards: Mapping[str, Scorecard], images: Any, size: Any, is_named: bool = True, **bootstrap: Any
-) -> Page:
+UNLABELLED = "this result"
+
+
+def of_results(cards: Mapping[str, Scorecard], images: Any, size: Any, **bootstrap: Any) -> Page:
     """The page opens on the first card. ``bootstrap`` may give ``draws``, ``level`` and ``seed``."""
     plotly_script()  # so that a missing extra is known before the work
     label, *others = cards
-    title = label if is_named or others else "Detection report"
+    plain = class_table(cards[label])
     if others:
-        title += f" and {others[0] if len(others) == 1 else f'{len(others)} other results'}"
-    table = class_table(cards[label])
-    plain = Table(table.columns, table, f"{label}: {table.title}", table.notes)
+        title = f"{label} and {others[0] if len(others) == 1 else f'{len(others)} other results'}"
+        plain = Table(plain.columns, plain, f"{label}: {plain.title}", plain.notes)
+    else:
+        title = "Detection report" if label == UNLABELLED else label
     return Page.of(title, results_content(cards, Pictures(images, size), **bootstrap), plain)
 
 

@@ -51,8 +51,21 @@ def test_runs_and_shows_what_is_stored(name, tmp_path_factory):
     run_notebooks.execute(notebook, after_demo(tmp_path_factory) / "notebooks")
     for cell in tagged(notebook, "interactive"):
         assert "plotly" in cell.outputs[-1].data["text/html"].lower()
+    assert "stderr" not in kinds_of_output(notebook)
     run_notebooks.keep_static_outputs(notebook)
     assert kinds_of_output(notebook) == kinds_of_output(stored(name))
+
+
+def test_the_training_cell_trains_each_time_it_is_run():
+    notebook = stored(NAMES[0])
+    (setup,), (training,) = tagged(notebook, "your-data"), tagged(notebook, "training")
+    setup.source = setup.source.replace("epochs=3", "epochs=1")
+    again, table = (nbformat.v4.new_code_cell(source) for source in (training.source, "results[epoch]"))
+    notebook.cells[notebook.cells.index(training) + 1 :] = [again, table]
+    run_notebooks.execute(notebook, ROOT / "notebooks")
+    run_notebooks.keep_static_outputs(notebook)
+    assert [cell.outputs[0].text[:7] for cell in (training, again)] == ["epoch 1"] * 2
+    assert "mAP" in table.outputs[0].data["text/plain"]
 
 
 @pytest.mark.parametrize("name", NAMES[1:])

@@ -76,12 +76,13 @@ def test_the_page_takes_in_new_steps_and_keeps_what_was_chosen(browser, tmp_path
     says(page, "#made", "Made 20")
     assert {path.name for path in tmp_path.iterdir()} == {"run", NAME}
 
-    with following(tmp_path):
+    with following(tmp_path) as process:
         history.resume_at(9)
         says(page, "#step-label", "Step 8")
         says(page, "#made", "Following the run")
         (history.folder / "step-000020.json").write_text('{"format": "gpu_map figures", "version": 99}')
         says(page, "#problem", "The page could not be brought up to date")
+        assert "try a newer gpu_map" in next(line for line in process.stderr if "warning" in line)
         (history.folder / "step-000020.json").unlink()
         wait_until(lambda: page.is_hidden("#problem"))
     page.close()

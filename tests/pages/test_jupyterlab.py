@@ -124,6 +124,11 @@ def explorer(page, number):
     return frame
 
 
+def is_in_window(page, frame, selector):
+    top, box = box_of(page, "iframe")["top"], box_of(frame, selector)
+    return top + box["top"] > 0 and top + box["bottom"] < LAPTOP["height"]
+
+
 def assert_both_work_apart(page):
     first = explorer(page, 0)
     open_class(first, "class 1")
@@ -164,9 +169,7 @@ def test_two_explorers_work_in_a_split_and_survive_saving_and_reopening(open_not
 
     frame.click("#to-mistakes button")
     frame.click("#opener-0")
-    top = page.locator("iframe").first.evaluate("frame => frame.getBoundingClientRect().top")
-    picture = box_of(frame, "#viewer .scene")
-    assert top + picture["top"] > 0 and top + picture["bottom"] < LAPTOP["height"]
+    wait_until(lambda: is_in_window(page, frame, "#viewer .scene"))
     page.screenshot(path=folder / "split-picture.png")
 
 
@@ -206,7 +209,7 @@ def test_an_explorer_follows_a_run(open_notebook, folder):
     page.screenshot(path=folder / "follow.png")
 
     run_cell(page, 0)
-    wait_until(frame.is_detached)
+    page.get_by_text("[2]:").first.wait_for()
     frame = explorer(page, 0)
     run_cell(page, 1)
     page.get_by_text("1 thread").wait_for()
@@ -229,4 +232,4 @@ def test_a_finished_progress_bar_leaves_nothing(open_notebook):
     page.get_by_text("[1]:").first.wait_for()
     assert page.inner_text(".jp-OutputArea").strip() == ""
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
-    assert box_of(page, ".jp-OutputArea")["height"] < 10
+    assert box_of(page, ".jp-OutputArea-child")["height"] == 0

@@ -323,6 +323,8 @@ def test_bad_calls_say_what_is_wrong(tmp_path, monkeypatch):
         sample(3).to_html(tmp_path / "absent" / "report.html")
     with pytest.raises(ValueError, match="has no step"):
         gpu_map.History(tmp_path).explore()
+    with pytest.raises(ValueError, match="draws"):
+        gpu_map.History(tmp_path).explore(draws=0)
     monkeypatch.setitem(sys.modules, "plotly.offline", None)
     with pytest.raises(ImportError, match=r"needs plotly.*\[notebook\]"):
         sample(3).to_html(tmp_path / "report.html")

@@ -48,5 +48,5 @@ function followFiles(name) {
 
 function followNews() {
   setInterval(showMade, POLL_INTERVAL);
-  if (byId("data").dataset.news && parent === window) followFiles(byId("data").dataset.news);
+  if (byId("data").dataset.news) followFiles(byId("data").dataset.news);
 }

@@ -7,6 +7,12 @@ function setTheme(isDark) {
   if (data.results.length) updateChoice();
 }
 
+// When the page has just grown, a notebook's frame grows a moment later, which undoes a part of the scrolling.
+function scrollToTop(section) {
+  section.scrollIntoView();
+  addEventListener("resize", () => section.scrollIntoView(), { signal: AbortSignal.timeout(1000) });
+}
+
 let widthWatch;
 
 // A new watch reports as soon as the page has a width, even one that it had before it was hidden.

@@ -131,7 +131,7 @@ function thumbnail(item, at, items) {
   const { id } = views[0].scene;
   const onclick = () => {
     openItem(items, at);
-    byId("images").scrollIntoView();
+    scrollToTop(byId("images"));
   };
   const panels = views.map((view, side) =>
     element("span", {}, views.length > 1 && element("small", {}, SIDES[side]), drawing(view)),

@@ -119,7 +119,7 @@ function showMistakes() {
 function goToMistakes(row) {
   updateChoice({ examined: row });
   byId("mistakes").focus({ preventScroll: true });
-  byId("mistakes").scrollIntoView();
+  scrollToTop(byId("mistakes"));
 }
 
 byId("examined").addEventListener("change", ({ target }) => updateChoice({ examined: Number(target.value) }));

@@ -39,7 +39,10 @@ const link = (content, onclick, id) =>
 
 // A name or a path, which may wrap between its parts.
 const wrappable = (text) => text.split(/(?<=[_/\\])/).map((part, at) => [at && element("wbr"), part]);
-const nameText = (text) => element("span", { class: text.length > 30 ? "name long" : "name" }, wrappable(text));
+function nameText(text) {
+  const length = text.length <= 12 ? "short" : text.length > 30 ? "long" : "";
+  return element("span", { class: `name ${length}` }, length === "short" ? text : wrappable(text));
+}
 
 // Such as "a, b and 3 more".
 function inProse(items, most) {
