@@ -92,12 +92,13 @@ class Page(NamedTuple):
 
 def frame(markup: str, news: str = "") -> str:
     """A frame keeps the notebook's styles and scripts, MathJax among them, away from the class names."""
-    source = markup.replace("&", "&amp;").replace("'", "&#39;")  # The data are full of the other quote.
+    # The data are full of the other quote, which would take six letters each time.
+    source = html.escape(markup, quote=False).replace("'", "&#39;")
     return (
         '<iframe title="Precision-recall explorer" sandbox="allow-scripts allow-downloads" '
         f'style="width:100%;height:900px;border:0" onload="{html.escape(_asset("notebook.js"))}" '
         f'data-news="{news}" '
-        f"srcdoc='{source.replace('<', '&lt;')}'></iframe>"
+        f"srcdoc='{source}'></iframe>"
     )
 
 

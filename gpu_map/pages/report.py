@@ -12,7 +12,6 @@ from .explorer import Page, plotly_script
 from .pictures import Pictures
 from .run import Run, run_content
 
-
 UNLABELLED = "this result"
 
 
