@@ -105,7 +105,7 @@ $(DRY_RUN)/ready: setup.py
 # Later releases of Playwright send commands that Firefox ESR does not know yet.
 $(FIREFOX)/ready: setup.py
 	@.ci/make-venv $(@D)
-	$(INSTALL) -e ".[$(MXNET),notebook]" pytest "playwright==1.58.*"
+	$(INSTALL) -e ".[$(MXNET),notebook,masks]" pytest "playwright==1.58.*"
 	@touch $@
 
 # The pip that comes with Python 3.8 can search for hours for versions that go together.

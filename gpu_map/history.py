@@ -236,8 +236,11 @@ class History(ShownAsTable):
         table = regressions(step, rivals, self._reader.scorecard, level, seed, draws)
         notes = list(table.notes)
         if len(rivals) < len(summaries):
+            others = len(summaries) - len(rivals)
             notes.append(
-                f"Not looked at, since they are on other images: {len(summaries) - len(rivals):,} steps"
+                f"Not looked at, since they are on other images: {others:,} steps"
+                if others > 1
+                else f"Not looked at, since it is on other images: step {min(set(summaries) - set(rivals))}"
             )
         return Table(table.columns, table, table.title, notes)
 
@@ -351,7 +354,7 @@ class History(ShownAsTable):
 
     def _watch(self, images: Any, size: Any, draws: int = BOOTSTRAP_SAMPLES) -> Watch:
         history = History(self.folder)  # A reader serves one thread.
-        return Watch.begin(self.folder, lambda: history._page(images, size, draws))
+        return Watch(self.folder, lambda: history._page(images, size, draws))
 
     def _ranked_values(self, by: ClassKey) -> dict[int, float]:
         summaries = self._reader.summaries_without_classes()

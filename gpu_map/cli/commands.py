@@ -86,8 +86,8 @@ def _follow(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.result}: is a file, and --follow needs a run's folder")
 
     def tell(page: explorer.Page) -> None:
-        news = f"has the steps up to {page.plain[-1].step}" if page.plain else "waits for the first step"
-        say("following", f"{args.html} {news} of {args.result}. Ctrl-C stops.")
+        news = f"whose last step is {page.plain[-1].step}" if page.plain else "which has no step yet"
+        say("following", f"{args.html} is up to date with {args.result}, {news}. Ctrl-C stops.")
 
     follow_in_file(History(args.result)._watch(args.images, args.image_size), Path(args.html), tell)
 

@@ -10,6 +10,7 @@ import secrets
 import threading
 import time
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
@@ -23,6 +24,7 @@ from .explorer import Explorer, Page, frame, script_json, write
 
 _POLL_SECONDS = 1
 _STATUS_SECONDS = 10  # following.js gives up after three times as long
+_LAST_CALL_SECONDS = 3  # for an open page to fetch its last data
 # Training may share the machine, so the page is made at most a quarter of the time.
 _REST_PER_WORK = 3
 
@@ -38,38 +40,44 @@ class Status(NamedTuple):
         return script_json(self._asdict())
 
 
-class Watch(NamedTuple):
-    """A run's folder, and its page as it was when its files had these stamps."""
+class Watch:
+    """A run's folder, and its latest page. The first is made at once, so that a bad argument raises here."""
 
-    folder: Path
-    make_page: Callable[[], Page]
-    stamps: list[Any]
-    page: Page
+    def __init__(self, folder: Path, make_page: Callable[[], Page]) -> None:
+        self.folder, self._make_page = folder, make_page
+        self._stamps = _stamps(folder)
+        self.page = make_page()
+        self._edition = secrets.token_hex(8)
+        self._problem: str | None = None
 
-    @classmethod
-    def begin(cls, folder: Path, make_page: Callable[[], Page]) -> Watch:
-        """The first page is made at once, so that a bad argument is the caller's error."""
-        return cls(folder, make_page, _stamps(folder), make_page())
+    def status(self) -> Status:
+        return Status(self._edition, time.time(), self._problem)
+
+    def refresh(self, on_page: Callable[[Page], None]) -> bool:
+        """Whether there was anything to do. After a failure the page keeps what it has, and we try again."""
+        try:
+            stamps = _stamps(self.folder)
+            if stamps == self._stamps and self._problem is None:
+                return False
+            self.page = self._make_page()
+            on_page(self.page)
+            self._stamps, self._edition, self._problem = stamps, secrets.token_hex(8), None
+        except (OSError, ValueError) as error:
+            self._problem = str(error)
+        return True
 
     def report(
         self, on_page: Callable[[Page], None], on_status: Callable[[Status], None], stop: threading.Event
     ) -> None:
         """Hand on each new page, and a status now and then, until told to stop."""
-        stamps: list[Any] | None = self.stamps
-        edition, problem = secrets.token_hex(8), None
         status_due = page_due = 0.0
         while not stop.is_set():
             start = time.monotonic()
-            try:
-                if start >= page_due and stamps != (latest := _stamps(self.folder)):
-                    on_page(self.make_page())
-                    stamps, edition, problem, status_due = latest, secrets.token_hex(8), None, start
-                    page_due = time.monotonic() + _REST_PER_WORK * (time.monotonic() - start)
-            except (OSError, ValueError) as error:  # The page keeps what it has, and we try again.
-                stamps, problem, status_due = None, str(error), start
-                page_due = time.monotonic() + _STATUS_SECONDS
+            if start >= page_due and self.refresh(on_page):
+                now = time.monotonic()
+                status_due, page_due = start, now + _REST_PER_WORK * (now - start)
             if start >= status_due:
-                on_status(Status(edition, time.time(), problem))
+                on_status(self.status())
                 status_due = start + _STATUS_SECONDS
             stop.wait(_POLL_SECONDS)
 
@@ -77,14 +85,11 @@ class Watch(NamedTuple):
 def follow_in_file(watch: Watch, path: Path, on_page: Callable[[Page], None]) -> None:
     """Until interrupted. A page that was opened as a file can load nothing but scripts."""
     beside = {kind: path.with_name(f"{path.name}.{kind}.js") for kind in ("data", "status")}
-    page = watch.page
 
     def write_news(kind: str, text: str) -> None:
         write(beside[kind], f'postMessage({script_json({kind: text})}, "*");')
 
-    def write_page(latest: Page) -> None:
-        nonlocal page
-        page = latest
+    def write_page(page: Page) -> None:
         write_news("data", page.data)
         write(path, page.markup(news=quote(path.name, errors="surrogateescape")))
         on_page(page)
@@ -95,13 +100,18 @@ def follow_in_file(watch: Watch, path: Path, on_page: Callable[[Page], None]) ->
             warn(f"{path} could not be brought up to date: {status.problem}", OutputWarning)
 
     try:
-        write_page(page)
+        write_page(watch.page)
         watch.report(write_page, write_status, threading.Event())
+    except KeyboardInterrupt:  # People press it as soon as training ends, so the last step may be new.
+        if watch.refresh(write_page):
+            write_status(watch.status())
+            time.sleep(_LAST_CALL_SECONDS)
+        raise
     finally:
         for news in beside.values():
             with suppress(OSError):
                 news.unlink()
-        write(path, page.markup())
+        write(path, watch.page.markup())
 
 
 @public
@@ -128,21 +138,22 @@ class FollowingExplorer(Explorer):
         """The frame is never replaced, so it keeps what a person chose. Its data are in the next output."""
         display = require("IPython.display", "notebook", "follow=True").display
         self.stop()  # A cell that is run again must not leave its former thread at work.
-        stop = _stops[self._watch.folder] = threading.Event()
-        name, first = f"gpu-map-{secrets.token_hex(8)}", self._watch.page
+        watch = copy(self._watch)  # That thread may still be making a page.
+        stop = _stops[watch.folder] = threading.Event()
+        name, first = f"gpu-map-{secrets.token_hex(8)}", watch.page
 
         def news(kind: str, text: str, stand_in: str = "") -> dict[str, str]:
             script = f'<script type="application/json" id="{name}-{kind}">{text}</script>'
             return {"text/html": script + stand_in}
 
-        empty = Page.of(first.title, {"results": []}, first.plain)
+        empty = Page.of(first.title, {"results": [], "isLoading": True}, first.plain)
         display({"text/html": frame(empty.markup(), name), "text/plain": repr(self)}, raw=True)
         data = display(news("data", first.data, first.stand_in()), raw=True, display_id=True)
         status = display(news("status", "null"), raw=True, display_id=True)
 
         def report() -> None:
             try:
-                self._watch.report(
+                watch.report(
                     lambda page: data.update(news("data", page.data, page.stand_in()), raw=True),
                     lambda latest: status.update(news("status", latest.to_json()), raw=True),
                     stop,

@@ -45,9 +45,9 @@ def says(page, selector, start):
 
 def test_the_page_takes_in_new_steps_and_keeps_what_was_chosen(browser, tmp_path):
     page, errors = browser.new_page(), []
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(str(error)))
     with following(tmp_path) as process:
-        assert "waits for the first step of run" in process.stderr.readline()
+        assert "with run, which has no step yet" in process.stderr.readline()
         page.goto((tmp_path / NAME).as_uri())
         says(page, "#verdict", "Waiting for the first step")
         history = history_of(tmp_path / "run", (1, 2), keep=3)
@@ -56,13 +56,15 @@ def test_the_page_takes_in_new_steps_and_keeps_what_was_chosen(browser, tmp_path
         open_class(page, "dog")
         page.click("#opener-0")
         page.fill("#score", "0.45")
-        order, opened = listed(page), page.inner_text("#viewer")
+        order, opened = listed(page), page.inner_text("#viewer h3").split(" · ")[0]
 
         history_of(tmp_path / "run", range(3, 11), keep=3)
         says(page, "#step-label", "Step 10")
         assert "Keep step 7" in page.inner_text("#verdict") and "cat" in page.inner_text("#worse")
         assert legend(page) == ["dog", "step 10", "step 7"] and listed(page) == order
-        assert rows_of(page, "#readout")[0][2] == "0.4500" and page.inner_text("#viewer") == opened
+        assert rows_of(page, "#readout")[0][2] == "0.4500"
+        assert page.inner_text("#viewer h3").startswith(opened)
+        assert "· step 10 ·" in page.inner_text("#viewer h3") or "is still step" in page.inner_text("#viewer")
         assert_exact(rows_of(page, "#readout")[0], result_at(10).curve("dog"))
         assert page.evaluate("document.activeElement.id") == "score"
 
@@ -71,9 +73,12 @@ def test_the_page_takes_in_new_steps_and_keeps_what_was_chosen(browser, tmp_path
         says(page, "#worse", "Clearly worse at step 11")
         assert page.inner_text("#step-label").startswith("Step 9")
 
+        history.add(result_at(12), 12)
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 130 and "Traceback" not in process.stderr.read()
     says(page, "#made", "Made 20")
+    assert "at step 12" in page.inner_text("#worse")
+    assert '"step":12' in (tmp_path / NAME).read_text(encoding="utf-8")
     assert {path.name for path in tmp_path.iterdir()} == {"run", NAME}
 
     with following(tmp_path) as process:

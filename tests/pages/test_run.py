@@ -6,6 +6,7 @@ import gpu_map
 from gpu_map.cli import main
 from gpu_map.pages.run import MOST_STEPS
 
+from ..plots.samples import sample
 from .reading import (
     assert_exact,
     box_of,
@@ -102,6 +103,38 @@ def test_a_step_without_records_has_its_aps_and_says_whose_curves_are_shown(show
     page.focus("#step")
     page.keyboard.press("PageUp")
     assert page.inner_text("#step-label").startswith("Step 7:")
+    page.click("#regressions button")
+    assert page.inner_text("#step-note") == "This class's best step, 3, has no curves."
+
+
+def test_an_opened_image_goes_with_the_step_or_says_that_it_did_not(show, tmp_path):
+    history = gpu_map.History(tmp_path / "run")
+    labels = [[[0, 0, 0, 50, 50], [0, 60, 0, 110, 50]]] * 2
+    found, astray = [[0, 0.9, *box[1:]] for box in labels[0]], [[0, 0.95, 200, 0, 250, 50]]
+    for preds in ([found[:1], found], [astray + found[:1], found[:1]]):
+        history.add(gpu_map.evaluate(labels, preds, "voc", diagnostics=True))
+    page = show(history)
+    page.click("#opener-1")
+    page.locator("#step").fill("0")
+    assert page.inner_text("#viewer-note").startswith("This is still step 1")
+    page.click("#viewer-next")
+    assert page.inner_text("#viewer h3").startswith("Image 0 · step 0") and page.is_hidden("#viewer-note")
+    page.locator("#step").fill("1")
+    assert page.inner_text("#viewer h3").startswith("Image 0 · step 1")
+    assert [row[2].split()[0] for row in rows_of(page, "#viewer")] == ["false", "not", "true"]
+
+
+def test_a_row_never_mixes_two_thresholds_of_overlap(show, tmp_path):
+    history = gpu_map.History(tmp_path / "run")
+    history.add(sample(8, "COCOMApMetric"))
+    page = show(history)
+    page.select_option("#iou", "0.5")
+    assert [head.split("|")[0] for head in heads_of(page, "#classes")] == [
+        "Class",
+        "AP",
+        "Objects",
+        "Threshold",
+    ]
 
 
 def test_a_slider_moves_the_curves_through_300_steps(show, tmp_path):

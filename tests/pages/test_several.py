@@ -97,6 +97,14 @@ def test_results_that_cannot_be_paired_say_so(show):
     page.select_option("#baseline", label="same")
     assert page.inner_text("#verdict b") == "No clear difference"
     assert [row[-1] for row in rows_of(page, "#ranking")] == ["+0.0000\nto +0.0000", "cannot be paired", ""]
+    page.select_option("#iou", "0.5")
+    page.check("#others")
+    with page.expect_download() as download:
+        page.click("#save")
+    assert download.value.suggested_filename == "curves.png"
+    assert (
+        page.evaluate("chart.data.filter(one => one.showlegend && one.name === 'other results').length") == 1
+    )
     page.select_option("#subject", label="voc")
     assert heads_of(page, "#classes")[1] == "AP|voc|IoU 0.5"
 

@@ -12,6 +12,8 @@ const VIEWS = {
 const plain = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 const nameOf = (result, row) => [data.names[row], whose(result)].filter(Boolean).join(" · ");
 
+const othersInWords = () => `other ${data.run ? "steps" : "results"}`;
+
 function plot(id, traces, xaxis, yaxis, extra) {
   // Plotly cannot measure text in a hidden page, and JupyterLab hides it to change its theme.
   if (!byId("stage").clientWidth) {
@@ -100,11 +102,14 @@ function lineTraces(curves, most) {
     if (!bundles.has(key)) bundles.set(key, { row, result: curve.result, isCrowd, spots: [] });
     bundles.get(key).spots.push(...curve.outline(most).map((point) => ({ curve, row, point })), null);
   }
+  const inLegend = new Set(); // of a saved PNG, where faint lines share an entry
   return [...bundles.values()].map(({ row, result, isCrowd, spots }) => {
-    const isFaint = isCrowd || !shownResults().includes(result);
+    const isOther = !shownResults().includes(result);
+    const isFaint = isCrowd || isOther;
+    const name = isOther ? othersInWords() : isCrowd ? "other classes" : nameOf(result, row);
     return trace(spots, {
-      name: plain(nameOf(result, row)),
-      showlegend: !isFaint,
+      name: plain(name),
+      showlegend: !inLegend.has(name) && Boolean(inLegend.add(name)),
       zorder: isFaint ? -1 : 0,
       mode: spots.length <= 30 && !isFaint ? "lines+markers" : "lines",
       opacity: isFaint ? 0.3 : 1,
@@ -172,7 +177,7 @@ function showChart() {
   );
   byId("view").value = state.view;
   byId("others").checked = state.others;
-  byId("others-label").textContent = `Draw the other ${data.run ? "steps" : "results"} too`;
+  byId("others-label").textContent = `Draw the ${othersInWords()} too`;
   byId("others").parentElement.hidden = data.results.length < 3;
 }
 

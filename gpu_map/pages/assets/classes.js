@@ -68,7 +68,10 @@ function listNote() {
   const pair = !data.run && baseline() && pairOf(state.subject, baseline());
   const remarks = [
     "Click a class to draw it alone, or tick it to add it.",
-    data.run && "A change is red where the fall is beyond chance.",
+    data.run &&
+      (isHeadline()
+        ? "A change is red where the fall is beyond chance."
+        : `Changes are at ${setting(state.subject, state.subject.headline)} only.`),
     pair?.ends &&
       (isHeadline()
         ? `A change is coloured where its interval excludes 0, unless the class is rare; some do by chance (${pair.method}).`

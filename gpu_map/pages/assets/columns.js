@@ -64,18 +64,18 @@ function comparisonColumns(b, a) {
 
 // Each class is held against its own best step, which is seldom that of the best mAP.
 function runColumns() {
+  if (!isHeadline()) return [];
   const { step, falls } = data.run.regressions;
   const fallen = new Set(step === state.step ? falls.map(({ row }) => row) : []);
-  const at = !isHeadline() && setting(state.subject, state.subject.headline);
   const best = (row) => apAtStep(bestStepOf(row), row);
   const aligned = { class: "best-step", style: `--digits: ${String(step).length}ch` };
   const when = (row) => element("small", {}, " at ", element("span", aligned, String(bestStepOf(row))));
   const bestCell = (ap, row) => cell([decimal(ap), !Number.isNaN(ap) && when(row)]);
   return [
-    column("best", ["Best AP", "at which step", at], best, bestCell),
+    column("best", ["Best AP", "at which step"], best, bestCell),
     column(
       "change",
-      ["Change", "from its best", at],
+      ["Change", "from its best"],
       (row) => apAtStep(state.step, row) - best(row),
       (change, row) => cell(change === 0 ? "best" : signed(change), fallen.has(row) ? "worse" : undefined),
     ),

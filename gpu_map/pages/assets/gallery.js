@@ -63,7 +63,7 @@ function suspectLabels(result, row) {
     },
   );
   const lead = items.length
-    ? "The labels that the detector contradicts most. It may be the one that is wrong. label_issues() lists them all."
+    ? "The labels that the detector contradicts most. It may be the one that is wrong. label_issues(limit=None) lists them all."
     : "No label is suspect.";
   return { title: "Suspect labels", roles: [SUSPECT, WITNESS, LABEL], items, lead };
 }
@@ -71,7 +71,7 @@ function suspectLabels(result, row) {
 const canOpen = ({ views }) => views.some(({ picture, boxes }) => picture || boxes.length);
 const SIDES = ["Before", "After"];
 
-let opened = null; // the items of the viewer, which outlive a new step; and which of them is shown
+let opened = null; // the item in the viewer, the gallery's items, and its place among them or -1
 
 function openItem(items, at) {
   const { views, caption } = items[at];
@@ -87,7 +87,7 @@ function openItem(items, at) {
     button("next", "Next →", () => stepViewer(1)),
     button("close", "Close", () => closeViewer(true)),
   ];
-  opened = { ...opened, items, at };
+  opened = { item: items[at], items, at };
   byId("viewer").hidden = false;
   fill(
     byId("viewer"),
@@ -97,6 +97,7 @@ function openItem(items, at) {
       element("h3", {}, wrappable(title)),
       element("div", { class: "controls" }, buttons),
     ),
+    element("p", { id: "viewer-note", class: "worse" }),
     element(
       "div",
       { class: "panels" },
@@ -104,17 +105,32 @@ function openItem(items, at) {
     ),
   );
   fitCaptions();
-  if (!byId("viewer").contains(document.activeElement)) byId("viewer").focus({ preventScroll: true });
   markOpened();
 }
 
 function stepViewer(step) {
   const places = [...opened.items.keys()].filter((at) => canOpen(opened.items[at]));
+  if (!places.length) return;
+  const hadFocus = document.activeElement.id;
   openItem(opened.items, places.at((places.indexOf(opened.at) + step) % places.length));
+  (byId(hadFocus) ?? byId("viewer")).focus({ preventScroll: true });
+}
+
+// At another step of a run, the viewer shows the same image as it is then, if the gallery still has it.
+function carryViewerOver(items) {
+  const [{ scene, result }] = opened.item.views;
+  const isSame = (item) => item?.views[0].scene.id === scene.id;
+  const at = isSame(items[opened.at]) ? opened.at : items.findIndex(isSame);
+  if (at >= 0 && result !== state.subject && data.run) return openItem(items, at);
+  Object.assign(opened, { items, at });
+  byId("viewer-note").textContent =
+    at < 0
+      ? `This is still ${result.label}, at its threshold. The gallery of ${state.subject.label} does not have it.`
+      : "";
 }
 
 function closeViewer(returnsFocus) {
-  if (returnsFocus) byId(`opener-${opened.at}`)?.focus();
+  if (returnsFocus) byId(`opener-${Math.max(opened.at, 0)}`)?.focus();
   opened = null;
   byId("viewer").hidden = true;
   fill(byId("viewer"));
@@ -123,7 +139,7 @@ function closeViewer(returnsFocus) {
 
 function markOpened() {
   for (const opener of byId("gallery").querySelectorAll(".opener"))
-    opener.setAttribute("aria-expanded", opener.item === opened?.items[opened.at]);
+    opener.setAttribute("aria-expanded", opener.id === `opener-${opened?.at}`);
 }
 
 function thumbnail(item, at, items) {
@@ -131,6 +147,7 @@ function thumbnail(item, at, items) {
   const { id } = views[0].scene;
   const onclick = () => {
     openItem(items, at);
+    byId("viewer").focus({ preventScroll: true });
     scrollToTop(byId("images"));
   };
   const panels = views.map((view, side) =>
@@ -146,7 +163,7 @@ function thumbnail(item, at, items) {
   return element(
     "figure",
     {},
-    canOpen(item) && Object.assign(element("button", attributes, panels), { item }),
+    canOpen(item) && element("button", attributes, panels),
     element(
       "figcaption",
       {},
@@ -164,6 +181,7 @@ function galleryNote({ mistakes, isDrawnAsIs, noun }, { roles, items }) {
     items.some(canOpen) && "Click an image to open it.",
     hasBoxes && roles === OUTCOMES && state.examined !== POOLED && "Only this class is drawn.",
     hasBoxes && !isDrawnAsIs && `Each ${noun} is drawn as the rectangle round it.`,
+    views.length && !mistakes.errors && "For the boxes, evaluate with diagnostics=True.",
     views.length && !data.pictures && "For the pictures, pass images= (or --images).",
     data.pictures &&
       views.some(({ picture }) => !picture) &&
@@ -182,7 +200,10 @@ function showGallery() {
   const galleries = [changedImages, worstImages, suspectLabels]
     .map((of) => of(subject, examined))
     .filter(Boolean);
-  const gallery = galleries.find(({ title }) => title === state.gallery) ?? galleries[0];
+  const gallery =
+    galleries.find(({ title }) => title === state.gallery) ??
+    galleries.find(({ items }) => items.length) ??
+    galleries[0];
   const tab = ({ title }, at) => {
     const onclick = () => updateChoice({ gallery: title });
     return element(
@@ -203,6 +224,7 @@ function showGallery() {
   byId("gallery").style.setProperty("--side", `${150 * (gallery.items[0]?.views.length ?? 1)}px`);
   fill(byId("gallery"), gallery.items.map(thumbnail));
   byId("gallery-note").textContent = galleryNote(subject, gallery);
+  if (opened) carryViewerOver(gallery.items);
   markOpened();
 }
 

@@ -1,5 +1,7 @@
 // The legend over the chart, and the way from its classes to their mistakes.
 
+const MOST_LETTERS = 100; // in the links; the mistakes have a menu of all drawn classes
+
 function swatch(colour, isDotted) {
   const dashes = isDotted ? "3 3" : undefined;
   const line = element("line", {
@@ -25,8 +27,11 @@ function showLegend() {
     numGrey && keyEntry(swatch(themed("faint")), `${count(numGrey)} more`),
     whose(state.subject) &&
       shownResults().map((result) => keyEntry(swatch(themed("faint"), result === baseline()), result.short)),
+    state.others && data.results.length > 2 && keyEntry(swatch(themed("line")), othersInWords()),
   );
   const offered = coloured.length ? coloured.slice(-MOST_NAMED) : [POOLED];
+  while (offered.length > 1 && offered.map((row) => data.names[row]).join().length > MOST_LETTERS)
+    offered.shift();
   const links = offered.map((row) =>
     link(wrappable(data.names[row]), () => goToMistakes(row), `mistakes-of-${row}`),
   );

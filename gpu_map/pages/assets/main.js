@@ -3,11 +3,17 @@
 const FEW_CLASSES = 4;
 const ENOUGH_OBJECTS = 20;
 
-// Those that got worse in a run; else the most changed or the weakest, among those with a curve worth the name.
+const clearlyWorse = (rows) =>
+  rows.filter((row) => changeStyle(pairOf(state.subject, baseline()), row) === "worse");
+
+// Those that clearly got worse; else the most changed or the weakest, among those with a curve worth the name.
 function openingRows() {
   const listed = listedRows();
   if (listed.length <= FEW_CLASSES) return listed;
   if (data.run?.regressions.falls.length) return data.run.regressions.falls.slice(0, 2).map(({ row }) => row);
+  const fallen =
+    !data.run && baseline() && pairOf(state.subject, baseline()).ends ? clearlyWorse(listed) : [];
+  if (fallen.length) return fallen.slice(0, 2);
   const curves = new Map(listed.map((row) => [row, shownCurve(state.subject, row)]));
   const sizes = listed
     .map((row) => curves.get(row)?.objects)
@@ -58,7 +64,7 @@ async function showData(text) {
   showMade();
   if (data.results.length) return former.results.length ? carryOver(former) : open();
   byId("results").hidden = true;
-  fill(byId("verdict"), element("b", {}, "Waiting for the first step"));
+  fill(byId("verdict"), element("b", {}, data.isLoading ? "Loading the run…" : "Waiting for the first step"));
   fill(byId("worse"));
 }
 

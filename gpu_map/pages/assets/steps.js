@@ -64,7 +64,7 @@ function starTrace(step) {
 // The ends of both the chart and the slider.
 function stepRange() {
   const [first, last] = [data.run.steps[0], data.run.steps.at(-1)];
-  return first < last ? [first, last] : [first - 1, last + 1];
+  return first < last ? [first, last] : [first, last + 1];
 }
 
 function showStepsChart() {
@@ -98,11 +98,15 @@ function showSlider() {
   const mark = (result) =>
     element("span", { style: `left: ${(100 * (result.step - min)) / (max - min)}%` }, "▲");
   fill(byId("step-marks"), data.results.map(mark));
-  byId("step-note").classList.toggle("worse", subject.step !== step);
-  byId("step-note").textContent =
-    subject.step === step
-      ? "▲ marks the steps that have curves."
-      : `Step ${step} has no curves. These are step ${subject.step}'s.`;
+  byId("step-note").classList.toggle("worse", Boolean(lackOfCurves()));
+  byId("step-note").textContent = lackOfCurves() || "▲ marks the steps that have curves.";
+}
+
+function lackOfCurves() {
+  const { subject, step, examined } = state;
+  if (subject.step !== step) return `Step ${step} has no curves. These are step ${subject.step}'s.`;
+  const fall = data.run.regressions.falls.find(({ row }) => row === examined);
+  return fall && !resultAt(fall.bestStep) && `This class's best step, ${fall.bestStep}, has no curves.`;
 }
 
 function showSteps() {
