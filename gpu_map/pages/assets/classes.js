@@ -74,7 +74,7 @@ function listNote() {
         : `Changes are at ${setting(state.subject, state.subject.headline)} only.`),
     pair?.ends &&
       (isHeadline()
-        ? `A change is coloured where its interval excludes 0, unless the class is rare; some do by chance (${pair.method}).`
+        ? `A change is coloured where its interval excludes 0, for a class in enough images; some do by chance (${pair.method}).`
         : `Intervals are at ${setting(state.subject, state.subject.headline)} and all sizes only.`),
   ];
   return remarks.filter(Boolean).join(" ");

@@ -27,7 +27,7 @@ function openingRows() {
   return baseline() ? rows.sort((a, b) => change(b) - change(a)).slice(0, 2) : rows.slice(0, 3);
 }
 
-function open() {
+function openFirst() {
   const [first, second = null] = data.results;
   const ofRun = data.run && { ...atStep(data.run.steps.at(-1)), baseline: resultAt(data.run.best) ?? null };
   Object.assign(state, { subject: first, baseline: second, iou: first.headline, examined: POOLED }, ofRun);
@@ -62,7 +62,7 @@ async function showData(text) {
   document.body.classList.toggle("waiting", !data.results.length);
   document.body.classList.toggle("of-run", Boolean(data.run));
   showMade();
-  if (data.results.length) return former.results.length ? carryOver(former) : open();
+  if (data.results.length) return former.results.length ? carryOver(former) : openFirst();
   byId("results").hidden = true;
   fill(byId("verdict"), element("b", {}, data.isLoading ? "Loading the run…" : "Waiting for the first step"));
   fill(byId("worse"));

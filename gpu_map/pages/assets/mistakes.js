@@ -38,8 +38,8 @@ function errorTable({ mistakes, noun }, group) {
   const heads = [
     "Kind",
     "AP lost",
-    ["False", "positives at the threshold"],
-    ["False", "positives at any score"],
+    ["False positives", "at the threshold"],
+    ["False positives", "at any score"],
     ["Objects", "never found"],
   ];
   return [
