@@ -60,9 +60,7 @@ def assert_exact(row, curve):
 def resize(page, width):
     """Fails unless the window takes the width, and the chart then fills its place."""
     page.set_viewport_size({"width": width, "height": 900})
-    page.wait_for_function(
-        f"() => innerWidth === {width} && chart.layout.width === chart.parentElement.clientWidth"
-    )
+    wait_for(page, f"innerWidth === {width} && chart.layout.width === chart.parentElement.clientWidth")
 
 
 def clipped(page):
@@ -120,3 +118,8 @@ def wait_until(condition, seconds=40):
         assert time.monotonic() < deadline
         time.sleep(0.2)
     return found
+
+
+def wait_for(page, expression):
+    """Playwright's own way needs eval in its older releases, which the page forbids."""
+    wait_until(lambda: page.evaluate(expression))

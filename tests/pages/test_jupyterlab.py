@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 
@@ -66,9 +67,11 @@ def lab_url(folder):
     (folder / homes[0] / "labconfig").mkdir(parents=True)
     no_news = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
     (folder / homes[0] / "labconfig" / "page_config.json").write_text(json.dumps(no_news))
+    with socket.create_server(("127.0.0.1", 0)) as free:  # Older servers report --port=0 as their port.
+        port = free.getsockname()[1]
     token = secrets.token_hex()
     options = [
-        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"),
         *(f"--IdentityProvider.token={token}", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]

@@ -21,6 +21,7 @@ from .reading import (
     ranges,
     rows_of,
     traces,
+    wait_for,
 )
 
 pytest.importorskip("plotly")
@@ -78,7 +79,7 @@ def test_a_precision_that_is_typed_letter_by_letter(show):
     page.keyboard.type("8")
     assert min(float(row[3]) for row in rows_of(page, "#readout") if len(row) == 6) >= 0.8
     page.fill("#precision", "1")
-    page.wait_for_function("() => document.getElementById('precision-slider').value === '1'")
+    wait_for(page, "document.getElementById('precision-slider').value === '1'")
 
 
 def test_a_zoom_ends_with_its_curves(show):
@@ -304,7 +305,7 @@ def test_a_chart_that_is_redrawn_while_hidden_keeps_its_size_and_titles(show):
         view.dispatchEvent(new Event("change"));
         document.body.style.display = "";"""
     )
-    page.wait_for_function("() => chart.querySelector('.ytitle').textContent === 'F1'")
+    wait_for(page, "chart.querySelector('.ytitle').textContent === 'F1'")
     assert page.evaluate("chart.layout.yaxis.title.text") == "F1" and page.evaluate(size) == before
     assert page.evaluate(title_places) == pytest.approx(places, abs=2)
 

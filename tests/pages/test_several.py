@@ -8,7 +8,7 @@ from gpu_map.cli import main
 from gpu_map.pages.labels import short_labels
 
 from ..plots.samples import sample, scene, scored
-from .reading import assert_exact, heads_of, legend, open_class, printed, rows_of, traces
+from .reading import assert_exact, heads_of, legend, open_class, printed, rows_of, traces, wait_for
 
 pytest.importorskip("plotly")
 
@@ -99,9 +99,10 @@ def test_results_that_cannot_be_paired_say_so(show):
     assert [row[-1] for row in rows_of(page, "#ranking")] == ["+0.0000\nto +0.0000", "cannot be paired", ""]
     page.select_option("#iou", "0.5")
     page.check("#others")
-    with page.expect_download() as download:
-        page.click("#save")
-    assert download.value.suggested_filename == "curves.png"
+    # Playwright does not hear of Firefox's downloads, which would land in the user's own folder.
+    page.evaluate("addEventListener('click', e => (window.saved = e.target.download) && e.preventDefault())")
+    page.click("#save")
+    wait_for(page, "window.saved === 'curves.png'")
     assert (
         page.evaluate("chart.data.filter(one => one.showlegend && one.name === 'other results').length") == 1
     )

@@ -1,4 +1,4 @@
-// Tables, which leave out their spare columns sooner than overflow.
+// Tables, which leave out their spare columns, and then close up, sooner than overflow.
 
 const cell = (content, style) => element("td", { class: style }, content);
 const rowHead = (...content) => element("th", { scope: "row", class: "text" }, ...content);
@@ -43,7 +43,9 @@ function fitTables(within = document) {
     const setHidden = (column, hidden) =>
       [...fitted.rows].forEach(({ cells }) => (cells[column].hidden = hidden));
     const { parentElement: place, spare } = fitted;
+    fitted.classList.remove("tight");
     for (const column of spare) setHidden(column, false);
     for (const column of spare) if (place.scrollWidth > place.clientWidth) setHidden(column, true);
+    fitted.classList.toggle("tight", place.scrollWidth > place.clientWidth);
   }
 }
