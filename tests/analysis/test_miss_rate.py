@@ -36,7 +36,7 @@ def test_each_point_is_what_its_threshold_gives(protocol):
         ends_tie = curve.scores != np.append(curve.scores[1:], np.nan)
         rates = [
             1 - max(curve.recall[ends_tie & (num_fps / 60 <= fppi)], default=0)
-            for fppi in np.logspace(-2, 0, 9)
+            for fppi in np.logspace(-2, 0, 9).round(12)  # Some NumPys fall short of 0.1.
         ]
         assert row.log_average == pytest.approx(math.prod(rates) ** (1 / 9), abs=1e-12)
         assert row.log_average == result.miss_rate(row.class_).log_average < 1

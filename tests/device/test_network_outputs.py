@@ -97,6 +97,8 @@ def test_masks_straight_from_a_layer(ctx):
     layer = mx.gluon.nn.Conv2D(16, 3)
     layer.initialize(mx.init.Normal(0.5), ctx)
     images = nd.array(np.random.default_rng(0).normal(size=(2, 3, 32, 37)), ctx)
+    if not mx.__version__.startswith("1."):
+        images = images.as_np_ndarray()  # MXNet 2's layers take no other.
     rows = np.broadcast_to(np.stack([np.arange(16), np.ones(16)], axis=1), (2, 16, 2))
     metric = gpu_map.COCOMaskMetric()
     metric.update(rows[..., :1], rows, layer(images).asnumpy() > 0.5, layer(images))

@@ -155,9 +155,10 @@ def coco_folder(root, split, names, notes):
 
 
 @pytest.mark.slow
-def test_the_loop_of_mask_rcnn(tmp_path):
+def test_the_loop_of_mask_rcnn(tmp_path, monkeypatch):
     from gluoncv.data.transforms.presets.rcnn import MaskRCNNDefaultValTransform
 
+    monkeypatch.setitem(vars(np), "float", float)  # GluonCV's anchors use it, and NumPy 1.24 dropped it.
     mx.random.seed(0)
     net = gluoncv.model_zoo.get_model(
         "mask_rcnn_resnet18_v1b_coco",

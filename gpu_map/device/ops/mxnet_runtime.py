@@ -50,6 +50,8 @@ _IS_MXNET_1 = hasattr(_LIBRARY, "MXNDArrayGetShapeEx")
 _RENAMED_OPS = {} if _IS_MXNET_1 else {"_np_cumsum": "_npi_cumsum"}
 # MXNet 1.6 has xor alone.
 HAS_BITWISE_AND = hasattr(nd._internal, "_npi_bitwise_and") or hasattr(mx.np, "bitwise_and")
+# MXNet 1.6 holds the temporaries of all queued graphs at once. 1.9 is the first that was seen not to.
+HOLDS_QUEUED_TEMPORARIES = tuple(map(int, mx.__version__.split(".")[:2])) < (1, 9)
 
 _MOST_OPS_IN_BULK = 4096
 _ONEDNN_TYPES = (np.float32, np.int32, np.int8, np.uint8)
@@ -92,7 +94,7 @@ def context_of_array(array: NDArray) -> Context:
 
 
 def current_context() -> Context:
-    return mx.context.current_context()
+    return mx.context.current_context() if _IS_MXNET_1 else mx.current_device()
 
 
 def matching_context(device: tuple[int, int]) -> Context:

@@ -18,7 +18,7 @@ import numpy as np
 from ...structures.rle import STATS_WIDTH
 from ..budget import Budget
 from ..ops.graph import Task, graph, host_int, run_each, wait_for
-from ..ops.runtime import Array, Context, runtime_for, runtime_of
+from ..ops.runtime import HOST, Array, Context, mxnet, runtime_for, runtime_of
 from ..ops.segments import Segments, cumsum, flatnonzero, searchsorted, spread, total_between
 from ..ops.sizes import LEAST_SIZE, power_of_two, size_class
 from ..ops.tensor import Tensor, arange, column_stack, concatenate, constant, full, where, where_rows
@@ -74,7 +74,8 @@ def _encode(
     piece_size = max(budget.items(_PACKING_BYTES, _MAX_PIECE), LEAST_SIZE) * _WORD
     window = max(budget.items(_BUSY_BYTES, _MAX_PIECE), LEAST_SIZE)
     # Pieces of other types become float32, and MXNet would hold all those copies at once.
-    most_queued = None if masks.dtype == np.float32 else _PIECES_QUEUED
+    piles_up = masks.dtype != np.float32 or (ctx is not HOST and mxnet().HOLDS_QUEUED_TEMPORARIES)
+    most_queued = _PIECES_QUEUED if piles_up else None
     parts: list[Array] = []
     all_finite = True
     for starts in _batched(range(0, masks.size, piece_size), _PIECES_IN_SLAB * _SLABS_IN_READ):
