@@ -15,7 +15,14 @@ from .analysis.groups import Groups
 from .analysis.intervals import Interval
 from .analysis.miss_rate import MissRate
 from .analysis.thresholds import OperatingPoint, OperatingPoints
-from .exceptions import DivergenceWarning, GpuMapWarning, HistoryWarning, InputWarning, OutputWarning
+from .exceptions import (
+    DivergenceWarning,
+    GpuMapWarning,
+    HistoryWarning,
+    InputError,
+    InputWarning,
+    OutputWarning,
+)
 from .history import Best, History
 from .offline.evaluate import evaluate
 from .offline.explain import Explanation
@@ -61,6 +68,7 @@ __all__ = [
     "Groups",
     "History",
     "HistoryWarning",
+    "InputError",
     "InputWarning",
     "Interval",
     "LVISMetric",

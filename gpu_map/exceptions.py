@@ -1,4 +1,4 @@
-"""The classes of gpu_map's warnings, which can be filtered, and the one way to give a warning."""
+"""The classes of gpu_map's refusals and warnings, and the one way to give a warning."""
 
 from __future__ import annotations
 
@@ -9,6 +9,19 @@ from .public import public
 
 # A warning points past these, at the user's own line.
 _LIBRARIES = ("gpu_map", "mxnet", "contextlib", "functools")
+
+
+@public
+class InputError(ValueError):
+    """The input cannot be scored, or its mAP would be wrong. The message names the cause and what to pass.
+
+    Examples
+    --------
+    >>> import gpu_map
+    >>> gpu_map.evaluate([[[0.5, 0, 0, 9, 9]]], [[[0, 0.9, 0, 0, 9, 9]]])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    gpu_map.InputError: truth[0]: has the class id 0.5. ...
+    """
 
 
 @public

@@ -1,85 +1,92 @@
-"""What the engine's checks find in the values of labels and predictions, for the input checks to judge."""
+"""What the checks of the input conclude. Each finding repairs, refuses or warns.
+
+- `repair`: the input settles what was meant, whatever the model.
+- `refuse`: the mAP would be wrong, and only the user can say what was meant.
+- `caution`: a weak or diverged model could cause it too, so it is scored with a warning.
+
+Checks call these wherever they meet the evidence. Whoever scores opens a `Report` round them, and gives its
+findings to the result.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Iterator, NamedTuple
 
-import numpy as np
+from ._compat.former_names import finder_for
+from .exceptions import GpuMapWarning, InputError, InputWarning, warn
 
-
-class Tally(NamedTuple):
-    """Counts over the rows of the labels or of the predictions."""
-
-    rows: int = 0
-    bad_boxes: int = 0
-    bad_scores: int = 0
-    normalised: int = 0  # among a sample of the finite boxes
-    in_pixels: int = 0
-    inverted: int = 0  # or empty, for rotated boxes and masks. For labels only, as are the next two.
-    zero_areas: int = 0
-    odd_flags: int = 0  # above 0, but not 1
-
-    def plus(self, other: Tally) -> Tally:
-        return Tally(*(count + other_count for count, other_count in zip(self, other)))
-
-    @property
-    def units(self) -> str | None:
-        """What nearly all boxes look like; None if they disagree or there are none."""
-        boxes = self.normalised + self.in_pixels
-        if self.normalised > 0.9 * boxes:
-            return "normalised"
-        return "in pixels" if self.normalised < 0.1 * boxes else None
+REPAIR, REFUSAL, WARNING = "repair", "refusal", "warning"
 
 
-class Fault(NamedTuple):
-    """Input that cannot be scored."""
-
-    image: int
-    cause: str
+class Finding(NamedTuple):
+    outcome: str
+    message: str
 
 
-class Boxes(NamedTuple):
-    """Objects or detections on the host, as the input checks take them."""
+class Report:
+    """The findings about one input.
 
-    images: np.ndarray  # (n,)
-    classes: np.ndarray  # (n,)
-    corners: np.ndarray  # (n, 4) float64
-    scores: np.ndarray | None = None  # (n,) for detections; those in pickles of format 2 have none
+    Parameters
+    ----------
+    checks_inputs
+        Otherwise nothing is repaired, refused or warned of.
+    stops_at_refusal
+        Otherwise refusals are only listed, as `explain` needs.
+    """
 
-    def take(self, rows: np.ndarray) -> Boxes:
-        scores = None if self.scores is None else self.scores[rows]
-        return Boxes(self.images[rows], self.classes[rows], self.corners[rows], scores)
-
-
-class OtherImages(NamedTuple):
-    """Where detections would go if what names their images were looked up in the other way."""
-
-    match_images: str
-    positions: np.ndarray  # (I,) by the image that they are on now, or -1
-
-
-class Findings(NamedTuple):
-    """All that the checks have found in some images. The findings of two sets of images add up."""
-
-    preds: Tally = Tally()
-    labels: Tally = Tally()
-    fault: Fault | None = None  # the one in the earliest image
-    samples: tuple[tuple[Boxes, Boxes], ...] = ()  # of the first images' objects and best detections
-
-    def plus(self, other: Findings) -> Findings:
-        fault = min(filter(None, (self.fault, other.fault)), default=None)
-        return Findings(
-            self.preds.plus(other.preds), self.labels.plus(other.labels), fault, self.samples + other.samples
-        )
+    def __init__(self, checks_inputs: bool = True, stops_at_refusal: bool = True) -> None:
+        self.checks_inputs = checks_inputs
+        self._stops_at_refusal = stops_at_refusal
+        self._categories: dict[Finding, type[GpuMapWarning]] = {}
 
     @property
-    def divergence(self) -> str | None:
-        """A warning, if there are detections that are not finite."""
-        preds = self.preds
-        if not (preds.bad_scores or preds.bad_boxes):
-            return None
-        return (
-            f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
-            f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
-            "A NaN score ranks last, and such a detection overlaps nothing."
-        )
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(self._categories)
+
+    def add(self, finding: Finding, category: type[GpuMapWarning] = InputWarning) -> None:
+        if finding.outcome == REFUSAL and self._stops_at_refusal:
+            raise InputError(f"{finding.message} To score the input as it stands, pass check_inputs=False.")
+        self._categories[finding] = category
+
+    @contextmanager
+    def opened(self) -> Iterator[Report]:
+        """Take the findings of the checks that run in the block."""
+        token = _open_report.set(self)
+        try:
+            yield self
+        finally:
+            _open_report.reset(token)
+
+    def give_warnings(self) -> None:
+        for finding, category in self._categories.items():
+            if finding.outcome == WARNING:
+                warn(finding.message, category)
+
+
+_open_report: ContextVar[Report] = ContextVar("open_report")
+
+
+def repair(message: str) -> bool:
+    """Whether to make the repair that ``message`` describes."""
+    return _found(Finding(REPAIR, message))
+
+
+def refuse(message: str) -> None:
+    """``message`` names the cause, and the one argument that settles it. Callers must be able to go on."""
+    _found(Finding(REFUSAL, message))
+
+
+def caution(message: str) -> None:
+    _found(Finding(WARNING, message))
+
+
+def _found(finding: Finding) -> bool:
+    report = _open_report.get()
+    if report.checks_inputs:
+        report.add(finding)
+    return report.checks_inputs
+
+
+__getattr__ = finder_for(__name__)

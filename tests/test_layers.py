@@ -19,8 +19,8 @@ LAYERS = """
     readers.shapes readers.markup readers.fields readers.folders readers.text storage
     device device.evaluator device.pipeline device.stage_matching device.chunk
     device.matching device.intake device.similarity device.tables device.budget device.ops
-    scoring input_checks structures.dataset findings records structures
-    table escaping arguments progress extras exceptions public
+    scoring checks structures.dataset evidence records structures
+    findings table escaping arguments progress extras exceptions public
     """.split()  # noqa: SIM905
 # These say what a kind and a protocol provide, so their annotations name types from above.
 INTERFACES = {"structures/kind.py", "structures/rules.py"}

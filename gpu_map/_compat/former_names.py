@@ -13,6 +13,11 @@ _STAND_IN = "types:SimpleNamespace"  # A metric reads its attributes as it is un
 _RENAMED: dict[str, dict[str, str]] = {
     "device.chunk": {"Matcher": _STAND_IN},
     "device.evaluator": {"_Ledger": "gpu_map._compat.metrics:Ledger"},
+    "findings": {
+        "Fault": "gpu_map.evidence:Fault",
+        "Findings": "gpu_map.evidence:Evidence",
+        "Tally": "gpu_map.evidence:Tally",
+    },
     "protocol": {"COCORules": "gpu_map.protocol.coco:COCORules", "VOCRules": "gpu_map.protocol.voc:VOCRules"},
     "result": {"_unpickled": "gpu_map._compat.results:unpickled_result"},
     "table": {"_row": "gpu_map._compat.results:unpickled_row"},

@@ -14,7 +14,7 @@ class Ledger(NamedTuple):
 
     earlier: Any
     window: Any
-    findings: Any
+    evidence: Any
     rest: Any
 
 
@@ -31,8 +31,8 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
 def _from_format_1(state: dict[str, Any]) -> None:
     """It holds the inner objects of its day, whose attributes are all that is left of them."""
     evaluator = vars(state.pop("_evaluator"))
-    earlier, window, findings, _ = evaluator["_ledger"]
-    det_tally, gt_tally, fault, _ = findings
+    earlier, window, evidence, _ = evaluator["_ledger"]
+    det_tally, gt_tally, fault, _ = evidence
     windows = [earlier, window] if earlier.num_images else [window]
     log = state.pop("_log", None)
     folders = {

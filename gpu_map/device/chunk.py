@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compat.former_names import finder_for
-from ..findings import Findings
+from ..evidence import Evidence
 from ..records import Matches, Records, concatenate, take_rows
 from ..structures.boxes import CORNERS
 from ..structures.rules import Rules
@@ -44,15 +44,15 @@ class Chunk(NamedTuple):
     class_lists: ClassListKeys | None  # for rules that need them
 
 
-def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Findings]]:
+def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Evidence]]:
     """Check, filter, rank, match and fetch. A chunk with a fault gives no records."""
     rules = options.rules
     no_records = Records.empty(rules, options.diagnostics)
 
     checked = yield from check_values(chunk.preds, chunk.labels, rules)
-    findings = checked.findings
-    if findings.fault is not None:
-        return no_records, findings
+    evidence = checked.evidence
+    if evidence.fault is not None:
+        return no_records, evidence
 
     preds, labels = yield from lvis_filter(chunk.preds, chunk.labels, chunk.class_lists, rules)
     prepared = yield from prepare(preds, labels, checked, chunk.class_lists, rules, options.diagnostics)
@@ -68,8 +68,8 @@ def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Find
         records = yield from _with_nearest_objects(records, match_input)
     if match_input is not None and len(chunk.sampled_arrivals):
         samples = yield from sample_of(records, match_input, chunk.sampled_arrivals, options.box_formats)
-        findings = findings._replace(samples=samples)
-    return records, findings
+        evidence = evidence._replace(samples=samples)
+    return records, evidence
 
 
 def _match(match_input: MatchInput | None, no_matches: Matches) -> Task[Matches]:

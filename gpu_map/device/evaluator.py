@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from .._compat.former_names import finder_for
+from ..checks.diagnosis import diagnose
+from ..checks.rotation import RowShapes
+from ..checks.sample import Sample, joined, new_sample
+from ..evidence import Evidence
 from ..exceptions import DivergenceWarning, InputWarning, warn
-from ..findings import Findings
-from ..input_checks.diagnosis import diagnose
-from ..input_checks.rotation import RowShapes
-from ..input_checks.sample import Sample, joined, new_sample
 from ..records import Records, kind_of_ids
 from ..scoring.merging import merge_records
 from ..scoring.scorecard import Scorecard
@@ -37,7 +37,7 @@ class _State(NamedTuple):
 
     earlier: tuple[Records, ...]  # the windows before this one, which are merged only when asked for
     window: Records
-    findings: Findings
+    evidence: Evidence
     arrivals: int  # the images that it covers
     merged_early: frozenset[int] = frozenset()  # the first arrivals of later stages that `window` holds too
 
@@ -48,7 +48,7 @@ class Snapshot(NamedTuple):
     rules: Rules
     class_names: tuple[str, ...] | None
     windows: tuple[Records, ...]  # the present one last
-    findings: Findings
+    evidence: Evidence
     arrivals: int
     kind_of_ids: str | None
     damage: str | None  # why the values would be wrong
@@ -122,7 +122,7 @@ class Evaluator:
             self._spare_time = SpareTime()
             self._early_merge_seconds = 0.0
             self._empty = Records.empty(self.rules, self._options.diagnostics)
-            self._state = _State((), self._empty, Findings(), 0)
+            self._state = _State((), self._empty, Evidence(), 0)
             self._cards: dict[bool, tuple[_State, Scorecard]] = {}
             self._warned: set[str] = set()
             self._samples_searched = 0
@@ -194,13 +194,13 @@ class Evaluator:
             state = self.flush()
             if self._damage is not None:
                 raise RuntimeError(f"The metric's values would be wrong, since {self._damage}. Call reset().")
-            if state.findings.fault is not None:
-                raise ValueError(state.findings.fault.cause)
+            if state.evidence.fault is not None:
+                raise ValueError(state.evidence.fault.cause)
             window = window or not state.earlier
             if window not in self._cards or self._cards[window][0] is not state:
                 records = state.window if window else merge_records([*state.earlier, state.window])
                 card = Scorecard(self.rules, self.class_names, records)
-                self._warn_about(card, state.findings)
+                self._warn_about(card, state.evidence)
                 self._cards[window] = state, card
             return self._cards[window][1]
 
@@ -215,26 +215,26 @@ class Evaluator:
                 # MXNet raises a kernel's error once, and then hands out garbage.
                 self._damage = "MXNet failed on some of its batches"
                 raise
-            earlier, window, findings, covered, _ = self._state
+            earlier, window, evidence, covered, _ = self._state
             if covered < self.arrivals:
                 stages = self._matched_stages()
                 window = merge_records([window, *self._unmerged(stages)])
                 found = (new for chunks in stages.values() for _, new in chunks)
-                self._state = _State(earlier, window, reduce(Findings.plus, found, findings), self.arrivals)
+                self._state = _State(earlier, window, reduce(Evidence.plus, found, evidence), self.arrivals)
                 for pipeline in self._pipelines.values():
                     pipeline.matched.clear()
             return self._state
 
     def snapshot(self) -> Snapshot:
         with self.lock:
-            earlier, window, findings, *_ = self.flush()
+            earlier, window, evidence, *_ = self.flush()
             state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
-            return Snapshot(self.rules, self.class_names, (*earlier, window), findings, *state)
+            return Snapshot(self.rules, self.class_names, (*earlier, window), evidence, *state)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go on from a snapshot under the same rules. The evaluator must be new."""
         self._state = _State(
-            snapshot.windows[:-1], snapshot.windows[-1], snapshot.findings, snapshot.arrivals
+            snapshot.windows[:-1], snapshot.windows[-1], snapshot.evidence, snapshot.arrivals
         )
         self.arrivals = snapshot.arrivals
         self._kind_of_ids = snapshot.kind_of_ids
@@ -297,11 +297,11 @@ class Evaluator:
         for pipeline in self._pipelines.values():
             pipeline.check_copies()
 
-    def _warn_about(self, card: Scorecard, findings: Findings) -> None:
-        if findings.divergence:
-            self._warn_once("diverged", findings.divergence)
+    def _warn_about(self, card: Scorecard, evidence: Evidence) -> None:
+        if evidence.divergence:
+            self._warn_once("diverged", evidence.divergence)
         if self._options.sampled_images and "reading" not in self._warned:
-            for diagnosis in diagnose(findings, self.rules, self._new_sample(findings), self._row_shapes()):
+            for diagnosis in diagnose(evidence, self.rules, self._new_sample(evidence), self._row_shapes()):
                 if not diagnosis.adds_to(self._warned):
                     continue
                 if not self.takes_box_format:
@@ -327,12 +327,12 @@ class Evaluator:
             return None
         return RowShapes((label_widths[0], pred_widths[0]), self.box_formats)
 
-    def _new_sample(self, findings: Findings) -> Sample | None:
+    def _new_sample(self, evidence: Evidence) -> Sample | None:
         """None unless it has grown since it was last searched."""
-        if len(findings.samples) == self._samples_searched:
+        if len(evidence.samples) == self._samples_searched:
             return None
-        self._samples_searched = len(findings.samples)
-        gts, dets = map(joined, zip(*findings.samples))
+        self._samples_searched = len(evidence.samples)
+        gts, dets = map(joined, zip(*evidence.samples))
         gt_format, det_format = self._options.box_formats
         if self._dataset is not None:
             gt_format = "xywh"  # COCO's, whatever was given

@@ -6,7 +6,7 @@ from typing import List, Protocol, Tuple
 
 import numpy as np
 
-from ..findings import Fault, Findings
+from ..evidence import Evidence, Fault
 from ..records import Records
 from .chunk import Chunk, ChunkOptions, match_chunk
 from .intake.staging import Stage
@@ -17,7 +17,7 @@ from .ops.graph import Task
 from .ops.runtime import Context
 from .tables import ChunkSide
 
-MatchedChunks = List[Tuple[Records, Findings]]
+MatchedChunks = List[Tuple[Records, Evidence]]
 
 
 class LabelSource(Protocol):
@@ -54,11 +54,11 @@ def match_stage(stage: Stage, options: ChunkOptions, source: LabelSource | None)
         sampled = earliest[earliest < options.sampled_images]
         class_lists = ClassListKeys.of(stage.lists[first:stop]) if rules.needs_class_lists else None
         chunk = Chunk(preds, labels, ids[first:stop], bool(stage.ids), sampled, class_lists)
-        records, findings = yield from match_chunk(chunk, options)
-        if findings.fault is not None:
-            fault = _naming_its_image(findings.fault.cause, first + findings.fault.image, stage, ids)
-            findings = findings._replace(fault=fault)
-        matched.append((records, findings))
+        records, evidence = yield from match_chunk(chunk, options)
+        if evidence.fault is not None:
+            fault = _naming_its_image(evidence.fault.cause, first + evidence.fault.image, stage, ids)
+            evidence = evidence._replace(fault=fault)
+        matched.append((records, evidence))
     return matched
 
 

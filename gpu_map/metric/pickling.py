@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..device.evaluator import Snapshot
-from ..findings import Boxes, Fault, Findings, Tally
+from ..evidence import Boxes, Evidence, Fault, Tally
 from ..scoring.scorecard import Scorecard
 from ..storage import schema
 from .outputs.publisher import Publisher
@@ -14,7 +14,7 @@ _TALLY = ("rows", "bad_boxes", "bad_scores", "normalised", "in_pixels", "inverte
 
 
 def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
-    preds, labels, fault, samples = snapshot.findings
+    preds, labels, fault, samples = snapshot.evidence
     cards = [Scorecard(snapshot.rules, snapshot.class_names, records) for records in snapshot.windows]
     return {
         "windows": [tuple(schema.document_of(card)) for card in cards],
@@ -40,7 +40,7 @@ def restored(saved: dict[str, Any], outputs: Any) -> tuple[Snapshot, Publisher]:
         cards[0].rules,
         cards[0].class_names,
         tuple(card.records for card in cards),
-        Findings(preds, labels, None if saved["fault"] is None else Fault(*saved["fault"]), samples),
+        Evidence(preds, labels, None if saved["fault"] is None else Fault(*saved["fault"]), samples),
         saved["arrivals"],
         saved["kind_of_ids"],
         saved["damage"],

@@ -9,8 +9,8 @@ from typing import Any, Callable, Iterator, NamedTuple
 import numpy as np
 
 from ..arguments import MAX_CLASS_ID, MAX_COORDINATE
-from ..findings import Boxes, Findings
-from ..input_checks.hypotheses import Hypothesis, unchanged
+from ..checks.hypotheses import Hypothesis, unchanged
+from ..evidence import Boxes, Evidence
 from ..scoring.scorecard import Scorecard
 from ..structures.dataset import Dataset, SomeTable
 from ..structures.rules import Rules
@@ -36,10 +36,10 @@ def quiet_scorer(ctx: Any, memory_mb: float) -> Scorer:
 
 
 def scored_diagnoses(
-    dataset: Dataset, card: Scorecard, findings: Findings, scorer: Scorer
+    dataset: Dataset, card: Scorecard, evidence: Evidence, scorer: Scorer
 ) -> Iterator[ScoredDiagnosis]:
     """What looks misread in a data set that gave ``card``, each with the mAP once it is corrected."""
-    for diagnosis in diagnose_dataset(dataset, card.rules, findings):
+    for diagnosis in diagnose_dataset(dataset, card.rules, evidence):
         hypothesis = diagnosis.hypothesis
         # A mask does not fit another image, so only its class can be corrected.
         can_correct = not card.rules.kind.is_tied_to_image or hypothesis.options.keys() == {"class_map"}

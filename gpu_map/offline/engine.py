@@ -6,13 +6,13 @@ import re
 import sys
 from typing import Any
 
+from ..checks.diagnosis import Diagnosis, diagnose
+from ..checks.rotation import RowShapes
+from ..checks.sample import first_images, joined, new_sample
 from ..device.evaluator import Evaluator
 from ..device.ops.runtime import HOST, Context, mxnet
+from ..evidence import Boxes, Evidence
 from ..exceptions import InputWarning, warn
-from ..findings import Boxes, Findings
-from ..input_checks.diagnosis import Diagnosis, diagnose
-from ..input_checks.rotation import RowShapes
-from ..input_checks.sample import first_images, joined, new_sample
 from ..progress import progress
 from ..records import ClassLists
 from ..scoring.scorecard import Scorecard
@@ -25,20 +25,20 @@ _SAMPLED_OBJECTS = 8192
 
 def score(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Scorecard:
     """With a warning for each thing that the checks find, as a metric gives."""
-    card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
-    for diagnosis in diagnose_dataset(dataset, rules, findings):
+    card, evidence = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
+    for diagnosis in diagnose_dataset(dataset, rules, evidence):
         warn(diagnosis.in_words(), InputWarning)
     return card
 
 
 def score_and_check(
     dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float
-) -> tuple[Scorecard, Findings]:
-    """For callers that report the findings themselves, with more to say than `score` has."""
+) -> tuple[Scorecard, Evidence]:
+    """For callers that report the evidence themselves, with more to say than `score` has."""
     evaluator = Evaluator(rules, dataset.class_names, ctx, diagnostics, memory_mb, checks_input=False)
     for batch in progress(batches_for(evaluator, dataset), "Matching"):
         feed(evaluator, dataset, batch)
-    return evaluator.scorecard(), evaluator.flush().findings
+    return evaluator.scorecard(), evaluator.flush().evidence
 
 
 def with_class_lists(dataset: Dataset, rules: Rules) -> Dataset:
@@ -49,7 +49,7 @@ def with_class_lists(dataset: Dataset, rules: Rules) -> Dataset:
     return dataset._replace(class_lists=[ClassLists()] * len(dataset.image_ids))
 
 
-def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list[Diagnosis]:
+def diagnose_dataset(dataset: Dataset, rules: Rules, evidence: Evidence) -> list[Diagnosis]:
     gts, dets = gt_boxes(dataset), det_boxes(dataset)
     sample = None
     if len(gts.images):
@@ -57,7 +57,7 @@ def diagnose_dataset(dataset: Dataset, rules: Rules, findings: Findings) -> list
         dets = dets.take(dets.images < stop)
         sample = new_sample(joined([gts]), dets, dataset.box_formats, dataset.sizes, dataset.other_images)
     shapes = None if dataset.box_formats is None else RowShapes(dataset.row_widths, dataset.box_formats)
-    diagnoses = diagnose(findings, rules, sample, shapes)
+    diagnoses = diagnose(evidence, rules, sample, shapes)
     if rules.kind.overlap_uses_area or (rules.kind.is_box and not dataset.gts.box_areas.any()):
         # Reading has warned of these, and leaving the areas out would not help.
         return [diagnosis for diagnosis in diagnoses if diagnosis.kind != "areas"]

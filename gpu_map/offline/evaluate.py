@@ -9,9 +9,9 @@ from typing import Any, Callable, Iterable, Mapping, Sequence, Union
 import numpy as np
 
 from ..arguments import checked_memory_mb
+from ..checks.empty_boxes import empty_box_warnings
+from ..checks.labels import has_pixel_ranges
 from ..exceptions import InputWarning, warn
-from ..input_checks.empty_boxes import empty_box_warnings
-from ..input_checks.labels import has_pixel_ranges
 from ..pages.labels import source_in_words
 from ..readers import reader_for
 from ..readers.annotations import Reader, Request
@@ -276,8 +276,8 @@ def _provisional_rules(protocol: str | None, options: Mapping[str, Any]) -> Rule
 
 def evaluate_dataset(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
     """Score a data set. Each sign of misread input gets a warning, with the mAP once that is corrected."""
-    card, findings = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
-    for diagnosis in scored_diagnoses(dataset, card, findings, quiet_scorer(ctx, memory_mb)):
+    card, evidence = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
+    for diagnosis in scored_diagnoses(dataset, card, evidence, quiet_scorer(ctx, memory_mb)):
         warn(diagnosis.message, InputWarning)
     return Result(with_origin(card, dataset.origin))
 

@@ -180,10 +180,10 @@ def explain(
         raise ValueError(f"explain knows the conventions for upright boxes, not for {rules}. Try rescore().")
     reported = None if theirs is None else _ReportedMap.of(theirs)
     ctx = working_context(ctx)
-    card, findings = score_and_check(dataset, rules, ctx, False, memory_mb)
+    card, evidence = score_and_check(dataset, rules, ctx, False, memory_mb)
     scorer = quiet_scorer(ctx, memory_mb)
     scores = _VariantScores(dataset, scorer)
-    in_pixels = findings.labels.units != "normalised"
+    in_pixels = evidence.labels.units != "normalised"
     conventions = [
         convention for convention in _CONVENTIONS if in_pixels or not convention.rules.pixel_offset
     ]
@@ -203,7 +203,7 @@ def explain(
             rows.append((f"... with {variant}", mean_ap, "", f"{mean_ap - card.mean_ap:+.4f}"))
     maps = {name: mean_ap for name, mean_ap, *_ in rows}
 
-    diagnoses = list(scored_diagnoses(dataset, card, findings, scorer))
+    diagnoses = list(scored_diagnoses(dataset, card, evidence, scorer))
     messages = tuple(diagnosis.message for diagnosis in diagnoses)
     notes = [f"The rules in use: {rules}.", *notes, *messages, _why_ultralytics_differs(scores)]
     if dataset.class_lists:

@@ -27,7 +27,9 @@ def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
         records = card.records
         parts.append(records if records.has_ids else replace(records, image_ids=records.image_ids + seen))
         seen += records.num_images
-    return Scorecard(first.rules, first.class_names, merge_records(parts), first.cut._replace(of_images=None))
+    findings = tuple(dict.fromkeys(finding for card in cards for finding in card.findings))
+    cut = first.cut._replace(of_images=None)
+    return Scorecard(first.rules, first.class_names, merge_records(parts), cut, findings)
 
 
 def rules_difference(a: Rules, b: Rules) -> str | None:

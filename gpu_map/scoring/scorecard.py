@@ -10,6 +10,7 @@ from typing import Any, Iterable, Sequence, Union
 
 import numpy as np
 
+from ..findings import Finding
 from ..records import Origin, Records
 from ..structures.rules import Rules
 from .cut import Cut
@@ -30,6 +31,7 @@ class Scorecard:
     class_names: tuple[str, ...] | None
     records: Records
     cut: Cut = Cut()  # noqa: RUF009 (it is immutable)
+    findings: tuple[Finding, ...] = ()  # what was repaired in the input, and what looks wrong in it
 
     @property
     def heading(self) -> str:

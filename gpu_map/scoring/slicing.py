@@ -83,7 +83,7 @@ def with_names_in_order(card: Scorecard, names: tuple[str, ...]) -> Scorecard:
     if cut.class_ids is not None:
         cut = cut._replace(class_ids=tuple(sorted(ids[list(cut.class_ids)].tolist())))
     records = _rearranged(records, order, np.arange(len(objects.classes)), card.rules)
-    return Scorecard(card.rules, names, records, cut)
+    return Scorecard(card.rules, names, records, cut, card.findings)
 
 
 def _with_max_dets(rules: Rules, cut: Cut, max_dets: int) -> tuple[Rules, Cut]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
-from ..findings import OtherImages
+from ..evidence import OtherImages
 from ..records import ClassLists, Origin
 
 SomeTable = TypeVar("SomeTable", bound="BoxTable")

@@ -33,7 +33,7 @@ def trial(seed):
                 evaluator.add([rules.kind.batch(labels, preds, (), evaluator)])
             states.append(evaluator.flush())
     by_numpy, by_mxnet = states
-    assert by_numpy.findings._replace(samples=()) == by_mxnet.findings._replace(samples=())
+    assert by_numpy.evidence._replace(samples=()) == by_mxnet.evidence._replace(samples=())
     assert_same_records(by_numpy.window, by_mxnet.window)
 
 

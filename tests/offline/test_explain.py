@@ -6,7 +6,7 @@ import pytest
 import gpu_map
 from gpu_map.cli import main
 
-from ..input_checks.scenes import as_coco, as_format, scaled, scene
+from ..checks.scenes import as_coco, as_format, scaled, scene
 from ..readers.samples import with_warnings
 
 LABELS, PREDS, SIZES = scene(jitter=0.12)

@@ -39,7 +39,7 @@ def surface(parser):
 
 
 def _is_not_called(thing):
-    return thing is gpu_map.Result or (inspect.isclass(thing) and issubclass(thing, Warning))
+    return thing is gpu_map.Result or (inspect.isclass(thing) and issubclass(thing, Exception))
 
 
 def _answers():

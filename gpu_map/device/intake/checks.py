@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import MAX_CLASS_ID, MAX_COORDINATE
-from ...findings import Fault, Findings, Tally
+from ...evidence import Evidence, Fault, Tally
 from ...structures.rules import Rules
 from ..ops.graph import Task, graph, host_int
 from ..ops.segments import flatnonzero, total
@@ -34,10 +34,10 @@ class CheckedChunk(NamedTuple):
     labels: CheckedSide
 
     @property
-    def findings(self) -> Findings:
+    def evidence(self) -> Evidence:
         """With the fault in the earliest image, if any."""
         faults = [side.fault for side in (self.labels, self.preds) if side.fault is not None]
-        return Findings(self.preds.tally, self.labels.tally, min(faults, default=None))
+        return Evidence(self.preds.tally, self.labels.tally, min(faults, default=None))
 
 
 class _QuickCheck(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...findings import Boxes
-from ...input_checks.sample import best_rows, first_images
+from ...checks.sample import best_rows, first_images
+from ...evidence import Boxes
 from ...records import Records
 from ...structures.boxes import CORNERS, from_corners
 from ..ops.graph import Task, graph

@@ -7,8 +7,8 @@ from typing import Any, Iterable, NamedTuple, Optional, Sequence
 import numpy as np
 
 from ...arguments import shown
+from ...evidence import OtherImages
 from ...exceptions import InputWarning, warn
-from ...findings import OtherImages
 from ..annotations import Annotations, Image
 from ..ids import (
     Index,

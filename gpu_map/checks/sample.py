@@ -6,7 +6,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..findings import Boxes, OtherImages
+from ..evidence import Boxes, OtherImages
 from ..structures.boxes import CORNERS, from_corners, to_corners
 
 _MAX_DETS_PER_IMAGE = 16

@@ -7,7 +7,7 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
-from ..findings import Boxes
+from ..evidence import Boxes
 from ..structures.boxes import BOX_FORMATS, CORNERS, from_corners, to_corners
 from .hypotheses import Correction, Fix, Hypothesis, unchanged
 from .sample import MATCH_IOU, Sample, box_ious, pairs, with_score_last

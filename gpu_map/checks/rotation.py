@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..findings import Tally
+from ..evidence import Tally
 from ..structures.rotated import ANGLE_CHOICES
 from .hypotheses import Hypothesis, fixed_by_hand
 

@@ -6,7 +6,7 @@ from typing import Iterator
 
 import numpy as np
 
-from ..findings import Boxes, Tally
+from ..evidence import Boxes, Tally
 from ..structures.boxes import CORNERS
 from ..structures.rules import UNLIMITED_AREA, Rules
 from .hypotheses import Fix, Hypothesis, corners_in_order, evidence_alone, fixed_by_hand

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..findings import Findings
+from ..evidence import Evidence
 from ..structures.rules import Rules
 from . import labels
 from .hypotheses import Fix, Hypothesis, evidence_alone, unchanged
@@ -58,41 +58,41 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(
-    findings: Findings, rules: Rules, sample: Sample | None, shapes: RowShapes | None = None
+    evidence: Evidence, rules: Rules, sample: Sample | None, shapes: RowShapes | None = None
 ) -> list[Diagnosis]:
     """A diagnosis for each cause, however many signs it leaves."""
-    swapped = labels.exchanged(findings.labels)
+    swapped = labels.exchanged(evidence.labels)
     if swapped is not None:
         return [Diagnosis("reading", swapped)]
     with np.errstate(all="ignore"):  # A diverged network's boxes are welcome.
-        misread = _misread(findings, rules, sample)
+        misread = _misread(evidence, rules, sample)
         explained = misread is not None and misread.hypothesis.correct_gts is not unchanged
         impossible = None
         if rules.kind.has_corners:
-            impossible = labels_without_area(findings.labels)
+            impossible = labels_without_area(evidence.labels)
         elif rules.kind.has_pixels:
-            impossible = None if rules.drops_zero_areas else labels.empty_masks(findings.labels)
+            impossible = None if rules.drops_zero_areas else labels.empty_masks(evidence.labels)
         elif not explained:
-            impossible = labels.impossible_boxes(findings.labels, sample if rules.kind.is_box else None)
+            impossible = labels.impossible_boxes(evidence.labels, sample if rules.kind.is_box else None)
     diagnoses = [] if misread is None else [misread]
     if impossible is not None and misread is not None and not (impossible.fixes or misread.hypothesis.fixes):
         # Both may have one cause, which is not known.
         diagnoses = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.hypothesis.cause}"))]
     elif impossible is not None:
         diagnoses.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
-    rotated = rotated_rows(shapes, findings.labels) if shapes is not None and rules.kind.is_box else None
+    rotated = rotated_rows(shapes, evidence.labels) if shapes is not None and rules.kind.is_box else None
     if rotated is not None:
         diagnoses.insert(0, Diagnosis("rotated", rotated))
-    for kind, hypothesis in labels.wrong_sizes(findings.labels, rules):
-        if kind != "units" or findings.preds.units != "in pixels":
+    for kind, hypothesis in labels.wrong_sizes(evidence.labels, rules):
+        if kind != "units" or evidence.preds.units != "in pixels":
             diagnoses.append(Diagnosis(kind, hypothesis))
     return diagnoses
 
 
-def _misread(findings: Findings, rules: Rules, sample: Sample | None) -> Diagnosis | None:
+def _misread(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
     improvement = None if sample is None else better_hypothesis(sample, rules.kind.is_box)
-    det_units = findings.preds.units
-    gt_units = findings.labels.units
+    det_units = evidence.preds.units
+    gt_units = evidence.labels.units
     says_more = (
         improvement is not None
         and improvement.is_certain

@@ -6,7 +6,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..findings import Boxes
+from ..evidence import Boxes
 from .sample import Sample
 
 Correction = Callable[[Boxes], Boxes]
