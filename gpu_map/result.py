@@ -23,9 +23,10 @@ from .analysis.groups import Groups, by
 from .analysis.images import draw, false_positives, image_mask, misses, worst_images
 from .analysis.label_issues import label_issues
 from .analysis.miss_rate import MissRate, miss_rate
-from .analysis.overview import class_table, scalars
+from .analysis.overview import class_table, messages, scalars
 from .analysis.papers import WRITERS, side_by_side
 from .arguments import either, whole_number
+from .findings import REPAIR, WARNING
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
@@ -121,6 +122,16 @@ class Result(ShownAsTable):
     def num_repeated(self) -> int:
         """How many images were left out because their id had been seen already."""
         return self._card.records.num_repeated
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What looks wrong in the input, though a weak or diverged model could cause it too."""
+        return messages(self._card, WARNING)
+
+    @property
+    def repairs(self) -> tuple[str, ...]:
+        """What was put right in the input before it was scored."""
+        return messages(self._card, REPAIR)
 
     def scalars(self) -> dict[str, float]:
         """For any tracker: ``"mAP"``, the summary, and ``"AP/<class>"``, without those that are undefined.

@@ -24,6 +24,7 @@ from .changes import Changes
 from .gate import ClassChange, Gate, Limits, gate, images_of_each_class
 from .groups import group_masks, unlabelled_note
 from .intervals import FEWEST_IMAGES, method_note
+from .overview import warning_lines
 from .pairing import UNNAMED, checked_names, paired
 from .questions import checked_fraction
 
@@ -244,13 +245,14 @@ class Comparison(ShownAsTable):
         if gate is not None and not isinstance(gate, Gate):
             raise TypeError(f"gate must be what Comparison.gate returns, got {type(gate).__name__}")
         rows = sorted(self.by_class, key=lambda row: (math.isnan(row.delta), row.delta))
-        notes = list(self.by_class.notes[:1])
+        notes, warnings = list(self.by_class.notes[:1]), self.by_class.notes[2:]  # The verdict lies between.
         if len(rows) > _MOST_MARKDOWN_ROWS:
             notes.append(f"Only the first {_MOST_MARKDOWN_ROWS} of {len(rows):,} classes are shown")
         columns = ["class", *self.names, "delta", "low", "high"]
         classes = Table(columns, rows[:_MOST_MARKDOWN_ROWS], self.by_class.title, notes)
         blocks = [f"### {for_markdown(outcome_in_words(self.outcome, self.names))}"]
         blocks.append(for_markdown(_change_in_words(self.delta, self.low, self.high, self.level, self.names)))
+        blocks += [f"> {for_markdown(warning)}" for warning in warnings]
         if gate is not None:
             blocks.append(gate._table().to_markdown())
         blocks += ["<details><summary>By class</summary>", classes.to_markdown(), "</details>"]
@@ -400,6 +402,7 @@ def compare_resampled(
         f"mAP {table_number(mean_a)} for {label_a} and {table_number(mean_b)} for {label_b}; "
         f"{method_note(a, len(resampled_a))}",
         verdict,
+        *warning_lines(dict(zip(names, (a, b)))),
     ]
     table = Table(["class", "a", "b", "delta", "low", "high"], rows, _heading(a, b, scope, names), notes)
     evidence = _Evidence(a, b, scope, seed, len(resampled_a), tuple(map(standard_error, changes.T)))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
+from ..findings import REPAIR, WARNING
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import Scorecard
 from ..scoring.setting import Setting
@@ -35,7 +36,26 @@ def class_table(card: Scorecard) -> Table:
             columns.setdefault(
                 line.key, values.mean(axis=1).tolist() if values.size else [np.nan] * len(values)
             )
-    return Table(list(columns), zip(*columns.values()), card.heading, _summary(setting))
+    notes = [
+        *_summary(setting),
+        *(f"Repaired: {message}" for message in messages(card, REPAIR)),
+        *(f"Warning: {message}" for message in messages(card, WARNING)),
+    ]
+    return Table(list(columns), zip(*columns.values()), card.heading, notes)
+
+
+def messages(card: Scorecard, outcome: str) -> tuple[str, ...]:
+    """Those of its findings that have this outcome."""
+    return tuple(finding.message for finding in card.findings if finding.outcome == outcome)
+
+
+def warning_lines(cards: Mapping[str, Scorecard]) -> list[str]:
+    """For results by name. A warning that they share, as one about the ground truth, comes once."""
+    owners: dict[str, list[str]] = {}
+    for name, card in cards.items():
+        for message in messages(card, WARNING):
+            owners.setdefault(message, []).append(name)
+    return [f"Warning for {' and '.join(names)}: {message}" for message, names in owners.items()]
 
 
 def scalars(card: Scorecard, aps: np.ndarray | None = None) -> dict[str, float]:

@@ -161,6 +161,8 @@ def _comparison_document(a: Result, b: Result, comparison: Comparison, gate: Gat
         **{name: getattr(comparison, name) for name in values},
         "classes": _by_label({key: dict(zip(columns, cells)) for key, *cells in comparison.by_class}),
         "rules": a.rules.to_json(),
+        "warnings": {"a": a.warnings, "b": b.warnings},
+        "repairs": {"a": a.repairs, "b": b.repairs},
     }
     if gate is not None:
         document["gate"] = {name: getattr(gate, name) for name in ("passed", "failures", "failed_classes")}
@@ -195,6 +197,8 @@ def _result_document(result: Result) -> dict[str, Any]:
         "rules": result.rules.to_json(),
         "num_images": result.num_images,
         "num_repeated": result.num_repeated,
+        "warnings": result.warnings,
+        "repairs": result.repairs,
         **({"cut": result._card.cut.to_json()} if result._card.cut != Cut() else {}),
     }
 

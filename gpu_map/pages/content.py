@@ -7,7 +7,9 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from ..analysis.bootstrap import BOOTSTRAP_SAMPLES
+from ..analysis.overview import messages
 from ..arguments import whole_number
+from ..findings import REPAIR, WARNING
 from ..protocol.coco import COCO_IOU_THRESHOLDS
 from ..scoring.precision import mean_of_defined
 from ..scoring.scorecard import ClassKey, Scorecard
@@ -78,6 +80,8 @@ def curves(card: Scorecard, points: Points, keys: Sequence[ClassKey], all_settin
         "detections": len(records.detections.scores),
         "ignored": int(np.count_nonzero(~opening.counted_gts)),
         "repeated": records.num_repeated,
+        "warnings": messages(card, WARNING),
+        "repairs": messages(card, REPAIR),
         "statistics": [[line.key, _or_none(value)] for line, value in statistics(card).items()],
         "digits": points.digits,
         "scores": packed_scores(points.scores),

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._compat.migrations import MIGRATIONS
 from ..arguments import checked_class_names, real_number, whole_number
+from ..findings import REPAIR, WARNING, Finding
 from ..records import Detections, Matches, Objects, Origin, Records
 from ..scoring.cut import Cut
 from ..scoring.scorecard import Scorecard, origin_of, with_origin
@@ -53,6 +54,8 @@ def document_of(card: Scorecard) -> Document:
     }
     origin = origin_of(records)
     header["origin"] = {"ids_are_positions": origin.ids_are_positions, "from_files": origin.from_files}
+    if card.findings:
+        header["findings"] = [finding._asdict() for finding in card.findings]
     arrays = id_arrays(records.image_ids)
     for name in _columns(card.rules, header):
         table, field = _table_and_field(name)
@@ -73,6 +76,7 @@ def scorecard_from(document: Document) -> Scorecard:
         names = _columns(rules, header)
         num_repeated = whole_number(header["num_repeated"], "num_repeated", least=0)
         origin = _origin_from_json(header["origin"]) if "origin" in header else None
+        findings = _findings_from_json(header.get("findings", []))
     except KeyError as error:
         raise ValueError(f"damaged header: it lacks {error}") from None
     except (AttributeError, OverflowError, TypeError, ValueError) as error:
@@ -88,7 +92,7 @@ def scorecard_from(document: Document) -> Scorecard:
         fields[table][field] = array
     tables = {table: table_type(**fields[table]) for table, table_type in _TABLES.items()}
     records = Records(image_ids, **tables, has_ids=has_ids, num_repeated=num_repeated)
-    card = Scorecard(rules, class_names, records, cut)
+    card = Scorecard(rules, class_names, records, cut, findings)
     return card if origin is None else with_origin(card, origin)
 
 
@@ -130,6 +134,15 @@ def _class_min_score(key: Any, score: Any) -> tuple[str | int, float | None]:
 
 def _origin_from_json(written: dict[str, Any]) -> Origin:
     return Origin(_flag(written, "ids_are_positions"), _flag(written, "from_files"))
+
+
+def _findings_from_json(written: Any) -> tuple[Finding, ...]:
+    if not isinstance(written, list):
+        raise TypeError("findings must be a list")
+    findings = tuple(Finding(entry["outcome"], entry["message"]) for entry in written)
+    if not all(outcome in (REPAIR, WARNING) and isinstance(message, str) for outcome, message in findings):
+        raise ValueError(f"each of findings must be a {REPAIR} or a {WARNING}, with a message")
+    return findings
 
 
 def _columns(rules: Rules, header: dict[str, Any]) -> tuple[str, ...]:

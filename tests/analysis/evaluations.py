@@ -1,10 +1,12 @@
 """Results from the real metrics, for images written as lists of rows."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 import gpu_map
+from gpu_map.findings import REPAIR, WARNING, Finding
 
 
 def padded(images, width):
@@ -33,6 +35,11 @@ def diverged(*arguments, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return evaluated(*arguments, **options)
+
+
+def with_findings(result, warned=(), repaired=()):
+    findings = [*(Finding(WARNING, text) for text in warned), *(Finding(REPAIR, text) for text in repaired)]
+    return gpu_map.Result(replace(result._card, findings=tuple(findings)))
 
 
 def box(slot, height=100):

@@ -75,6 +75,7 @@ def test_json_has_the_figures_and_the_rules(command):
     assert figures.pop("ap") == pytest.approx(VOC_AP)
     assert figures.pop("mAP") == figures.pop("stats")["mAP"] == pytest.approx(2 / 3)
     rules = {"iou_threshold": 0.5, "convention": "voc", "pixel_offset": 1, "use_difficult": False}
+    assert figures.pop("warnings") == figures.pop("repairs") == []
     assert figures == {"rules": {"protocol": "voc", **rules}, "num_images": 4, "num_repeated": 0}
 
 

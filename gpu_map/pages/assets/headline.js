@@ -74,6 +74,17 @@ function ofRun({ best, steps, regressions: { step, falls, refusal } }) {
   return [verdict, [lead, inProse(texts, MOST_NAMED), "."]];
 }
 
+// A run has those of its best and its last step, so that the slider does not move while it is dragged.
+function warnings() {
+  const ofRun = data.run && new Set([resultAt(data.run.best) ?? data.results.at(-1), data.results.at(-1)]);
+  const results = [...(ofRun ?? shownResults())];
+  return [...new Set(results.flatMap((result) => result.warnings))].map((message) => {
+    const owners = results.filter((result) => result.warnings.includes(message)).map(whose);
+    const lead = owners[0] ? `Warning for ${owners.join(" and ")}: ` : "Warning: ";
+    return element("p", { role: "listitem" }, element("b", {}, lead), message);
+  });
+}
+
 function showHeadline() {
   const options = data.results.map((result, number) => [number, result.short]);
   const numberOf = (result) => data.results.indexOf(result);
@@ -92,6 +103,7 @@ function showHeadline() {
       : ofResult(state.subject);
   fill(byId("verdict"), verdict);
   fill(byId("worse"), sentence);
+  fill(byId("warnings"), warnings());
 }
 
 // To choose the other of the two results is to exchange them.

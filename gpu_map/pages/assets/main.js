@@ -66,6 +66,7 @@ async function showData(text) {
   byId("results").hidden = true;
   fill(byId("verdict"), element("b", {}, data.isLoading ? "Loading the run…" : "Waiting for the first step"));
   fill(byId("worse"));
+  fill(byId("warnings"));
 }
 
 document.body.classList.toggle("framed", parent !== window);

@@ -35,6 +35,8 @@ function tilesOf(result) {
     ),
     element("dl", { class: "tiles" }, tiles),
     statistics.length && element("dl", { class: "statistics" }, statistics),
+    result.repairs.map((message) => note(`Repaired: ${message}`)),
+    data.run && result.warnings.map((message) => note(`Warning: ${message}`)),
   );
 }
 
