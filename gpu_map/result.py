@@ -1003,8 +1003,8 @@ def compare(
     Parameters
     ----------
     a, b
-        With the same rules, images and ground truth. Classes are paired by name, in any order. Without
-        ids, images are paired in their order of arrival.
+        With the same rules, images and ground truth. Classes are paired by name, in any order, and either
+        may detect others too. Without ids, images are paired in their order of arrival.
     names
         What the verdict, the tables' headings and the plots call ``a`` and ``b``.
     level

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..plots import text
 from ..plots.bars import plot_comparison
 from ..public import public
 from ..scoring.precision import mean_of_defined
-from ..scoring.scorecard import Scorecard
+from ..scoring.scorecard import ClassKey, Scorecard
 from ..scoring.setting import HEADLINE, Scope, Setting
 from ..scoring.slicing import select
 from ..storage import schema
@@ -25,7 +25,7 @@ from .gate import ClassChange, Gate, Limits, gate, images_of_each_class
 from .groups import group_masks, unlabelled_note
 from .intervals import FEWEST_IMAGES, method_note
 from .overview import warning_lines
-from .pairing import UNNAMED, checked_names, paired
+from .pairing import UNNAMED, checked_names, paired, with_names_of
 from .questions import checked_fraction
 
 if TYPE_CHECKING:
@@ -302,6 +302,8 @@ class Comparison(ShownAsTable):
 
     def _changes(self, threshold: Any, classes: Any, iou_threshold: float | None) -> Changes:
         a, b, scope, *_ = self._kept("Listing what changed")
+        b = paired(a, b)
+        a = replace(a, class_names=b.class_names)
         if iou_threshold is None and scope.thresholds.start is not None:
             iou_threshold = a.rules.iou_thresholds[scope.thresholds.start]
         area = a.rules.area_names[scope.area_index]
@@ -366,7 +368,8 @@ def compare(
 ) -> Comparison:
     level = checked_fraction(level, "level", allow_one=False)
     names = checked_names(names)
-    b = paired(a, b)
+    paired(a, b)
+    a, b = with_names_of(a, b), with_names_of(b, a)
     resampled_a, resampled_b = resampled_ap([a, b], num_samples, seed, scope)
     return compare_resampled(a, b, resampled_a, resampled_b, level, scope, names, seed)
 
@@ -381,18 +384,17 @@ def compare_resampled(
     names: tuple[str, str] = UNNAMED,
     seed: int = 0,
 ) -> Comparison:
-    """The comparison of two `paired` cards, given their `resampled_ap` from one seed."""
+    """The comparison of two cards that can be `paired`, given their `resampled_ap` from one seed."""
     mean_a, mean_b = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
     delta = mean_b - mean_a
     low, high = central_range(mean_by_sample(resampled_b) - mean_by_sample(resampled_a), level)
     outcome = _outcome(delta, low, high, a.records.num_images)
     verdict = f"{outcome_in_words(outcome, names)}: {_change_in_words(delta, low, high, level, names)}"
 
-    # Without names, each result may hold classes that only it detected.
-    ids = np.union1d(a.class_ids, b.class_ids)
-    keys = a.keys_of(ids)
-    ap_a, ap_b = _by_id(scope.ap(a), a, ids).tolist(), _by_id(scope.ap(b), b, ids).tolist()
-    changes = _by_id(resampled_b, b, ids) - _by_id(resampled_a, a, ids)  # (B, C)
+    # Each result may hold classes that only it detected. Those without names come last, by id.
+    keys = sorted(dict.fromkeys(a.keys + b.keys), key=lambda key: -1 if isinstance(key, str) else key)
+    ap_a, ap_b = _by_key(scope.ap(a), a, keys).tolist(), _by_key(scope.ap(b), b, keys).tolist()
+    changes = _by_key(resampled_b, b, keys) - _by_key(resampled_a, a, keys)  # (B, C)
     rows = [
         (key, before, after, after - before, *central_range(column, level))
         for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
@@ -472,8 +474,9 @@ def _axis_label(quantity: str, names: tuple[str, str], level: float) -> str:
     return f"{quantity} of {names[1]} minus {names[0]}, with {level * 100:g}% intervals"
 
 
-def _by_id(values: np.ndarray, card: Scorecard, ids: np.ndarray) -> np.ndarray:
-    """Spread (..., C) values over ``ids``, with NaN for the classes that the card lacks."""
-    spread = np.full((*values.shape[:-1], len(ids)), np.nan)
-    spread[..., np.searchsorted(ids, card.class_ids)] = values
+def _by_key(values: np.ndarray, card: Scorecard, keys: list[ClassKey]) -> np.ndarray:
+    """Spread (..., C) values over ``keys``, with NaN for the classes that the card lacks."""
+    columns = {key: column for column, key in enumerate(keys)}
+    spread = np.full((*values.shape[:-1], len(keys)), np.nan)
+    spread[..., [columns[key] for key in card.keys]] = values
     return spread

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..records import Objects, Records
-from ..scoring.merging import names_difference, rules_difference
+from ..scoring.merging import rules_difference
 from ..scoring.scorecard import Scorecard
 from ..scoring.slicing import with_names_in_order
+from ..structures.rules import Rules
 
 UNNAMED = ("a", "b")
 
@@ -25,18 +27,29 @@ def checked_names(names: Any) -> tuple[str, str]:
 
 
 def paired(a: Scorecard, b: Scorecard) -> Scorecard:
-    """``b`` with its classes in the order of ``a``'s. Raises if the two cannot be compared image by image."""
-    if a.class_names and a.class_names != b.class_names and set(a.class_names) == set(b.class_names or ()):
-        b = with_names_in_order(b, a.class_names)
+    """``b`` with the class ids of ``a``, and after those, the classes that only ``b`` names.
+
+    Raises if the two cannot be compared image by image.
+    """
+    names_a, names_b = a.class_names or (), b.class_names or ()
+    if names_a != names_b:
+        b = replace(b, class_names=tuple(dict.fromkeys(names_b + names_a)))
+        b = with_names_in_order(b, tuple(dict.fromkeys(names_a + names_b)))
     difference = (
-        rules_difference(a.rules, b.rules)
-        or names_difference(a, b)
+        rules_difference(_without_frequencies(a.rules), _without_frequencies(b.rules))
         or _images_difference(a.records, b.records)
-        or _gts_difference(a.records, b.records)
+        or _gts_difference(a.records, b)
     )
     if difference:
         raise ValueError(f"cannot compare results that differ in {difference}")
     return b
+
+
+def with_names_of(card: Scorecard, other: Scorecard) -> Scorecard:
+    """If it knows some classes by id alone, and ``other`` numbers the rest alike, it takes their names."""
+    own, names = card.class_names or (), other.class_names or ()
+    has_unnamed = any(len(own) <= class_id < len(names) for class_id in card.class_ids.tolist())
+    return replace(card, class_names=names) if has_unnamed and names[: len(own)] == own else card
 
 
 def paired_objects(a: Objects, b: Objects) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +71,11 @@ def paired_objects(a: Objects, b: Objects) -> tuple[np.ndarray, np.ndarray]:
     differs = ~np.isclose(boxes_a[order_a], boxes_b[order_b]).all(axis=1)  # (n,)
     by_box = ~np.isin(groups, groups[differs])
     return np.where(by_box, rows_a[order_a], rows_a), np.where(by_box, rows_b[order_b], rows_b)
+
+
+def _without_frequencies(rules: Rules) -> Rules:
+    """LVIS's follow the numbering of the classes, and no AP depends on them."""
+    return replace(rules, frequencies="") if "frequencies" in vars(rules) else rules  # type: ignore[call-arg]
 
 
 def _images_difference(a: Records, b: Records) -> str | None:
@@ -83,11 +101,11 @@ def _images_difference(a: Records, b: Records) -> str | None:
     )
 
 
-def _gts_difference(a: Records, b: Records) -> str | None:
+def _gts_difference(a: Records, b: Scorecard) -> str | None:
     """The first image whose count of some class's objects is not the same in both."""
     pairs = [
         np.stack([objects.images, objects.classes], axis=1)[objects.counted[:, 0]]  # (G, 2)
-        for objects in (a.objects, b.objects)
+        for objects in (a.objects, b.records.objects)
     ]
     groups, group_of = np.unique(np.concatenate(pairs), axis=0, return_inverse=True)
     counts_a, counts_b = (
@@ -97,9 +115,9 @@ def _gts_difference(a: Records, b: Records) -> str | None:
     if not len(differing):
         return None
     first = differing[0]
-    image, class_id = groups[first].tolist()
+    image, (key,) = groups[first, 0], b.keys_of(groups[first, 1:])
     advice = "" if a.has_ids else ". Without image_ids, images are paired in their order of arrival"
     return (
         f"their ground truth: in image {a.image_ids.item(image)!r}, "
-        f"the count of class {class_id} is {counts_a[first]} in a and {counts_b[first]} in b{advice}"
+        f"the count of class {key!r} is {counts_a[first]} in a and {counts_b[first]} in b{advice}"
     )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..analysis.bootstrap import BOOTSTRAP_SAMPLES
 from ..analysis.overview import messages
+from ..analysis.pairing import paired, with_names_of
 from ..arguments import whole_number
 from ..findings import REPAIR, WARNING
 from ..protocol.coco import COCO_IOU_THRESHOLDS
@@ -35,6 +37,7 @@ def results_content(
 ) -> dict[str, Any]:
     """The page opens on the first result, against the second."""
     draws = whole_number(draws, "draws", least=1)
+    cards = {label: _named_by_others(card, cards.values()) for label, card in cards.items()}
     keys = list(dict.fromkeys(key for card in cards.values() for key in card.keys))
     results: list[dict[str, Any]] = []
     scenes = []
@@ -89,6 +92,17 @@ def curves(card: Scorecard, points: Points, keys: Sequence[ClassKey], all_settin
         "matchPoints": packed_sorted(points.of_matches.astype(np.int32)),
         "areas": [_area(card, points, area, ious) for area in areas],
     }
+
+
+def _named_by_others(card: Scorecard, others: Iterable[Scorecard]) -> Scorecard:
+    """So that a class has one row, though only some of the results on a ground truth have names."""
+    for other in others:
+        named = with_names_of(card, other)
+        if named is not card:
+            with suppress(ValueError):
+                paired(card, other)
+                return named
+    return card
 
 
 def _area(card: Scorecard, points: Points, area: int, ious: Sequence[int]) -> dict[str, Any]:

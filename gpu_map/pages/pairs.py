@@ -31,7 +31,7 @@ def pairs_content(
     for baseline, subject in permutations(range(len(results)), 2):
         a, b = results[baseline].setting.card, results[subject].setting.card
         try:
-            b = paired(a, b)
+            paired(a, b)
         except ValueError as error:
             pairs[f"{subject} {baseline}"] = {"refusal": str(error)}
             continue

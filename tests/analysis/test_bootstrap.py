@@ -109,7 +109,11 @@ CAT, DOG = (0, *box(0)), (1, *box(0))
     [
         ({}, {"protocol": "voc07"}, "protocol: 'voc' and 'voc07'"),
         ({}, {"ovp_thresh": 0.7}, "iou_threshold: 0.5 and 0.7"),
-        ({"class_names": ["a", "b"]}, {"class_names": ["c", "a"]}, "class 0 is 'a' and 'c'"),
+        (
+            {"class_names": ["a", "b"]},
+            {"class_names": ["c", "a"]},
+            "the count of class 'a' is 1 in a and 0 in b",
+        ),
         ({}, {"labels": [[CAT]], "preds": [[]]}, "a has 2 and b has 1"),
         ({}, {"image_ids": [0, 1]}, "only b has image ids"),
         ({"image_ids": [1, 2]}, {"image_ids": [1, 3]}, r"they share 1.*a\.select\(shared\)"),

@@ -7,6 +7,8 @@ import gpu_map
 from gpu_map.cli import main
 from gpu_map.pages.labels import short_labels
 
+from ..analysis import test_pairing as pairing
+from ..analysis.evaluations import evaluated
 from ..plots.samples import sample, scene, scored
 from .reading import assert_exact, heads_of, legend, open_class, printed, rows_of, traces, wait_for
 
@@ -126,3 +128,16 @@ def test_results_that_cannot_be_paired_say_so(show):
 )
 def test_long_labels_keep_the_parts_that_differ(labels, short):
     assert short_labels(labels) == short
+
+
+@pytest.mark.parametrize("names", [["dog", "sofa", "cat", "bee", "ant"], None])
+def test_classes_are_joined_by_name(names, show):
+    old = pairing.renumbered(pairing.OLD, [*pairing.NAMES, "lamp"])
+    new = evaluated(pairing.LABELS, pairing.NEW) if names is None else pairing.renumbered(pairing.NEW, names)
+    comparison = gpu_map.compare(old, new, draws=50)
+    page = show(new, old, draws=50)
+    assert f"{comparison.low:+.4f} to {comparison.high:+.4f}" in page.inner_text("#worse")
+    lines = {cells[0]: " ".join(cells) for cells in rows_of(page, "#classes")}
+    assert set(lines) == {"All classes", *pairing.NAMES}
+    for row in comparison.by_class[:4]:
+        assert all(f"{value:+.4f}" in lines[row.class_] for value in (row.delta, row.low, row.high))
