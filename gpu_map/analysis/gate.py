@@ -30,7 +30,7 @@ class Gate(ShownAsTable):
     Attributes
     ----------
     passed : bool
-        Whether no rule is broken.
+        Whether no rule is broken. One that has nothing to judge counts as broken.
     failures : tuple of str
         A line for each rule that is broken.
     failed_classes : tuple
@@ -102,7 +102,9 @@ class _Ruling(NamedTuple):
 def gate(
     limits: Limits, map_a: float, map_b: float, classes: Sequence[ClassChange], level: float, num_samples: int
 ) -> Gate:
-    """An undefined mAP breaks every rule, so that an empty evaluation cannot pass."""
+    """A rule that has nothing to judge is broken, so that an empty evaluation cannot pass."""
+    if not any(change.num_images for change in classes):  # mxnet-ssd's convention gives 0 here
+        map_a = map_b = math.nan
     rulings = {}
     if limits.max_drop is not None:
         rulings["max_drop"] = _rule_on_drop(limits.max_drop, map_a, map_b)
@@ -155,7 +157,13 @@ def _rule_on_classes(limit: float, classes: Sequence[ClassChange], level: float)
     if not present:
         return _Ruling(math.nan, f"no class has objects, so no fall can be held to {limit:g}")
     judged = [change for change in present if change.num_images >= FEWEST_IMAGES_OF_A_CLASS]
-    chance = (1 - level) / max(len(judged), 1)
+    if not judged:
+        return _Ruling(
+            math.nan,
+            f"no class has objects in {FEWEST_IMAGES_OF_A_CLASS} images, so no fall can be told from chance; "
+            "evaluate more images, or use max_drop in place of max_class_drop",
+        )
+    chance = (1 - level) / len(judged)
     real = [
         change
         for change in judged
@@ -179,7 +187,7 @@ def _rule_on_classes(limit: float, classes: Sequence[ClassChange], level: float)
     failure = (
         f"{count} fell by more than {limit:g}, beyond chance: {_listed(failed, limit)}" if failed else None
     )
-    largest = max((change.drop for change in real), default=0.0 if judged else math.nan)
+    largest = max((change.drop for change in real), default=0.0)
     return _Ruling(largest, failure, tuple(notes), tuple(change.key for change in failed))
 
 

@@ -42,8 +42,19 @@ def test_each_rule_has_its_line(pair):
     assert comparison.gate(max_drop=0.44, max_class_drop=0.3, min_map=0.56).passed
 
 
-def test_an_undefined_map_breaks_every_rule():
-    empty = evaluated([[]], [[]])
+def test_a_gate_that_judged_no_class_does_not_pass():
+    classes = [image % 5 for image in range(45)]
+    old = evaluated([[(one, *box(0))] for one in classes], [[(one, 0.9, *box(0))] for one in classes])
+    for new in (old, old.select(min_score=1)):
+        (failure,) = gpu_map.compare(old, new).gate(max_class_drop=0.01).failures
+        assert failure.startswith("no class has objects in 10 images")
+    assert gpu_map.compare(old, old).gate(max_drop=0).passed
+
+
+@pytest.mark.filterwarnings("ignore::gpu_map.InputWarning")
+@pytest.mark.parametrize(("preds", "protocol"), [([], "voc"), ([(0, 0.9, *box(0))], "ssd")])
+def test_without_objects_every_rule_is_broken(preds, protocol):
+    empty = evaluated([[]], [preds], protocol)
     assert len(gpu_map.compare(empty, empty).gate(max_drop=0.1, max_class_drop=0.1, min_map=0).failures) == 3
 
 
