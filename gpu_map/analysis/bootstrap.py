@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Iterator, NamedTuple, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -21,10 +21,24 @@ from ..scoring.setting import HEADLINE, Scope
 from ..structures.curves import Curves
 
 BOOTSTRAP_SAMPLES = 1000
+_MOST_SAMPLES = 1_000_000
+_MOST_APS = 1 << 27  # samples x classes, which take 1 GB
 # These bound the working arrays, whatever the size of the result.
 _SAMPLES_IN_BATCH = 100
 _CELLS = 1 << 20
 _BLOCK_ROWS = 4096
+
+
+def checked_draws(draws: Any, num_classes: int = 1) -> int:
+    """A user's number of bootstrap samples. Every class's AP in each of them is held at once."""
+    most = min(_MOST_SAMPLES, _MOST_APS // max(num_classes, 1))
+    if whole_number(draws, "draws", least=1) > most:
+        scope = f" for {num_classes:,} classes" if most < _MOST_SAMPLES else ""
+        raise ValueError(
+            f"draws must be at most {most:,}{scope}, got {draws:,}. "
+            f"The default of {BOOTSTRAP_SAMPLES:,} is enough for most intervals."
+        )
+    return int(draws)
 
 
 def weight_batches(
@@ -117,7 +131,7 @@ def resampled_ap(
     slice_size: int | None = None,
 ) -> list[np.ndarray]:
     """Each card's AP in the same samples: (B, C), or for some classes. All cards hold the same images."""
-    num_samples = whole_number(num_samples, "draws", least=1)
+    num_samples = checked_draws(num_samples, max(len(card.keys) for card in cards))
     classes_by_card = [_weighable_classes(card, scope, class_indices) for card in cards]
     ap_by_card = [np.empty((num_samples, len(classes))) for classes in classes_by_card]
     done = 0

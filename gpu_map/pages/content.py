@@ -7,10 +7,9 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..analysis.bootstrap import BOOTSTRAP_SAMPLES
+from ..analysis.bootstrap import BOOTSTRAP_SAMPLES, checked_draws
 from ..analysis.overview import messages
 from ..analysis.pairing import paired, with_names_of
-from ..arguments import whole_number
 from ..findings import REPAIR, WARNING
 from ..protocol.coco import COCO_IOU_THRESHOLDS
 from ..scoring.precision import mean_of_defined
@@ -36,7 +35,7 @@ def results_content(
     seed: int = 0,
 ) -> dict[str, Any]:
     """The page opens on the first result, against the second."""
-    draws = whole_number(draws, "draws", least=1)
+    draws = checked_draws(draws, max(len(card.keys) for card in cards.values()))
     cards = {label: _named_by_others(card, cards.values()) for label, card in cards.items()}
     keys = list(dict.fromkeys(key for card in cards.values() for key in card.keys))
     results: list[dict[str, Any]] = []

@@ -1,5 +1,6 @@
 import io
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -150,3 +151,21 @@ def test_prefixes_weigh_as_a_running_total_does(heaviest):
     running = np.pad(weights[:, images].cumsum(axis=1), [(0, 0), (1, 0)])
     weighed = bootstrap.Prefixes(images, lengths).weights(bootstrap.Samples(weights))
     np.testing.assert_array_equal(weighed, running[:, lengths])
+
+
+@pytest.mark.parametrize("draws", [10**7, 10**12, 10**30])
+def test_absurd_draws_are_refused(draws):
+    result = evaluated(*cluttered(0))
+    for ask in (
+        result.interval,
+        partial(result.by, lambda id_: id_ % 2),
+        partial(gpu_map.compare, result, result),
+    ):
+        with pytest.raises(ValueError, match="draws must be at most 1,000,000, got"):
+            ask(draws=draws)
+
+
+def test_many_classes_allow_fewer_draws():
+    result = evaluated(*cluttered(0), class_names=list(map(str, range(2048))))
+    with pytest.raises(ValueError, match="draws must be at most 65,536 for 2,048 classes"):
+        result.interval(draws=10**6)

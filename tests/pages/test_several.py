@@ -141,3 +141,8 @@ def test_classes_are_joined_by_name(names, show):
     assert set(lines) == {"All classes", *pairing.NAMES}
     for row in comparison.by_class[:4]:
         assert all(f"{value:+.4f}" in lines[row.class_] for value in (row.delta, row.low, row.high))
+
+
+def test_absurd_draws_are_refused():
+    with pytest.raises(ValueError, match="draws must be at most"):
+        evaluated(pairing.LABELS, pairing.NEW).explore(draws=10**12)
