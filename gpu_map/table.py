@@ -12,7 +12,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Iterable, Iterator, Sequence
 
 from ._compat.former_names import finder_for
 from .escaping import for_markdown, printable
@@ -57,6 +57,7 @@ class Table(Sequence[Any]):
     rows: tuple[Any, ...]
     title: str
     notes: tuple[str, ...]
+    _thresholds: ClassVar[tuple[str, ...]] = ()  # see `_printing`
 
     def __init__(
         self,
@@ -69,7 +70,8 @@ class Table(Sequence[Any]):
         vars(self).update(columns=tuple(columns), rows=named, title=title, notes=tuple(notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.columns, tuple(map(tuple, self.rows)), self.title, self.notes)
+        arguments = self.columns, tuple(map(tuple, self.rows)), self.title, self.notes
+        return Table, arguments, {"_thresholds": self._thresholds}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,7 +81,7 @@ class Table(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return Table(self.columns, self.rows[index], self.title)
+            return Table(self.columns, self.rows[index], self.title)._printing(self._thresholds[index])
         return self.rows[index]
 
     def __str__(self) -> str:
@@ -125,7 +127,7 @@ class Table(Sequence[Any]):
         rules = ["--:" if numeric else "---" for numeric in self._numeric_columns()]
         header, *body = (
             [table_number(value) if isinstance(value, float) else for_markdown(value) for value in row]
-            for row in (self.columns, *self.rows)
+            for row in (self.columns, *self._printed_rows())
         )
         grid = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rules, *body))
         return "\n\n".join(filter(None, [for_markdown(self.title), grid, *map(for_markdown, self.notes)]))
@@ -134,6 +136,16 @@ class Table(Sequence[Any]):
         """The rows as a pandas DataFrame, unrounded."""
         pandas = require("pandas", "notebook", "to_dataframe()")
         return pandas.DataFrame(list(map(tuple, self.rows)), columns=list(self.columns))
+
+    def _printing(self, thresholds: Iterable[str]) -> Table:
+        """For a new table: print these whole in its column "threshold", where rounding would pass scores."""
+        vars(self)["_thresholds"] = tuple(thresholds)
+        return self
+
+    def _printed_rows(self) -> tuple[Any, ...]:
+        if not self._thresholds:
+            return self.rows
+        return tuple(row._replace(threshold=_whole(text)) for row, text in zip(self.rows, self._thresholds))
 
     def _to_text(self, max_rows: int | None) -> str:
         grid, notes = self._cells(max_rows)
@@ -145,7 +157,7 @@ class Table(Sequence[Any]):
 
     def _cells(self, max_rows: int | None) -> tuple[list[list[str]], tuple[str, ...]]:
         """The header and the rows as text, and the notes to go under them."""
-        rows = self.rows
+        rows = self._printed_rows()
         notes = self.notes
         if max_rows is not None and len(rows) > max_rows:
             tail = max_rows // 2
@@ -195,6 +207,12 @@ def _row_type(columns: tuple[str, ...]) -> Any:
 
     methods = {"__slots__": (), "__reduce__": reduce}
     return type("Row", (namedtuple("Row", fields, rename=True),), methods)
+
+
+def _whole(text: str) -> str:
+    """A number like the table's others, if that loses no digit."""
+    rounded = table_number(float(text))
+    return rounded if text == "nan" or float(rounded) == float(text) else text
 
 
 def _cell(value: Any) -> str:

@@ -11,7 +11,8 @@ import numpy as np
 from ..arguments import either
 from ..plots.before_after import plot_before_and_after
 from ..scoring.cut import classes_in_words
-from ..scoring.score_thresholds import Threshold, kept_dets, threshold_in_words
+from ..scoring.printed_thresholds import kept_in_words
+from ..scoring.score_thresholds import Threshold, kept_dets
 from ..scoring.scorecard import ClassKey, Scorecard, UnknownClassError
 from ..scoring.setting import Setting
 from ..table import Table
@@ -166,7 +167,7 @@ class Changes:
         if self.keys is not None:
             subject += f" for {classes_in_words(self.keys)}"
         a, b = (
-            f"{name} at {threshold_in_words(side.threshold)}"
+            f"{name} at {kept_in_words(side.threshold, side.setting.card.records.detections.scores)}"
             for name, side in zip(self.names, (self.a, self.b))
         )
         notes = [*notes, *ids_note(self.a.setting.card.records)]

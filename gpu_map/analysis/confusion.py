@@ -13,7 +13,8 @@ from .._compat.results import sparse_cells
 from ..extras import require
 from ..plots.diagnosis import plot_confusion
 from ..public import public
-from ..scoring.score_thresholds import Threshold, kept_dets, threshold_in_words
+from ..scoring.printed_thresholds import kept_in_words
+from ..scoring.score_thresholds import Threshold, kept_dets
 from ..scoring.scorecard import ClassKey, no_such_class
 from ..scoring.setting import Setting
 from ..table import ShownAsTable, Table
@@ -193,7 +194,7 @@ class Confusion(ShownAsTable):
 def confusion(setting: Setting, threshold: Any) -> Confusion:
     card = setting.card
     threshold = score_threshold(setting, threshold)
-    title = f"Confusion at {threshold_in_words(threshold)}, {setting.in_words}"
+    title = f"Confusion at {kept_in_words(threshold, card.records.detections.scores)}, {setting.in_words}"
     cells = cells_among(setting, kept_dets(setting.card, threshold))
     return Confusion(cells, card.keys, threshold, title, tuple(card.class_ids.tolist()))
 

@@ -11,7 +11,8 @@ from ..plots.picture import ImageView, LabelledBoxes, plot_image
 from ..readers.pictures import picture_source, require_real_ids
 from ..records import Records
 from ..scoring.cut import classes_in_words
-from ..scoring.score_thresholds import kept_dets, threshold_in_words
+from ..scoring.printed_thresholds import kept_in_words
+from ..scoring.score_thresholds import kept_dets
 from ..scoring.scorecard import origin_of
 from ..scoring.setting import Setting
 from ..structures.rotated import areas_of
@@ -60,7 +61,7 @@ def worst_images(
     return Table(
         ["image id", "false positives", "misses", "hits"],
         zip(*(column[worst].tolist() for column in (records.image_ids, num_fps, num_misses, num_tps))),
-        f"{subject} at {threshold_in_words(threshold)}, {setting.in_words}",
+        f"{subject} at {kept_in_words(threshold, records.detections.scores)}, {setting.in_words}",
         [f"Images with a mistake: {faulty:,} of {records.num_images:,}", *ids_note(records)],
     )
 
@@ -189,7 +190,7 @@ def image_view(setting: Setting, image_id: Any, threshold: Any = None) -> ImageV
     no_rows = dets[:0]
     return ImageView(
         records.image_ids.item(image),
-        threshold,
+        kept_in_words(threshold, scores),
         true_positives=boxes(dets[is_tp], no_rows),
         false_positives=boxes(dets[is_fp], no_rows),
         misses=boxes(no_rows, gts[missed_objects(setting, kept)[gts]]),

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..plots.miss_rate import plot_miss_rate
 from ..public import public
+from ..scoring.printed_thresholds import threshold_text
 from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
 from ..table import ShownAsTable, Table, table_number
@@ -90,12 +91,14 @@ def miss_rate(setting: Setting, class_indices: Sequence[int]) -> MissRate:
     if len(by_class) > 1:
         notes = [f"{notes[0]}, with {len(by_class):,} classes pooled; by_class has each class's"]
     rows = zip(REFERENCE_FPPI, miss_rates[points].tolist(), thresholds[points].tolist())
+    scores = card.records.detections.scores[pooled.rows]
+    printed = (threshold_text(threshold, scores) for threshold in thresholds[points])
     return MissRate(
         log_average,
         fppi[1:],
         miss_rates[1:],
         pooled.thresholds,
-        Table(["FPPI", "miss rate", "threshold"], rows, title, notes),
+        Table(["FPPI", "miss rate", "threshold"], rows, title, notes)._printing(printed),
         Table(["class", "objects", "log average"], by_class, title),
     )
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from ..public import public
-from ..scoring.score_thresholds import Threshold, checked_threshold, kept_dets, threshold_in_words
+from ..scoring.printed_thresholds import kept_in_words, threshold_text
+from ..scoring.score_thresholds import Threshold, checked_threshold, kept_dets
 from ..scoring.scorecard import ClassKey
 from ..scoring.setting import Setting
 from ..scoring.sweep import Sweep, sweep
@@ -131,9 +132,8 @@ def operating_points(
     )
     without = len([note for *_, note in rows if note])
     notes = [f"{without:,} of {len(rows):,} classes have no threshold"] if without else []
-    return OperatingPoints(
-        Table(_COLUMNS, rows, f"Each class's threshold for {aim}, at {setting.in_words}", notes)
-    )
+    table = Table(_COLUMNS, rows, f"Each class's threshold for {aim}, at {setting.in_words}", notes)
+    return _with_short_thresholds(table, setting, class_indices)
 
 
 def point_at(setting: Setting, class_indices: Sequence[int], threshold: Any) -> OperatingPoint:
@@ -152,7 +152,16 @@ def points_at(setting: Setting, class_indices: Sequence[int], threshold: Any) ->
         key = setting.card.keys[class_index]
         own = threshold[key] if isinstance(threshold, dict) else threshold
         rows.append((key, *_point_from(own, *counts[class_index]), ""))
-    return OperatingPoints(Table(_COLUMNS, rows, f"At {threshold_in_words(threshold)}, {setting.in_words}"))
+    kept = kept_in_words(threshold, setting.card.records.detections.scores)
+    return _with_short_thresholds(
+        Table(_COLUMNS, rows, f"At {kept}, {setting.in_words}"), setting, class_indices
+    )
+
+
+def _with_short_thresholds(table: Table, setting: Setting, class_indices: Sequence[int]) -> OperatingPoints:
+    card = setting.card
+    by_class = (card.records.detections.scores[card.detection_rows(index)] for index in class_indices)
+    return OperatingPoints(table._printing(map(threshold_text, (row.threshold for row in table), by_class)))
 
 
 def _counts_by_class(setting: Setting, threshold: Threshold) -> np.ndarray:
@@ -207,13 +216,17 @@ def _chosen_point(
     if precision is not None:
         confidence = None if confidence is None else float(confidence)
         return _for_precision(setting, pooled, float(precision), confidence, seed)
-    return _point_of(pooled, pooled.f1.argmax()) if recall is None else _for_recall(pooled, float(recall))
+    return (
+        _point_of(pooled, pooled.f1.argmax())
+        if recall is None
+        else _for_recall(setting, pooled, float(recall))
+    )
 
 
-def _for_recall(pooled: Sweep, target: float) -> OperatingPoint:
+def _for_recall(setting: Setting, pooled: Sweep, target: float) -> OperatingPoint:
     enough = np.flatnonzero(pooled.recall >= target)
     if not len(enough):
-        raise _Unreachable(_out_of_reach(f"recall {target}", pooled.recall, pooled.thresholds))
+        raise _Unreachable(_out_of_reach(setting, f"recall {target}", pooled.recall, pooled.thresholds))
     precision = pooled.precision[enough]
     return _point_of(pooled, enough[precision == precision.max()][-1])
 
@@ -229,7 +242,7 @@ def _for_precision(
         return _point_of(pooled, enough[-1])
     wanted = f"precision {target}" + ("" if confidence is None else f" with confidence {confidence}")
     attainable = _assured_precision(setting, pooled, points, confidence, seed)
-    raise _Unreachable(_out_of_reach(wanted, attainable, pooled.thresholds[points]))
+    raise _Unreachable(_out_of_reach(setting, wanted, attainable, pooled.thresholds[points]))
 
 
 def _assured_precision(
@@ -272,8 +285,9 @@ def _wilson_bound(share: np.ndarray, trials: np.ndarray, confidence: float) -> n
     return np.maximum((share + z**2 / (2 * trials) - spread) / (1 + z**2 / trials), 0)
 
 
-def _out_of_reach(wanted: str, attainable: np.ndarray, thresholds: np.ndarray) -> str:
+def _out_of_reach(setting: Setting, wanted: str, attainable: np.ndarray, thresholds: np.ndarray) -> str:
     best = attainable.argmax()
     # Rounded down, so that asking for it succeeds.
     value = math.floor(attainable[best] * 1e4) / 1e4
-    return f"{wanted} is unreachable: the best attainable is {value:g}, at threshold {thresholds[best]:.6g}"
+    threshold = threshold_text(thresholds[best], setting.card.records.detections.scores)
+    return f"{wanted} is unreachable: the best attainable is {value:g}, at threshold {threshold}"

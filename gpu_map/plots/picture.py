@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..extras import require
-from ..scoring.score_thresholds import Threshold, threshold_in_words
 from .orientation import Orientations
 from .style import GREEN, GREY, ORANGE, RED, axes_for, is_narrow, say_empty, style_axes
 from .text import add_legend, as_typed, printable
@@ -34,7 +33,7 @@ class ImageView(NamedTuple):
     """One image at one score threshold."""
 
     image_id: int | str
-    threshold: Threshold
+    kept: str  # such as "score >= 0.5"
     true_positives: LabelledBoxes
     false_positives: LabelledBoxes
     misses: LabelledBoxes
@@ -75,7 +74,7 @@ def plot_image(view: ImageView, image: Any = None, ax: Axes | None = None, size:
     ax = axes_for(ax, 7, float(np.clip(6.4 * height_over_width, 2, 7)) + 1)
     from matplotlib.patches import Patch
 
-    kept = threshold_in_words(view.threshold, digits=3).replace(">=", "≥")
+    kept = view.kept.replace(">=", "≥")
     style_axes(ax, f"Image {printable(view.image_id, 48)}, {kept}", grid=None)
     ax.spines[:].set_visible(pixels is None)
     if pixels is not None:

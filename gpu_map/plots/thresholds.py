@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
+from ..scoring.printed_thresholds import threshold_text
 from ..scoring.setting import Setting
 from ..scoring.sweep import sweep
 from .curves import subject_of
@@ -54,7 +55,8 @@ def plot_thresholds(
         elif overlay.is_first:  # One key to the dashes serves all results.
             lines += ax.plot([], [], color=INK, linestyle=dashes, linewidth=1.2, label=name)
     threshold, f1 = swept.thresholds[best], swept.f1[best]
-    name = f"{overlay.prefix}Best F1 {f1:.3f} at {threshold:.3g}"
+    short = threshold_text(threshold, setting.card.records.detections.scores[swept.rows])
+    name = f"{overlay.prefix}Best F1 {f1:.3f} at {short}"
     lines += ax.plot(
         threshold, f1, "o", color=overlay.colour, markeredgecolor="white", markersize=8, label=name
     )

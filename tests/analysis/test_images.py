@@ -63,7 +63,7 @@ def test_view_sorts_an_images_boxes_by_outcome():
     for group, *columns in expected:
         for ours, theirs in zip(group, columns):
             np.testing.assert_array_equal(ours, theirs)
-    assert image_view(setting, "b").threshold == 0.8
+    assert image_view(setting, "b").kept == "score >= 0.8"
 
 
 @pytest.mark.parametrize("image_id", ["e", 1, None])

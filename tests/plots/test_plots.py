@@ -230,7 +230,7 @@ def test_the_weakest_real_classes_end_the_bars(voc2007):
     metric = gpu_map.VOC07MApMetric(class_names=data["class_names"].tolist(), convention="voc")
     result = scored(metric, data["labels"], data["preds"])
     assert words(result.plot_ap().get_yticklabels())[-3:] == ["chair", "pottedplant", "bottle"]
-    assert words(legend_of(result.plot_thresholds()))[-1] == "Best F1 0.749 at 0.468"
+    assert words(legend_of(result.plot_thresholds()))[-1] == "Best F1 0.749 at 0.467578"
 
 
 @pytest.mark.slow
