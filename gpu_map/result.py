@@ -41,7 +41,7 @@ from .scoring.scorecard import ClassKey, Scorecard, common_origin, origin_of, wi
 from .scoring.setting import Curve, Scope, Setting
 from .scoring.summary import coco_arrays, summary_by_key
 from .storage import saved, schema
-from .storage.atomic import checked_file_path
+from .storage.atomic import check_replaceable, checked_file_path
 from .structures.rules import Rules
 from .table import ShownAsTable, Table
 
@@ -514,7 +514,7 @@ class Result(ShownAsTable):
         Parameters
         ----------
         path
-            The file to write.
+            The file to write. One that is there must be empty, or an earlier page.
         others
             Results to compare with, or a dict of them by label, which may name this one too.
         images
@@ -524,7 +524,7 @@ class Result(ShownAsTable):
         draws
             The number of bootstrap samples behind the intervals of a comparison.
         """
-        path = checked_file_path(path)
+        check_replaceable(checked_file_path(path), kind=explorer.PAGE)
         cards = _labelled(self, others, "to_html")
         explorer.write(path, report.of_results(cards, images, size, draws=draws).markup())
 
@@ -534,8 +534,10 @@ class Result(ShownAsTable):
         Parameters
         ----------
         path
-            The file's exact name. If writing fails, an older file stays whole.
+            The file's exact name. One that is there must be empty, or a saved result. If writing fails,
+            it stays whole.
         """
+        check_replaceable(checked_file_path(path), kind=saved.SAVED_RESULT)
         saved.save(self._card, path)
 
     def operating_point(

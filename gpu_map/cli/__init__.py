@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Sequence
 
 from ..extras import require
+from ..pages.explorer import PAGE
 from ..storage.atomic import check_replaceable
+from ..storage.saved import SAVED_RESULT
 from .arguments import make_parser
 from .stderr import say
 
@@ -48,15 +50,15 @@ def _check_outputs(args: argparse.Namespace) -> None:
         vars(args).get(name)
         for name in ("truth", "detections", "image_set", "names", "truth_names", "result", "a", "b")
     ]
-    for option, output, others in (
-        ("--save", args.save, inputs),
-        ("--html", args.html, [*inputs, *vars(args).get("parts", ()), args.save]),
+    for option, output, kind, others in (
+        ("--save", args.save, SAVED_RESULT, inputs),
+        ("--html", args.html, PAGE, [*inputs, *vars(args).get("parts", ()), args.save]),
     ):
         if output is None:
             continue
         if any(other and os.path.realpath(other) == os.path.realpath(output) for other in others):
             raise ValueError(f"{output}: {option} would overwrite a file that this command uses")
-        check_replaceable(output)
+        check_replaceable(output, option, kind)
     if args.html:
         require("plotly", "notebook", "--html")
     if args.images is not None and not Path(args.images).is_dir():

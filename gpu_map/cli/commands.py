@@ -22,6 +22,7 @@ from ..pages.following import follow_in_file
 from ..pages.labels import source_in_words
 from ..result import Result, compare, load, merge
 from ..scoring.cut import Cut
+from ..storage.atomic import check_replaceable
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules
 from .stderr import say
@@ -84,6 +85,8 @@ def _follow(args: argparse.Namespace) -> None:
         raise ValueError("--follow keeps a page up to date, so give it --html FILE, and no --json")
     if Path(args.result).is_file():
         raise ValueError(f"{args.result}: is a file, and --follow needs a run's folder")
+    for news in ("data", "status"):
+        check_replaceable(f"{args.html}.{news}.js", "--html", explorer.PAGE)
 
     def tell(page: explorer.Page) -> None:
         news = f"whose last step is {page.plain[-1].step}" if page.plain else "which has no step yet"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
+import re
 import time
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 from ..extras import require
 from ..plots.style import PALETTE
 from ..public import public
-from ..storage.atomic import replacing
+from ..storage.atomic import FileKind, replacing
 from ..table import Table
 from .packing import deflated
 
@@ -27,6 +28,13 @@ _SCRIPTS = (
 )
 _ROWS_WHEN_UNTRUSTED = 100
 _ROWS_WITHOUT_SCRIPTS = 200
+# How the pages of every release begin, and the news beside one that follows a run.
+_BEGINNING = re.compile(
+    rb"""<!DOCTYPE html>.*content="default-src 'none'; script-src .* img-src data: blob:">\s+"""
+    rb"""<link rel="icon" href="data:,">\s+<title>|postMessage\({"(data|status)":""",
+    re.DOTALL,
+)
+PAGE = FileKind("a page that gpu_map wrote", lambda file: _BEGINNING.match(file.read(1024)))
 
 
 @public
@@ -113,7 +121,7 @@ def plotly_script() -> str:
 
 
 def write(path: str | os.PathLike[str], text: str) -> None:
-    with replacing(path) as file:
+    with replacing(path, PAGE) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and never in place of a file of another kind."""
 
 from __future__ import annotations
 
@@ -10,16 +10,23 @@ import shutil
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, Iterator
+from typing import Any, BinaryIO, Callable, Iterator, NamedTuple
 
 # One slash is enough, since pathlib squeezes two. A single letter is a drive of Windows.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]")
 
 
+class FileKind(NamedTuple):
+    """What an output is, by which it knows the files that it may replace. Any may replace an empty one."""
+
+    name: str
+    recognises: Callable[[BinaryIO], object]
+
+
 @contextmanager
-def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike, kind: FileKind | None = None) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of ``path`` once the block has ended and it is on disk."""
-    with _drafting(path) as (draft, target):
+    with _drafting(path, kind) as (draft, target):
         with draft.open("xb") as file:
             with suppress(OSError):  # there may be no old file, or a disk without permissions
                 shutil.copymode(target, draft)
@@ -46,10 +53,10 @@ def checked_file_path(path: Any) -> Path:
     return local_path(path, "path")
 
 
-def check_replaceable(path: str | os.PathLike, argument: str = "path") -> None:
+def check_replaceable(path: str | os.PathLike, argument: str = "path", kind: FileKind | None = None) -> None:
     """Raise now the error that writing would raise later, as far as it can be foreseen."""
     local_path(path, argument)
-    with _drafting(path) as (draft, _):
+    with _drafting(path, kind) as (draft, _):
         draft.touch(exist_ok=False)
 
 
@@ -68,13 +75,18 @@ def writable_folder(folder: Any, argument: str) -> Path:
 
 
 @contextmanager
-def _drafting(path: str | os.PathLike) -> Iterator[tuple[Path, Path]]:
+def _drafting(path: str | os.PathLike, kind: FileKind | None) -> Iterator[tuple[Path, Path]]:
     """Yield a spare name beside the file, and the file. Errors name ``path``, and leave no draft."""
     target = Path(os.path.realpath(path))  # through links, so that a link stays one
     draft = target.parent / f".gpu-map-{secrets.token_hex(8)}.tmp"
     try:
         if target.exists() and not target.is_file():
             raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "Not a regular file")
+        if kind is not None and target.exists() and target.stat().st_size:
+            with target.open("rb") as file:
+                if not kind.recognises(file):
+                    cause = f"This file is not {kind.name}, so it stays. Give another name, or remove it"
+                    raise OSError(errno.EEXIST, cause)
         yield draft, target
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None

@@ -15,9 +15,9 @@ from typing import Any, BinaryIO, Iterator
 import numpy as np
 
 from ..scoring.scorecard import Scorecard
-from .atomic import checked_file_path, replacing
+from .atomic import FileKind, checked_file_path, replacing
 from .consistency import check_cut, check_records
-from .schema import Document, document_of, scorecard_from, version_of
+from .schema import FORMAT, Document, document_of, scorecard_from, version_of
 
 MAX_BYTES, MAX_HEADER_BYTES = 32 * 2**30, 64 * 2**20
 # Our own files are not compressed. This admits one that was packed again, and no zip bomb.
@@ -27,6 +27,18 @@ MAX_CURVES = 2**24
 
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError)
 _ARRAY_FAULTS = (ValueError, TypeError, SyntaxError, tokenize.TokenError, MemoryError)
+
+
+def _has_our_header(file: BinaryIO) -> bool:
+    """In any version, the format's name comes first in it."""
+    try:
+        with zipfile.ZipFile(file) as archive, archive.open("header.npy") as header:
+            return FORMAT.encode() in header.read(1024)
+    except (*ZIP_FAULTS, KeyError, ValueError):
+        return False
+
+
+SAVED_RESULT = FileKind("a saved result", _has_our_header)
 
 
 def save(card: Scorecard, path: str | os.PathLike) -> None:
