@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Tuple, Union
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from .findings import REPAIR, WARNING
 from .offline.explain import Explanation, explain_result
 from .offline.rescore import rescore
 from .pages import explorer, report
-from .pages.labels import source_in_words
+from .pages.labels import Parts, path_parts, source_in_words, told_apart
 from .plots import bars, curves
 from .plots.thresholds import plot_thresholds
 from .public import public
@@ -81,7 +81,8 @@ class Result(ShownAsTable):
     """
 
     _card: Scorecard
-    _source: str = ""  # the files that it came from, to name a page
+    _source: str = ""  # the names of the files that it came from, to name a page
+    _paths: tuple[Parts, ...] = ()  # of those files: one that was saved, or the detections and the truth
 
     @property
     def mean_ap(self) -> float:
@@ -1059,7 +1060,7 @@ def load(path: str | os.PathLike[str]) -> Result:
     path
         A file that `Result.save` wrote. Any other, or a damaged one, is a ValueError that names the cause.
     """
-    return Result(saved.load(path), source_in_words(path))
+    return Result(saved.load(path), source_in_words(path), (path_parts(path),))
 
 
 def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, Scorecard]:
@@ -1070,15 +1071,25 @@ def _labelled(subject: Result, others: Iterable[Any], caller: str) -> dict[str, 
     named = [
         index for index, (label, result) in enumerate(entries) if result is subject and label is not None
     ]
-    first = entries.pop(named[0]) if named else (subject._source or report.UNLABELLED, subject)
+    entries.insert(0, entries.pop(named[0]) if named else (None, subject))
+    in_order = [card_of(result, caller) for _, result in entries]
+    sources = sources_of([result for _, result in entries])
     cards: dict[str, Scorecard] = {}
-    for number, (label, result) in enumerate([first, *entries], start=1):
-        card = card_of(result, caller)
-        text = (result._source or f"result {number}") if label is None else str(label)
+    for number, ((label, _), source, card) in enumerate(zip(entries, sources, in_order), start=1):
+        text = (
+            str(label)
+            if label is not None
+            else source or (f"result {number}" if cards else report.UNLABELLED)
+        )
         while text in cards:
             text += f" ({number})"
         cards[text] = card
     return cards
+
+
+def sources_of(results: Sequence[Result]) -> list[str]:
+    """What a page calls results that it was given no names for; "" for one that came from no file."""
+    return told_apart([result._source for result in results], [result._paths for result in results])
 
 
 def card_of(result: Result, caller: str) -> Scorecard:

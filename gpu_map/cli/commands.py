@@ -20,7 +20,7 @@ from ..offline.explain import explain
 from ..pages import explorer, report
 from ..pages.following import follow_in_file
 from ..pages.labels import source_in_words
-from ..result import Result, compare, load, merge
+from ..result import Result, compare, load, merge, sources_of
 from ..scoring.cut import Cut
 from ..storage.atomic import check_replaceable
 from ..structures.dataset import Dataset
@@ -143,7 +143,7 @@ def run_compare(args: argparse.Namespace) -> int:
         print(text, flush=True)
     finally:
         if args.html:
-            label_a, label_b = args.result_names or (a._source, b._source)
+            label_a, label_b = args.result_names or sources_of([a, b])
             if label_a == label_b:
                 label_a, label_b = f"a: {label_a}", f"b: {label_b}"
             cards = {label_b: b._card, label_a: a._card}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Sequence, Tuple
+
+Parts = Tuple[str, ...]  # of a path
 
 _LONGEST = 20
 # Folders are left out whole before any word is.
@@ -14,13 +15,31 @@ _SEPARATORS = (r"[/\\]", r"[/\\\s_.,:=-]")
 
 
 def source_in_words(source: Any) -> str:
-    """A path, from the working folder if it lies there. Data in memory have no name."""
+    """A file's or a folder's own name, since a page may be sent to anyone. Data in memory have none."""
+    return "".join(path_parts(source)[-1:])
+
+
+def path_parts(source: Any) -> Parts:
+    """The folders from the root down, and the name. Data in memory have none."""
     if not isinstance(source, (str, os.PathLike)):
-        return ""
-    path = Path(os.fsdecode(source))
-    with suppress(ValueError, OSError):
-        path = path.relative_to(Path.cwd().parent if path == Path.cwd() else Path.cwd())
-    return os.fsencode(path).decode(errors="replace")
+        return ()
+    path = os.path.abspath(source)  # noqa: PTH100 (resolve would follow links to other names)
+    return Path(os.fsencode(path).decode(errors="replace")).parts
+
+
+def told_apart(names: Sequence[str], paths: Sequence[Sequence[Parts]]) -> list[str]:
+    """The results' names, with just those folders of their ``paths`` that tell files of one name apart.
+
+    >>> told_apart(["a.npz", "a.npz"], [[("home", "ssd", "a.npz")], [("home", "yolo", "a.npz")]])
+    ['ssd/a.npz', 'yolo/a.npz']
+    """
+    everyones = {path for own in paths for path in own}
+    labels = []
+    for name, own in zip(names, paths):
+        tails = [_shortest_tail(path, everyones - {path}) for path in own if path]
+        is_clear = all(len(tail) == 1 for tail in tails)
+        labels.append(name if is_clear else " on ".join(str(Path(*tail)) for tail in tails))
+    return labels
 
 
 def short_labels(labels: Sequence[str]) -> list[str]:
@@ -35,6 +54,11 @@ def short_labels(labels: Sequence[str]) -> list[str]:
             short = _without_shared_parts(short, separator)
     short = [_without_middle(label) for label in short]
     return short if len(set(short)) == len(short) else [f"{n}. {text}" for n, text in enumerate(short, 1)]
+
+
+def _shortest_tail(path: Parts, others: set[Parts]) -> Parts:
+    tails = (path[-length:] for length in range(1, len(path)))
+    return next((tail for tail in tails if all(other[-len(tail) :] != tail for other in others)), path)
 
 
 def _without_shared_parts(labels: list[str], separator: str) -> list[str]:

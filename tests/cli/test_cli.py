@@ -98,7 +98,7 @@ def test_compare_gives_b_minus_a(command, tmp_path):
     figures = strict_json(command("compare", VOC, better, "--json", "--level", "0.9", "--html", page).out)
     assert (figures["delta"], figures["classes"]["cat"]["delta"]) == pytest.approx((0.25, 0.5))
     assert figures["level"] == 0.9
-    assert f"<title>{better} and " in page.read_text(encoding="utf-8")
+    assert "<title>better.npz and format1_voc.npz<" in page.read_text(encoding="utf-8")
     assert "b - a is +0.2500" in command("compare", VOC, better).out
 
 

@@ -289,7 +289,7 @@ def test_a_coco_report_opens_on_classes_with_curves_and_names_its_files(show, sh
     monkeypatch.chdir(shared_data)
     page = show(gpu_map.evaluate(shared_data.resolve() / "coco100" / "gt.json", "coco100/dt.json"))
     assert [len(trace["x"]) > 10 for trace in traces(page)[:4]] == [True] * 4
-    assert page.inner_text("h1") == page.title() == "coco100/dt.json on coco100/gt.json"
+    assert page.inner_text("h1") == page.title() == "dt.json on gt.json"
     assert re.fullmatch(r"Made \d{4}-\d\d-\d\d \d\d:\d\d", page.inner_text("#made"))
 
 

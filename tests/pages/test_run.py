@@ -41,7 +41,7 @@ def test_says_which_step_to_keep_and_lists_the_regressions(show, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     history = history_of("runs/ssd", range(1, last + 1))
     page, best, (fall,) = show(history), history.best(), history.regressions()
-    assert page.inner_text("h1") == "The run in runs/ssd"
+    assert page.inner_text("h1") == "The run in ssd"
     assert best.step == 7 and page.inner_text("#verdict").startswith("★ Keep step 7 with the best mAP")
     star = traces(page, "steps-chart")[-1]
     assert (star["marker"]["symbol"], *star["x"], *star["y"]) == ("star", 7, printed(best.value))

@@ -34,7 +34,7 @@ def test_the_commands_page_compares(show, tmp_path, monkeypatch):
         result.save(run)
     assert main(["compare", *PATHS, "--level", "0.9", "--html", "page.html"]) == 0
     page, expected = show(None), gpu_map.compare(a, b, 0.9)
-    assert page.inner_text("h1") == f"{PATHS[1]} and {PATHS[0]}"
+    assert page.inner_text("h1") == "ssd_mixup/result.npz and ssd_baseline/result.npz"
     assert page.inner_text("#verdict b") == "ssd_mixup is better than ssd_baseline"
     assert f"{expected.delta:+.4f}, 90% interval {expected.low:+.4f} to" in page.inner_text("#worse")
     assert page.inner_text("#worse").endswith("It is worse in no class.")
