@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from numbers import Real
 from typing import Any, Iterator, Sequence
 
 import numpy as np
@@ -45,8 +46,9 @@ def encoded(segmentation: Any, size: tuple[float, float]) -> RLE:
     counts = segmentation["counts"]
     if image not in (None, [height, width]):
         raise ValueError(f"has the size {[height, width]}, but its image's height and width are {image}")
-    if isinstance(counts, list):
-        if set(map(type, counts)) != {int} or min(counts) < 0 or sum(counts) != height * width:
+    if isinstance(counts, (list, tuple, np.ndarray)):
+        counts = _whole_numbers(counts)
+        if not counts or min(counts) < 0 or sum(counts) != height * width:
             raise ValueError(f"its counts must be whole numbers that add up to its {height * width:,} pixels")
         return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
     counts = counts.encode("ascii", "replace") if isinstance(counts, str) else counts
@@ -117,10 +119,22 @@ def from_run_bounds(run_bounds: np.ndarray, height: int, width: int) -> RLE:
     return pycocotools().frPyObjects({"size": [height, width], "counts": counts}, height, width)
 
 
+def _whole_numbers(values: Any) -> list[int]:
+    """As Python's, from NumPy's or from floats such as 160.0. Empty if any is something else."""
+    values = values.tolist() if isinstance(values, np.ndarray) else values
+    if not isinstance(values, (list, tuple)):
+        return []
+    if set(map(type, values)) == {int}:  # far quicker, and usual
+        return list(values)
+    are_whole = (isinstance(one, Real) and not isinstance(one, bool) and one % 1 == 0 for one in values)
+    return list(map(int, values)) if all(are_whole) else []
+
+
 def _checked_size(size: Any) -> tuple[int, int]:
-    height, width = size if isinstance(size, (list, tuple)) and len(size) == 2 else (None, None)
-    if not (isinstance(height, int) and isinstance(width, int) and height > 0 and width > 0):
-        raise ValueError(f"its size must be a height and a width, got {shown(size)}")
+    sides = _whole_numbers(size)
+    if len(sides) != 2 or min(sides) <= 0:
+        raise ValueError(f"its size must be a height and a width in whole pixels, got {shown(size)}")
+    height, width = sides
     if height * width > MAX_PIXELS:
         raise ValueError(f"its size {shown(size)} is above the limit of {MAX_PIXELS:,} pixels")
     return height, width
