@@ -27,7 +27,7 @@ class COCODetectionMetric(DatasetMetric):
     Parameters
     ----------
     dataset
-        GluonCV's ``COCODetection``. Without ``image_ids``, images must come in the order of their ids.
+        GluonCV's ``COCODetection``. Without ``image_ids``, images must come in its order.
     save_prefix, use_time, cleanup
         Unless ``cleanup``, `get` writes the results file ``<save_prefix>[_<time>].json``.
     score_thresh
@@ -114,7 +114,7 @@ class COCODetectionMetric(DatasetMetric):
         return self._whole(self._evaluator.scorecard())
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:
-        return self._evaluator.scorecard()
+        return self._with_findings(self._evaluator.scorecard())
 
     def _shard(self) -> Scorecard:
         if self._by_position:

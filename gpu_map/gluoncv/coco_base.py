@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Callable, ClassVar, Mapping, Sequence
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from ..device.evaluator import Evaluator
 from ..device.intake.image_ids import checked_ids
 from ..device.ops.mxnet_runtime import mx
 from ..device.stage_matching import LabelSource
-from ..exceptions import InputWarning, warn
+from ..exceptions import GpuMapWarning, InputError, InputWarning, warn
+from ..findings import REPAIR, WARNING, Finding
 from ..metric.base import BaseMetric
 from ..metric.outputs.publisher import Output
 from ..offline.engine import score, score_and_check
@@ -31,6 +33,8 @@ class DatasetMetric(BaseMetric):
 
     # Whether the network's class ids go to the engine as they are, without being looked up on the host.
     _keeps_class_ids: ClassVar[bool] = False
+    # This pass's outcomes and messages, by kind. It is replaced, never changed.
+    _findings: Mapping[str, tuple[str, str]] = {}
 
     def __init__(self, rules: Rules, suffixes: Sequence[str] = ("",)) -> None:
         """``suffixes`` has one for the name of each results file."""
@@ -45,7 +49,8 @@ class DatasetMetric(BaseMetric):
         """Forget all images. The step advances if anything was written at it."""
         super().reset()
         self._by_position: bool | None = None  # whether images come without ids; None until the first
-        self._completed: dict[Rules, tuple[Scorecard, int, Scorecard]] = {}
+        self._completed: dict[tuple[str, Rules], tuple[Scorecard, Any, Scorecard]] = {}
+        self._findings = {}
 
     def reset_local(self) -> None:
         """Does nothing, as in GluonCV: the values are always those of the whole pass."""
@@ -61,46 +66,87 @@ class DatasetMetric(BaseMetric):
     def _image_indices(self, image_ids: Any, count: int, num_seen: int) -> np.ndarray:
         """Where an update's images stand in the data set. Without ids, they follow those that were seen."""
         if self._by_position not in (None, image_ids is None):
-            raise ValueError("image_ids must be given on every call or on none")
+            raise InputError("image_ids must be given on every call or on none")
         if image_ids is not None:
             return self._gts.image_indices_of(checked_ids(image_ids, count).tolist())
-        if num_seen + count > len(self._gts):
-            raise ValueError(
-                f"the dataset has only {len(self._gts)} images, and this call would make {num_seen + count}. "
-                "Call reset() between passes."
+        order = self._gts.item_images
+        if order is None or len(order) != self._gts.num_served:
+            raise InputError(
+                f"the dataset has {len(self.dataset):,} items for {len(self._gts):,} annotated images, as "
+                "with skip_empty, and their paths do not tell them apart. Pass image_ids to update."
             )
-        return np.arange(num_seen, num_seen + count)
+        if num_seen + count > len(order):
+            raise InputError(
+                f"the dataset has only {len(order)} images, and this call would make {num_seen + count}. "
+                "Call reset() between passes, and give the metric the dataset that the loader reads."
+            )
+        if not self._gts.serves_all_by_id and "order" not in self._findings:
+            self._repaired(
+                "order",
+                f"Images have their ids by the dataset's own order, which holds {len(order):,} of the "
+                f"{len(self._gts):,} that are annotated.",
+            )
+        return order[num_seen : num_seen + count]
+
+    def _repaired(self, kind: str, message: str) -> None:
+        self._findings = {kind: (REPAIR, message), **self._findings}
+
+    def _caution(self, kind: str, message: str, category: type[GpuMapWarning]) -> None:
+        """Once a pass."""
+        if kind not in self._findings:
+            self._findings = {**self._findings, kind: (WARNING, message)}
+            warn(message, category)
+
+    def _with_findings(self, card: Scorecard) -> Scorecard:
+        findings = tuple(Finding(*finding) for finding in self._findings.values())
+        if not findings:
+            return card
+        return self._cached(
+            "findings", card, findings, lambda: replace(card, findings=card.findings + findings)
+        )
+
+    def _cached(self, purpose: str, card: Scorecard, given: Any, make: Callable[[], Scorecard]) -> Scorecard:
+        """The outputs are written once for each scorecard, so the same one must come back."""
+        known = self._completed.get((purpose, card.rules))
+        if known is None or known[0] is not card or known[1] != given:
+            known = self._completed[purpose, card.rules] = card, given, make()
+        return known[2]
 
     def _whole(self, card: Scorecard, num_foreign: int = 0) -> Scorecard:
         """With the images that did not come here: other workers' detections, or else misses.
 
         With image ids, and nothing from other workers, those images do not count.
         """
+        card = self._with_findings(card)
         if self._by_position is False and not num_foreign:
             return card
-        known = self._completed.get(card.rules)
-        if known is None or known[0] is not card or known[1] != num_foreign:
-            known = self._completed[card.rules] = card, num_foreign, self._with_unseen(card, num_foreign > 0)
-        return known[2]
+        return self._cached("whole", card, num_foreign, lambda: self._with_unseen(card, num_foreign > 0))
 
     def _with_unseen(self, card: Scorecard, has_foreign: bool) -> Scorecard:
         dataset = self._gts.dataset
         seen = set(card.records.image_ids.tolist())
-        is_unseen = np.array([image_id not in seen for image_id in dataset.image_ids.tolist()], bool)
+        counts = self._gts.is_served
+        if has_foreign:
+            dataset = dataset._replace(dets=self._foreign_dets(card.rules))
+            counts = counts | np.isin(np.arange(len(counts)), dataset.dets.images)
+        is_unseen = counts & np.array([image_id not in seen for image_id in dataset.image_ids.tolist()], bool)
         if not is_unseen.any():
             return card
         # On the CPU, since GluonCV's script calls `get` in a forked process.
         how = card.rules, mx.cpu(), self._kwargs["diagnostics"], self._kwargs["memory_mb"]
         if has_foreign:
-            rest = score(dataset._replace(dets=self._foreign_dets(card.rules)).of_images(is_unseen), *how)
+            rest = score(dataset.of_images(is_unseen), *how)
         else:
-            if card.rules == self._evaluator.rules:
-                warn(
-                    f"Recorded {len(seen)} out of {len(is_unseen)} validation images, incomplete results",
-                    InputWarning,
-                )
+            card = self._incomplete(card, len(seen), np.count_nonzero(counts))
             rest = score_and_check(dataset.of_images(is_unseen), *how)[0]
         return merge_scorecards([card, rest])
+
+    def _incomplete(self, card: Scorecard, num_seen: int, num_images: int) -> Scorecard:
+        """With GluonCV's warning, which is not the pass's: the other images may yet come."""
+        message = f"Recorded {num_seen} out of {num_images} validation images, incomplete results"
+        if card.rules == self._evaluator.rules:
+            warn(message, InputWarning)
+        return replace(card, findings=(*card.findings, Finding(WARNING, message)))
 
     def _foreign_dets(self, rules: Rules) -> DetectionTable:
         """Those that other workers have added."""

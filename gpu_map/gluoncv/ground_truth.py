@@ -7,11 +7,13 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..exceptions import InputError
 from ..readers.annotations import Request
 from ..readers.formats import coco
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
 from ..structures.rules import Rules
+from .image_order import file_numbers, images_of_items
 
 
 class DatasetGroundTruth:
@@ -25,6 +27,12 @@ class DatasetGroundTruth:
         By COCO's category id.
     images
         Each image's entry in the JSON.
+    item_images
+        Which image each of the source's items is of, in its order; None if that cannot be told.
+    is_served
+        Whether each image is among those.
+    file_numbers
+        The number that names each item's file; empty unless those differ from the images' ids.
     """
 
     def __init__(self, source: Any, rules: Rules, keeps_class_ids: bool = False) -> None:
@@ -53,6 +61,14 @@ class DatasetGroundTruth:
             self._renumber(source)
         self._indices = {image_id: index for index, image_id in enumerate(self.dataset.image_ids.tolist())}
         self.images = [entries[image_id] for image_id in self._indices]
+        self.item_images = images_of_items(source, self.images)
+        everything = np.arange(len(self.images))
+        self.is_served = np.isin(everything, everything if self.item_images is None else self.item_images)
+        self.num_served = np.count_nonzero(self.is_served)
+        self.serves_all_by_id = self.item_images is not None and np.array_equal(self.item_images, everything)
+        numbers = file_numbers(source)
+        ids = [] if self.item_images is None else self.dataset.image_ids[self.item_images].tolist()
+        self.file_numbers = numbers if len(numbers) == len(ids) and numbers != ids else []
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -60,7 +76,7 @@ class DatasetGroundTruth:
     def image_indices_of(self, image_ids: Sequence[Any], argument: str = "image_ids") -> np.ndarray:
         unknown = [image_id for image_id in image_ids if image_id not in self._indices]
         if unknown:
-            raise ValueError(f"{argument} must be ids of the dataset's images, got {unknown[0]!r}")
+            raise InputError(f"{argument} must be ids of the dataset's images, got {unknown[0]!r}")
         return np.array([self._indices[image_id] for image_id in image_ids], np.int64)
 
     def _renumber(self, source: Any) -> None:

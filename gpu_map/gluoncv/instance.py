@@ -13,7 +13,7 @@ from ..device.evaluator import Evaluator
 from ..device.intake.inputs import checked_arrays
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
-from ..exceptions import InputWarning, warn
+from ..exceptions import DivergenceWarning
 from ..metric import COCOMApMetric
 from ..metric.options import CommonOptions, public_metric, rules_of
 from ..offline.batching import batches_for, feed
@@ -55,7 +55,7 @@ class COCOInstanceMetric(DatasetMetric):
     Parameters
     ----------
     dataset
-        GluonCV's ``COCOInstance``. Without ``image_ids``, images must come in the order of their ids.
+        GluonCV's ``COCOInstance``. Without ``image_ids``, images must come in its order.
     save_prefix, use_time, cleanup
         Unless ``cleanup``, `get` writes the results file ``<save_prefix>[_<time>].json``.
     use_ext
@@ -63,7 +63,7 @@ class COCOInstanceMetric(DatasetMetric):
     starting_id
         The position of this worker's first image, for calls without ``image_ids``.
     score_thresh
-        Detections that score less are dropped.
+        Detections that score less, or NaN, are dropped.
 
     Examples
     --------
@@ -99,7 +99,6 @@ class COCOInstanceMetric(DatasetMetric):
         self._boxes = COCOMApMetric(self._evaluator.class_names, **options)
         self._buffer = InstanceBuffer.empty(is_split=self._kwargs["use_ext"])
         self._sent: tuple[set[Any], ...] = (set(), set())  # the image ids that each evaluator has
-        self._has_fitted_masks = False
         self._small_masks = SmallMasks(self._evaluator.budget, self._evaluator.ctx)
 
     def update(
@@ -173,10 +172,15 @@ class COCOInstanceMetric(DatasetMetric):
         if size is not None and masks.ndim == 3 and len(masks):
             mask_size = masks.shape[2], masks.shape[1]
             if mask_size != size and is_nearly(mask_size, size):
-                self._warn_of_fitting(mask_size, size)
+                self._repaired(
+                    "fitted",
+                    f"Masks of {mask_size[0]} x {mask_size[1]} came for an image of {size[0]} x {size[1]}, "
+                    "as happens where a script rebuilds the size from a rounded scale. Such masks are "
+                    "cropped or padded at the right and the bottom.",
+                )
                 masks = fitted(masks, size)
         mask_shape = masks.shape[1:] if size is None else size[::-1]
-        instances, rows, _ = self._kept([*arrays[:3], masks], mask_shape, image_id)
+        instances, rows, *_ = self._kept([*arrays[:3], masks], mask_shape, image_id)
         self._take_small_masks()  # They came earlier.
         self._add(
             image_id,
@@ -190,7 +194,11 @@ class COCOInstanceMetric(DatasetMetric):
 
     def _kept(self, arrays: Sequence[Any], mask_shape: Sequence[int], image_id: Any) -> Kept:
         categories = self.dataset.contiguous_id_to_json
-        return kept_detections(arrays, mask_shape, image_id, categories, self._kwargs["score_thresh"])
+        kept = kept_detections(arrays, mask_shape, image_id, categories, self._kwargs["score_thresh"])
+        if kept.has_nan_scores:
+            message = "Some scores are NaN, and their detections are dropped. The network may have diverged."
+            self._caution("scores", message, DivergenceWarning)
+        return kept
 
     def _take_small_masks(self, only_earlier: bool = False) -> None:
         with self._evaluator.lock:
@@ -199,6 +207,11 @@ class COCOInstanceMetric(DatasetMetric):
             for image_id, instances in self._small_masks.resized(count):
                 self._add(image_id, instances)
             self._small_masks.drop(count)
+            if not self._small_masks.are_finite:
+                message = (
+                    "Some masks hold NaN or infinity, and count as empty. The network may have diverged."
+                )
+                self._caution("masks", message, DivergenceWarning)
 
     def _num_images(self) -> int:
         """The distinct ones that this worker has seen."""
@@ -247,16 +260,6 @@ class COCOInstanceMetric(DatasetMetric):
             feed(evaluator, dataset, batch)
             sent.update(dataset.image_ids[batch.images].tolist())
 
-    def _warn_of_fitting(self, mask_size: Size, size: Size) -> None:
-        if not self._has_fitted_masks:
-            warn(
-                f"Masks of {mask_size[0]} x {mask_size[1]} came for an image of {size[0]} x {size[1]}, as "
-                "happens where a script rebuilds the size from a rounded scale. Such masks are cropped or "
-                "padded at the right and the bottom, and scored.",
-                InputWarning,
-            )
-            self._has_fitted_masks = True
-
     def _names_and_values(self, window: bool) -> tuple[list[str], list[str]]:
         """GluonCV's strings: for boxes and then for masks, the summary and the AP in percent."""
         self._values(window)
@@ -278,11 +281,11 @@ class COCOInstanceMetric(DatasetMetric):
         return self._buffer.foreign_dets(self._gts, rules)
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:
-        return card if self._buffer.num_foreign else self._evaluator.scorecard()
+        return card if self._buffer.num_foreign else self._with_findings(self._evaluator.scorecard())
 
     def _shard(self) -> Scorecard:
         self._send()
-        return super()._shard()
+        return self._with_findings(super()._shard())
 
     def _results(self) -> list[list[dict[str, Any]]]:
         return self._buffer.without_repeats()

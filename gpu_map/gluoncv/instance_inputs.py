@@ -8,6 +8,7 @@ import numpy as np
 
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
+from ..exceptions import InputError
 from ..metric.mask_arguments import on_host
 from ..structures import rle
 from ..structures.placements import checked_image_sizes
@@ -25,6 +26,7 @@ class Kept(NamedTuple):
     instances: Instances  # without masks yet
     rows: np.ndarray  # (n,)
     corners: np.ndarray  # (n, 4) as given
+    has_nan_scores: bool  # among those that came
 
 
 def kept_detections(
@@ -44,14 +46,15 @@ def kept_detections(
             message = f"{name} must have shape {shape} for image {image_id!r}, got shape {array.shape}"
             if name == "pred_masks" and array.shape[:-2] == (count,):
                 message += ". If each covers only its box, pass masks_in_boxes=True."
-            raise ValueError(message)
+            raise InputError(message)
     labels, scores = labels.ravel(), scores.ravel()
     if (labels != np.floor(labels)).any():
-        raise ValueError("pred_labels must be whole numbers. Are the arguments in the right order?")
+        raise InputError("pred_labels must be whole numbers. Are the arguments in the right order?")
 
     is_known = np.array([label in categories for label in labels.tolist()], bool)
-    # Not `scores >= threshold`: a NaN score stays, and ranks last.
-    rows = np.flatnonzero(is_known & ~(scores < score_threshold))
+    # GluonCV tests each score as it came and again as float32, against the threshold in float64.
+    lower = np.minimum(scores, scores.astype(np.float32), dtype=np.float64)
+    rows = np.flatnonzero(is_known & (lower >= score_threshold))
     corners = boxes.reshape(-1, 4)[rows]
     boxes = corners.astype(np.float32)
     boxes[:, 2:] -= boxes[:, :2]
@@ -61,7 +64,7 @@ def kept_detections(
         boxes.round(2).astype(np.float64),
         [],
     )
-    return Kept(instances, rows, corners)
+    return Kept(instances, rows, corners, bool(np.isnan(lower[is_known]).any()))
 
 
 def is_nearly(given: Size, size: Size) -> bool:
@@ -84,11 +87,11 @@ def size_to_fill(image_sizes: Any, known: Size | None, image_id: Any) -> Size:
     """For small masks: the data set's size, which the caller's may only confirm or stand in for."""
     if image_sizes is None:
         if known is None:
-            raise ValueError(f"the data set has no size for image {image_id!r}: give image_sizes=")
+            raise InputError(f"the data set has no size for image {image_id!r}: give image_sizes=")
         return known
     given = tuple(checked_image_sizes(on_host(image_sizes), 1)[0].tolist())
     if known is not None and not is_nearly(given, known):
-        raise ValueError(
+        raise InputError(
             f"image_sizes gives a width and height of {given}, but image {image_id!r} has {known}"
         )
     return known or given

@@ -12,9 +12,11 @@ from ..device.intake.image_ids import checked_ids
 from ..metric.options import CommonOptions, public_metric, rules_of
 from ..offline.batching import Batches
 from ..scoring.scorecard import Scorecard
+from ..scoring.slicing import select
 from ..scoring.summary import pycocotools_text, statistics
 from ..structures.dataset import DetectionTable, padded_rows
 from .coco_base import DatasetMetric, refuse_options, require_only_ground_truth
+from .image_order import reached_images
 from .poses import Poses
 from .registry import registered
 
@@ -57,6 +59,8 @@ class COCOKeyPointsMetric(DatasetMetric):
         summary, ap = metric.get()
     """
 
+    _follows_items = True  # whether each imgid so far is what the data set gives at that place
+
     def __init__(
         self,
         dataset: Any,
@@ -80,6 +84,7 @@ class COCOKeyPointsMetric(DatasetMetric):
         super().reset()
         self._poses = self._new_poses()
         self._num_matched: int | None = None  # how many of them the evaluator has
+        self._follows_items = True
 
     def update(self, preds: Any, maxvals: Any, score: Any, imgid: Any, *args: Any, **kwargs: Any) -> None:
         """Add people, in any order. They stay on their device until `get`.
@@ -97,9 +102,23 @@ class COCOKeyPointsMetric(DatasetMetric):
         """
         require_only_ground_truth(args, kwargs, "imgid")
         arrays = self._poses.checked(preds, maxvals, score)
-        images = self._gts.image_indices_of(checked_ids(imgid, len(arrays[0])).tolist(), "imgid")
+        ids = checked_ids(imgid, len(arrays[0])).tolist()
         with self._evaluator.lock:
-            self._poses.add(arrays, images, self._evaluator.ctx)
+            self._poses.add(arrays, self._images_of(ids), self._evaluator.ctx)
+
+    def _images_of(self, ids: list[Any]) -> np.ndarray:
+        """``COCOKeyPoints`` takes the number in a file's name for its id, as it is in COCO's own files."""
+        numbers, item_images = self._gts.file_numbers, self._gts.item_images
+        if numbers and item_images is not None and self._follows_items:
+            items = slice(len(self._poses), len(self._poses) + len(ids))
+            if ids == numbers[items]:
+                self._repaired(
+                    "ids", "imgid holds the numbers in the files' names, and each got its image's id."
+                )
+                return item_images[items]
+        images = self._gts.image_indices_of(ids, "imgid")
+        self._follows_items = False
+        return images
 
     def _names_and_values(self, window: bool) -> tuple[Any, Any]:
         """As in GluonCV, the summary is printed, and comes back with -1 for NaN, followed by the AP."""
@@ -117,7 +136,22 @@ class COCOKeyPointsMetric(DatasetMetric):
                 self._evaluator.reset()
                 self._feed()
                 self._num_matched = len(self._poses)
-            return self._evaluator.scorecard()
+            card = self._with_findings(self._evaluator.scorecard())
+            return self._cached("whole", card, None, lambda: self._marked_if_cut_short(card))
+
+    def _marked_if_cut_short(self, card: Scorecard) -> Scorecard:
+        reached = self._reached(card)
+        return card if reached.all() else self._incomplete(card, np.count_nonzero(reached), len(reached))
+
+    def _seen_so_far(self, card: Scorecard) -> Scorecard:
+        reached = self._reached(card)
+        return card if reached.all() else self._cached("seen", card, None, lambda: select(card, reached))
+
+    def _reached(self, card: Scorecard) -> np.ndarray:
+        objects = card.records.objects
+        is_person = objects.counted[:, 0] & (objects.classes == self._gts.class_ids[_PERSON])
+        has_people = np.isin(np.arange(len(self._gts)), objects.images[is_person])
+        return reached_images(self._poses.image_indices(), has_people & self._gts.is_served)
 
     def _feed(self) -> None:
         evaluator, poses, dataset = self._evaluator, self._poses, self._gts.dataset

@@ -13,7 +13,6 @@ from ..device.intake.inputs import describe, home_of, staged_dtype, upload_conte
 from ..device.intake.pasting import USUAL_RUNS_PER_LINE, Paster
 from ..device.ops.mxnet_runtime import Context, isolated
 from ..device.ops.transfer import to_host
-from ..exceptions import DivergenceWarning, warn
 from ..structures.placements import Placements, require_small
 from ..structures.rle import RLE
 from ..structures.rle_writing import from_runs
@@ -37,7 +36,7 @@ class SmallMasks:
     def __init__(self, budget: Budget, ctx: Context | None) -> None:
         self._budget = budget
         self._ctx = ctx
-        self._has_warned = False
+        self.are_finite = True  # all the masks that were resized
         self._runs_per_line = USUAL_RUNS_PER_LINE  # The next round is taken to be like the last.
         self._images: list[_Image] = []
         self._pasters: dict[tuple[Context, tuple[int, ...]], Paster] = {}  # of the open round
@@ -100,10 +99,7 @@ class SmallMasks:
     def _encoded(self, paster: Paster) -> list[RLE]:
         pasted = isolated(paster.finish)
         self._runs_per_line = max(pasted.runs_per_line, 1)
-        if not pasted.is_finite.all() and not self._has_warned:
-            self._has_warned = True
-            message = "Some masks hold NaN or infinity, and count as empty. The network may have diverged."
-            warn(message, DivergenceWarning)
+        self.are_finite &= bool(pasted.is_finite.all())
         images = [image for image in self._images if image.paster is paster]
         counts = [len(image.instances.scores) for image in images]
         sizes = np.repeat([image.size[::-1] for image in images], counts, axis=0)  # (n, 2) height, width

@@ -166,9 +166,9 @@ def test_masks_at_the_size_that_gluoncvs_script_rebuilds(width, height, tmp_path
         for _ in images:
             ours.update(*call, fill(small_masks, boxes, rebuilt))
         figures = ours.get()
-    (warning,) = [one for one in caught if issubclass(one.category, UserWarning)]
-    assert f"{rebuilt[0]} x {rebuilt[1]} came for an image of {width} x {height}" in str(warning.message)
-    assert warning.filename == __file__
+    assert not [one for one in caught if issubclass(one.category, UserWarning)]
+    (repair,) = ours.result().repairs
+    assert f"{rebuilt[0]} x {rebuilt[1]} came for an image of {width} x {height}" in repair
 
     for _ in images:
         theirs.update(*call, fill(small_masks, boxes, (width, height)))

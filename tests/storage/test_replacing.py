@@ -23,10 +23,11 @@ FIRST_RELEASES_PAGE = """<!DOCTYPE html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:">
+      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+img-src data: blob:">
 <link rel="icon" href="data:,">
 <title>Detection report</title>
-"""  # noqa: E501
+"""
 
 
 @pytest.fixture(scope="module")
