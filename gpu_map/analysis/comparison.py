@@ -385,19 +385,20 @@ def compare_resampled(
     seed: int = 0,
 ) -> Comparison:
     """The comparison of two cards that can be `paired`, given their `resampled_ap` from one seed."""
-    mean_a, mean_b = mean_of_defined(scope.ap(a)), mean_of_defined(scope.ap(b))
+    # Each result may hold classes that only it detected. Those without names come last, by id.
+    keys = sorted(dict.fromkeys(a.keys + b.keys), key=lambda key: -1 if isinstance(key, str) else key)
+    ap_a, ap_b = _by_key(scope.ap(a), a, keys), _by_key(scope.ap(b), b, keys)
+    resampled_a, resampled_b = _by_key(resampled_a, a, keys), _by_key(resampled_b, b, keys)
+    mean_a, mean_b = mean_of_defined(ap_a), mean_of_defined(ap_b)
     delta = mean_b - mean_a
     low, high = central_range(mean_by_sample(resampled_b) - mean_by_sample(resampled_a), level)
     outcome = _outcome(delta, low, high, a.records.num_images)
     verdict = f"{outcome_in_words(outcome, names)}: {_change_in_words(delta, low, high, level, names)}"
 
-    # Each result may hold classes that only it detected. Those without names come last, by id.
-    keys = sorted(dict.fromkeys(a.keys + b.keys), key=lambda key: -1 if isinstance(key, str) else key)
-    ap_a, ap_b = _by_key(scope.ap(a), a, keys).tolist(), _by_key(scope.ap(b), b, keys).tolist()
-    changes = _by_key(resampled_b, b, keys) - _by_key(resampled_a, a, keys)  # (B, C)
+    changes = resampled_b - resampled_a  # (B, C)
     rows = [
         (key, before, after, after - before, *central_range(column, level))
-        for key, before, after, column in zip(keys, ap_a, ap_b, changes.T)
+        for key, before, after, column in zip(keys, ap_a.tolist(), ap_b.tolist(), changes.T)
     ]
     label_a, label_b = _with_letters(names)
     notes = [
