@@ -21,7 +21,7 @@ SECTIONS = {
     "Results": "These need NumPy only.",
     "Answers": "Results and histories return these. They are not made by hand.",
     "Extending": "[CONTRIBUTING.md](../CONTRIBUTING.md) shows how these are used.",
-    "Warnings": "Pass these to `warnings.simplefilter`.",
+    "Errors and warnings": "Pass a warning's class to `warnings.simplefilter`.",
 }
 Kind = griffe.DocstringSectionKind
 
@@ -33,7 +33,7 @@ def page() -> str:
         parts += [f"## {title}", introduction]
         for name, thing in exported().items():
             if _section_of(name, thing) == title:
-                is_called = title != "Answers" and title != "Warnings" and thing is not gpu_map.Result
+                is_called = title != "Answers" and title != "Errors and warnings" and thing is not gpu_map.Result
                 parts += _entry(name, thing, is_called, described)
     return "\n\n".join(parts) + "\n"
 
@@ -63,8 +63,8 @@ def _section_of(name: str, thing: Any) -> str:
         return "GluonCV's metrics"
     if name.endswith(("Metric", "EarlyStopping")):
         return "Metrics"
-    if name.endswith("Warning"):
-        return "Warnings"
+    if name.endswith(("Error", "Warning")):
+        return "Errors and warnings"
     if ".register_" in name or inspect.isabstract(thing):
         return "Extending"
     if inspect.isfunction(thing) or thing in (gpu_map.Result, gpu_map.History):

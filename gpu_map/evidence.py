@@ -1,4 +1,4 @@
-"""What the engine's checks find in the values of labels and predictions, for the input checks to judge."""
+"""What the engine counts and samples in labels and predictions, for the checks to judge."""
 
 from __future__ import annotations
 
@@ -15,9 +15,19 @@ class Tally(NamedTuple):
     bad_scores: int = 0
     normalised: int = 0  # among a sample of the finite boxes
     in_pixels: int = 0
-    inverted: int = 0  # or empty, for rotated boxes and masks. For labels only, as are the next two.
-    zero_areas: int = 0
-    odd_flags: int = 0  # above 0, but not 1
+    # For labels only.
+    inverted: int = 0
+    zero_areas: int = 0  # stored areas, or negative ones
+    odd_flags: int = 0  # neither 0, 1 nor -1
+    empty: int = 0  # those that count, but that nothing can match
+    # For rotated boxes that come with an angle.
+    turned: int = 0
+    past_radians: int = 0  # beyond a full circle if the angles are radians
+    past_degrees: int = 0
+    # For masks.
+    outside: int = 0  # polygons, or the boxes of small masks, that reach far outside their image
+    logits: int = 0  # among a sample, as is the next
+    soft_bytes: int = 0
 
     def plus(self, other: Tally) -> Tally:
         return Tally(*(count + other_count for count, other_count in zip(self, other)))
@@ -39,7 +49,7 @@ class Fault(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """Objects or detections on the host, as the input checks take them."""
+    """Objects or detections on the host, as the checks take them."""
 
     images: np.ndarray  # (n,)
     classes: np.ndarray  # (n,)
@@ -58,28 +68,28 @@ class OtherImages(NamedTuple):
     positions: np.ndarray  # (I,) by the image that they are on now, or -1
 
 
+class Checksums(NamedTuple):
+    """A number for each image's labels, by which the checks know an image again. All (I,)."""
+
+    arrivals: np.ndarray
+    ids: np.ndarray
+    values: np.ndarray  # of the classes, and for images with ids of the boxes too; 0 without objects
+
+
 class Evidence(NamedTuple):
-    """All that the checks have found in some images. That of two sets of images adds up."""
+    """All that is known of some images. That of two sets of images adds up."""
 
     preds: Tally = Tally()
     labels: Tally = Tally()
     fault: Fault | None = None  # the one in the earliest image
     samples: tuple[tuple[Boxes, Boxes], ...] = ()  # of the first images' objects and best detections
+    checksums: tuple[Checksums, ...] = ()
 
     def plus(self, other: Evidence) -> Evidence:
-        fault = min(filter(None, (self.fault, other.fault)), default=None)
         return Evidence(
-            self.preds.plus(other.preds), self.labels.plus(other.labels), fault, self.samples + other.samples
-        )
-
-    @property
-    def divergence(self) -> str | None:
-        """A warning, if there are detections that are not finite."""
-        preds = self.preds
-        if not (preds.bad_scores or preds.bad_boxes):
-            return None
-        return (
-            f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
-            f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
-            "A NaN score ranks last, and such a detection overlaps nothing."
+            self.preds.plus(other.preds),
+            self.labels.plus(other.labels),
+            min(filter(None, (self.fault, other.fault)), default=None),
+            self.samples + other.samples,
+            self.checksums + other.checksums,
         )

@@ -38,7 +38,7 @@ class GpuMapWarning(UserWarning):
 
 @public
 class InputWarning(GpuMapWarning):
-    """The input was scored, but is probably not what was meant: misread, incomplete or repeated."""
+    """The input looks wrong, but a weak model or an argument that was given could explain it."""
 
 
 @public

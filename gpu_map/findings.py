@@ -10,12 +10,15 @@ findings to the result.
 
 from __future__ import annotations
 
+import re
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Iterator, NamedTuple
 
+import numpy as np
+
 from ._compat.former_names import finder_for
-from .exceptions import GpuMapWarning, InputError, InputWarning, warn
+from .exceptions import DivergenceWarning, GpuMapWarning, InputError, InputWarning, warn
 
 REPAIR, REFUSAL, WARNING = "repair", "refusal", "warning"
 
@@ -23,6 +26,11 @@ REPAIR, REFUSAL, WARNING = "repair", "refusal", "warning"
 class Finding(NamedTuple):
     outcome: str
     message: str
+
+    @property
+    def topic(self) -> str:
+        """What stays the same in the message while its counts grow."""
+        return re.sub(r"[\d,.]+ ?", "", self.message)[:60]
 
 
 class Report:
@@ -34,10 +42,17 @@ class Report:
         Otherwise nothing is repaired, refused or warned of.
     stops_at_refusal
         Otherwise refusals are only listed, as `explain` needs.
+    names_flags
+        Whether a refusal names the command's flag beside the argument.
     """
 
-    def __init__(self, checks_inputs: bool = True, stops_at_refusal: bool = True) -> None:
-        self.checks_inputs = checks_inputs
+    def __init__(
+        self, checks_inputs: bool = True, stops_at_refusal: bool = True, names_flags: bool = False
+    ) -> None:
+        if not isinstance(checks_inputs, (bool, np.bool_)):
+            raise TypeError(f"check_inputs must be True or False, got {checks_inputs!r}")
+        self.checks_inputs = bool(checks_inputs)
+        self._way_out = "check_inputs=False (--no-check-inputs)" if names_flags else "check_inputs=False"
         self._stops_at_refusal = stops_at_refusal
         self._categories: dict[Finding, type[GpuMapWarning]] = {}
 
@@ -45,10 +60,16 @@ class Report:
     def findings(self) -> tuple[Finding, ...]:
         return tuple(self._categories)
 
-    def add(self, finding: Finding, category: type[GpuMapWarning] = InputWarning) -> None:
+    def add(self, finding: Finding) -> None:
+        if not self.checks_inputs:
+            return
         if finding.outcome == REFUSAL and self._stops_at_refusal:
-            raise InputError(f"{finding.message} To score the input as it stands, pass check_inputs=False.")
-        self._categories[finding] = category
+            raise InputError(f"{finding.message} To score the input as it stands, pass {self._way_out}.")
+        self._categories[finding] = InputWarning
+
+    def add_divergence(self, message: str) -> None:
+        """It is about the network and not the input, so it is told in any case."""
+        self._categories[Finding(WARNING, message)] = DivergenceWarning
 
     @contextmanager
     def opened(self) -> Iterator[Report]:
@@ -59,34 +80,39 @@ class Report:
         finally:
             _open_report.reset(token)
 
-    def give_warnings(self) -> None:
+    def give_warnings(self, given: set[str] | None = None) -> None:
+        """``given`` holds the topics that have had their warning, and takes those that now get one."""
         for finding, category in self._categories.items():
-            if finding.outcome == WARNING:
+            if finding.outcome == WARNING and (given is None or finding.topic not in given):
+                if given is not None:
+                    given.add(finding.topic)
                 warn(finding.message, category)
 
 
 _open_report: ContextVar[Report] = ContextVar("open_report")
 
 
+def found(outcome: str, message: str) -> bool:
+    """Add a finding to the open report, or else act on it now. Returns whether the input is checked."""
+    report = _open_report.get(None) or Report()
+    report.add(Finding(outcome, message))
+    if report is not _open_report.get(None):
+        report.give_warnings()
+    return report.checks_inputs
+
+
 def repair(message: str) -> bool:
     """Whether to make the repair that ``message`` describes."""
-    return _found(Finding(REPAIR, message))
+    return found(REPAIR, message)
 
 
 def refuse(message: str) -> None:
     """``message`` names the cause, and the one argument that settles it. Callers must be able to go on."""
-    _found(Finding(REFUSAL, message))
+    found(REFUSAL, message)
 
 
 def caution(message: str) -> None:
-    _found(Finding(WARNING, message))
-
-
-def _found(finding: Finding) -> bool:
-    report = _open_report.get()
-    if report.checks_inputs:
-        report.add(finding)
-    return report.checks_inputs
+    found(WARNING, message)
 
 
 __getattr__ = finder_for(__name__)

@@ -19,7 +19,7 @@ LAYERS = """
     readers.shapes readers.markup readers.fields readers.folders readers.text storage
     device device.evaluator device.pipeline device.stage_matching device.chunk
     device.matching device.intake device.similarity device.tables device.budget device.ops
-    scoring checks structures.dataset evidence records structures
+    checks scoring structures.dataset evidence records structures
     findings table escaping arguments progress extras exceptions public
     """.split()  # noqa: SIM905
 # These say what a kind and a protocol provide, so their annotations name types from above.

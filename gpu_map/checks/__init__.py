@@ -1,1 +1,1 @@
-"""Input that can be scored, but is probably not what was meant. Nothing here changes an AP."""
+"""Checks of the input, which metrics and files share. Each finding repairs, refuses or warns."""

@@ -1,31 +1,41 @@
-"""All that looks wrong in an evaluation's input, each with its cause, its evidence and its fix."""
+"""The checks that metrics and files share: from the engine's evidence and a sample to findings."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import shlex
+from typing import Any, Collection, Mapping, NamedTuple
 
 import numpy as np
 
-from ..evidence import Evidence
+from ..evidence import Evidence, Tally
+from ..findings import REFUSAL, REPAIR, WARNING, Report
+from ..structures.boxes import checked_formats
 from ..structures.rules import Rules
 from . import labels
-from .hypotheses import Fix, Hypothesis, evidence_alone, unchanged
-from .rotation import RowShapes, labels_without_area, rotated_rows
+from .hypotheses import SIDES, Fix, Hypothesis, corners_in_order, evidence_alone, unchanged
+from .rotation import rotated_rows
 from .sample import Sample
+from .scales import SCALING, scaled_image_by_image
 from .search import Improvement, better_hypothesis
-from .trials import typical_errors
+from .trials import count_tps, typical_errors
+
+# Where the two sides look to be in different units, so many TPs after scaling rule a weak network out:
+# of a sample in which the search finds a gain, and of one that is too small for it.
+_IMPROVED_SHARE = 0.3
+_SCALED_SHARE = 0.6
 
 
 class Diagnosis(NamedTuple):
-    """One thing that looks wrong in the input, which makes one warning."""
+    """A hypothesis that the evidence supports."""
 
-    kind: str  # A metric warns of each kind once, and its pickle holds these words.
+    outcome: str
     hypothesis: Hypothesis
     evidence: str = ""
 
-    def adds_to(self, warned: set[str]) -> bool:
-        """Whether it is news after warnings of these kinds. Two kinds include the evidence on odd labels."""
-        return self.kind != "odd labels" or not warned & {"labels", "hits"}
+    def obeying(self, given: Collection[str]) -> Diagnosis:
+        """Only a warning, where each fix would go against an argument that the user gave."""
+        is_overruled = all(set(fix.overruled_by) & set(given) for fix in self.hypothesis.fixes)
+        return self._replace(outcome=WARNING) if self.outcome == REFUSAL and is_overruled else self
 
     def for_annotations(self) -> Diagnosis:
         """For labels that come from a data set's COCO annotations, which ``box_format`` does not reach."""
@@ -48,61 +58,113 @@ class Diagnosis(NamedTuple):
             fixes.append(Fix({}, f"turn each annotation's bbox from {gt_format} into x, y, width, height"))
         return self._replace(hypothesis=self.hypothesis._replace(fixes=tuple(fixes)))
 
-    def in_words(self, gain: str = "", of_files: bool = False) -> str:
-        """The warning. ``gain``, a sentence on the mAP once corrected, replaces the sample's evidence."""
+    def in_words(self, gain: str = "", keywords: Collection[str] = ()) -> str:
+        """``gain``, a sentence on the mAP once corrected, replaces the sample's evidence.
+
+        ``keywords`` are those of `evaluate` that can be given for this input; a metric has none of them.
+        """
         sentences = [self.hypothesis.cause, gain or self.evidence]
         if self.hypothesis.fixes:
-            steps = [_fix_in_words(fix, of_files) for fix in self.hypothesis.fixes]
+            steps = [_fix_in_words(fix, keywords) for fix in self.hypothesis.fixes]
             sentences.append(f"To fix it, {', and '.join(steps)}.")
         return " ".join(filter(None, sentences))
 
 
+def given_in(arguments: Mapping[str, Any]) -> frozenset[str]:
+    """The names of the arguments that the user gave, with the `SIDES` that ``box_format`` speaks of."""
+    formats = zip(SIDES, checked_formats(arguments.get("box_format")))
+    return frozenset(name for name, value in (*arguments.items(), *formats) if value is not None)
+
+
+def check_divergence(preds: Tally, report: Report) -> None:
+    if preds.bad_scores or preds.bad_boxes:
+        report.add_divergence(
+            f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
+            f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
+            "A NaN score ranks last, and such a detection overlaps nothing."
+        )
+
+
 def diagnose(
-    evidence: Evidence, rules: Rules, sample: Sample | None, shapes: RowShapes | None = None
+    evidence: Evidence,
+    rules: Rules,
+    sample: Sample | None,
+    row_widths: tuple[int, int],
+    given: Collection[str],
 ) -> list[Diagnosis]:
-    """A diagnosis for each cause, however many signs it leaves."""
-    swapped = labels.exchanged(evidence.labels)
-    if swapped is not None:
-        return [Diagnosis("reading", swapped)]
+    """What looks misread: a diagnosis for each cause, however many signs it leaves.
+
+    ``row_widths`` are those of the labels and the predictions, where each came as one array.
+    """
+    has_odd_flags = evidence.labels.odd_flags > evidence.labels.rows / 10  # as angles and corners are
+    has_sizes = sample is not None and bool({"xywh", "cxcywh"} & set(sample.formats or ()))
+    may_be_rotated = rules.kind.is_box and "iou_type" not in given
+    rotated = rotated_rows(row_widths, has_odd_flags or has_sizes) if may_be_rotated else None
+    mixed_up = rotated if rotated and has_odd_flags else labels.exchanged(evidence.labels, rules, sample)
+    if mixed_up is not None:
+        return [Diagnosis(REFUSAL, mixed_up)]
     with np.errstate(all="ignore"):  # A diverged network's boxes are welcome.
-        misread = _misread(evidence, rules, sample)
-        explained = misread is not None and misread.hypothesis.correct_gts is not unchanged
-        impossible = None
-        if rules.kind.has_corners:
-            impossible = labels_without_area(evidence.labels)
-        elif rules.kind.has_pixels:
-            impossible = None if rules.drops_zero_areas else labels.empty_masks(evidence.labels)
-        elif not explained:
-            impossible = labels.impossible_boxes(evidence.labels, sample if rules.kind.is_box else None)
-    diagnoses = [] if misread is None else [misread]
-    if impossible is not None and misread is not None and not (impossible.fixes or misread.hypothesis.fixes):
-        # Both may have one cause, which is not known.
-        diagnoses = [Diagnosis("hits", evidence_alone(f"{impossible.cause} {misread.hypothesis.cause}"))]
-    elif impossible is not None:
-        diagnoses.append(Diagnosis("labels" if impossible.fixes else "odd labels", impossible))
-    rotated = rotated_rows(shapes, evidence.labels) if shapes is not None and rules.kind.is_box else None
-    if rotated is not None:
-        diagnoses.insert(0, Diagnosis("rotated", rotated))
-    for kind, hypothesis in labels.wrong_sizes(evidence.labels, rules):
-        if kind != "units" or evidence.preds.units != "in pixels":
-            diagnoses.append(Diagnosis(kind, hypothesis))
+        diagnoses = [diagnosis.obeying(given) for diagnosis in _of_boxes(evidence, rules, sample, given)]
+    return diagnoses if rotated is None else [*diagnoses, Diagnosis(WARNING, rotated)]
+
+
+def _of_boxes(
+    evidence: Evidence, rules: Rules, sample: Sample | None, given: Collection[str]
+) -> list[Diagnosis]:
+    diagnoses = []
+    tally = evidence.labels
+    if tally.inverted:
+        misread = _behind_inversion(evidence, rules, sample)
+        if misread is not None and misread.obeying(given).outcome == REFUSAL:
+            return [misread]
+        in_order = (
+            f"Of {tally.rows:,} labels, {tally.inverted:,} were inverted, and had their corners put in order."
+        )
+        diagnoses.append(Diagnosis(REPAIR, evidence_alone(in_order)))
+        if misread is not None and _blames_labels(misread):
+            return [*diagnoses, misread]
+        sample = sample and sample._replace(gts=corners_in_order(sample.gts))
+    misread = _misread(evidence, rules, sample)
+    if misread is not None:
+        diagnoses.append(misread)
+    if sample is not None and rules.kind.is_box and not (misread and _blames_labels(misread)):
+        impossible = labels.outside_or_inflated(sample)
+        if impossible is not None:
+            diagnoses.append(Diagnosis(REFUSAL if impossible.fixes else WARNING, impossible))
     return diagnoses
+
+
+def _behind_inversion(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
+    """Why labels are inverted, if it is not only that their corners are in the other order."""
+    if sample is None or not rules.kind.is_box or labels.are_plainly_inverted(evidence.labels, sample):
+        return None
+    misread = _misread(evidence, rules, sample)
+    if misread is not None and _blames_labels(misread):
+        return misread
+    hypothesis = labels.inverted_by_misreading(evidence.labels, sample)
+    return None if hypothesis is None else Diagnosis(REFUSAL, hypothesis)
+
+
+def _blames_labels(diagnosis: Diagnosis) -> bool:
+    return diagnosis.hypothesis.correct_gts is not unchanged
 
 
 def _misread(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
     improvement = None if sample is None else better_hypothesis(sample, rules.kind.is_box)
-    det_units = evidence.preds.units
-    gt_units = evidence.labels.units
+    det_units, gt_units = evidence.preds.units, evidence.labels.units
     says_more = (
         improvement is not None
         and improvement.is_certain
         and bool(improvement.hypothesis.options.keys() - {"scale"})
     )
     if det_units and gt_units and det_units != gt_units and not says_more:
+        # A regressor that starts near 0 looks normalised too, but no scale makes its boxes match.
+        is_certain = sample is not None and _match_once_scaled(sample, improvement)
         can_scale = det_units == "normalised" and sample is not None and sample.sizes is not None
         cause = f"The predicted boxes look {det_units} but the labels look {gt_units}, so little can match."
-        fix = Fix({"detection_size": (1, 1)} if can_scale else {}, "scale one side by the image size")
-        return Diagnosis("reading", Hypothesis(cause, (fix,), correct_dets=None))
+        by_hand = "scale one side by its image's size, as evaluate does if it is given image_size or images"
+        fix = Fix({"detection_size": (1, 1)} if can_scale else {}, by_hand, SCALING)
+        return Diagnosis(REFUSAL if is_certain else WARNING, Hypothesis(cause, (fix,), correct_dets=None))
     if sample is None or improvement is None:
         return None
     counts = (
@@ -111,10 +173,17 @@ def _misread(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnos
     )
     if improvement.is_certain:
         return Diagnosis(
-            "reading", improvement.hypothesis, f"{counts}; corrected, {improvement.num_tps:,} would."
+            REFUSAL, improvement.hypothesis, f"{counts}; corrected, {improvement.num_tps:,} would."
         )
-    # A kind of its own, so that a larger sample can still name the cause.
-    return Diagnosis("hits", evidence_alone(f"{counts}. {_what_is_known(sample, improvement)}"))
+    return Diagnosis(WARNING, evidence_alone(f"{counts}. {_what_is_known(sample, improvement)}"))
+
+
+def _match_once_scaled(sample: Sample, improvement: Improvement | None) -> bool:
+    """With the units as a second witness, it takes less than the search needs to be certain."""
+    if improvement is not None:
+        return improvement.is_certain or improvement.num_tps >= _IMPROVED_SHARE * improvement.num_dets
+    scaled = scaled_image_by_image(sample)
+    return scaled is not None and count_tps(scaled) >= max(_SCALED_SHARE * len(sample.dets.images), 2)
 
 
 def _what_is_known(sample: Sample, improvement: Improvement) -> str:
@@ -135,21 +204,28 @@ def _what_is_known(sample: Sample, improvement: Improvement) -> str:
     return " ".join(sentences)
 
 
-def _fix_in_words(fix: Fix, of_files: bool) -> str:
-    if fix.options and (of_files or not fix.by_hand):
-        return "pass " + " and ".join(_spelt(name, value, of_files) for name, value in fix.options.items())
+def _fix_in_words(fix: Fix, keywords: Collection[str]) -> str:
+    if fix.options and (fix.options.keys() <= set(keywords) or not fix.by_hand):
+        return "pass " + " and ".join(
+            spelt(name, value, bool(keywords)) for name, value in fix.options.items()
+        )
     return fix.by_hand
 
 
-def _spelt(option: str, value: Any, with_flag: bool) -> str:
+def spelt(option: str, value: Any, with_flag: bool = True) -> str:
     """An option as it is typed in Python, and on the command line.
 
-    >>> _spelt("detection_size", (512, 416), with_flag=True)
+    >>> spelt("detection_size", (512, 416))
     'detection_size=(512, 416) (--detection-size 512x416)'
     """
     flag = f"--{option.replace('_', '-')}"
     if value is ...:
         return f"the detector's class names, in its order, as {option} ({flag})"
-    parts = ["" if part is None else str(part) for part in (value if isinstance(value, tuple) else [value])]
-    typed = ("x" if option == "detection_size" else ",").join(parts)
+    if isinstance(value, dict):
+        parts = [f"{key}={item}" for key, item in value.items()]
+    else:
+        parts = [
+            "" if part is None else str(part) for part in (value if isinstance(value, tuple) else [value])
+        ]
+    typed = shlex.quote(("x" if option == "detection_size" else ",").join(parts))
     return f"{option}={value!r} ({flag} {typed})" if with_flag else f"{option}={value!r}"

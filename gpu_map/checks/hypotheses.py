@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..evidence import Boxes
 from .sample import Sample
 
 Correction = Callable[[Boxes], Boxes]
+SIDES = ("labels' format", "detections' format")
 
 
 def unchanged(boxes: Boxes) -> Boxes:
@@ -21,6 +22,8 @@ class Fix(NamedTuple):
 
     options: dict[str, Any]  # those of `evaluate` that do it
     by_hand: str = ""  # where there are none, or they cannot be given
+    # The user's word on one of these stands against it. The two sides of ``box_format`` are in `SIDES`.
+    overruled_by: tuple[str, ...] = ()
 
 
 class Hypothesis(NamedTuple):
@@ -56,8 +59,8 @@ def evidence_alone(evidence: str) -> Hypothesis:
     return Hypothesis(evidence, correct_dets=None)
 
 
-def fixed_by_hand(cause: str, fix: str) -> Hypothesis:
-    return Hypothesis(cause, (Fix({}, fix),), correct_dets=None)
+def fixed_by_hand(cause: str, fix: str, *overruled_by: str) -> Hypothesis:
+    return Hypothesis(cause, (Fix({}, fix, overruled_by),), correct_dets=None)
 
 
 def other_images(sample: Sample) -> Iterator[Hypothesis]:
@@ -67,7 +70,7 @@ def other_images(sample: Sample) -> Iterator[Hypothesis]:
         yield Hypothesis(
             "The detections seem to be on the wrong images: what names them fits both the images' ids and "
             "their file names, and differently.",
-            (Fix({"match_images": match_images}),),
+            (Fix({"match_images": match_images}, overruled_by=("match_images",)),),
             correct_dets=lambda boxes: boxes._replace(images=positions[boxes.images]),
         )
     for shift, word in ((1, "next"), (-1, "previous")):
@@ -86,6 +89,7 @@ def shifted_classes(shift: int) -> Hypothesis:
             Fix(
                 {"class_map": shift},
                 f"{'add 1 to' if shift > 0 else 'subtract 1 from'} the detections' class ids",
+                ("class_map",),
             ),
         ),
         correct_dets=_shifted("classes", shift),
@@ -103,8 +107,19 @@ def mapped_classes(meant: dict[int, int]) -> Hypothesis:
     return Hypothesis(
         "The two sides seem to list their classes in different orders: counting from 0, the detections put "
         f"class {', '.join(examples[:3])}{', and so on' if len(examples) > 3 else ''}.",
-        (Fix({"names": ...}, "number the classes alike on both sides"),),
+        (Fix({"names": ...}, "number the classes alike on both sides", ("class_map",)),),
         correct_dets=change,
+    )
+
+
+def renamed_classes(meant: dict[int, int], names: Sequence[str]) -> Hypothesis:
+    """That classes which only the detections have are the ground truth's under other names."""
+    class_map = {names[read]: names[right] for read, right in meant.items()}
+    read, right = next(iter(class_map.items()))
+    return mapped_classes(meant)._replace(
+        cause=f"The detections of {read!r}, a class that the ground truth lacks, lie on its objects of "
+        f"{right!r}, which has no detections.",
+        fixes=(Fix({"class_map": class_map}, overruled_by=("class_map",)),),
     )
 
 

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Iterator
-
 import numpy as np
 
 from ..evidence import Boxes, Tally
+from ..findings import REFUSAL, WARNING, found, repair
 from ..structures.boxes import CORNERS
-from ..structures.rules import UNLIMITED_AREA, Rules
-from .hypotheses import Fix, Hypothesis, corners_in_order, evidence_alone, fixed_by_hand
+from ..structures.rules import Rules
+from .hypotheses import SIDES, Hypothesis, corners_in_order, evidence_alone, fixed_by_hand
 from .layouts import ENOUGH_BOXES, NAMED_LAYOUTS, are_corners, inverted, numbers_of, with_other_layouts
 from .sample import Sample, on_objects
 from .trials import SOUND_SHARE, Trial, is_sound
 
 # A wrong format inverts far more of the boxes than this.
 _FEW_INVERTED = 0.05
+# Public data sets have a few objects that nothing can match, and their own tools count them as missed.
+_FEW_EMPTY = 0.05
 
 
-def exchanged(labels: Tally) -> Hypothesis | None:
+def exchanged(labels: Tally, rules: Rules, sample: Sample | None) -> Hypothesis | None:
     """That the predictions were passed as the labels."""
     if labels.odd_flags <= 0.9 * labels.rows:
         return None
+    if not rules.ignores_crowd_or_difficult:  # The column does no harm, unless the boxes begin with scores.
+        first = np.empty(0) if sample is None else sample.gts.corners[:, 0]
+        are_scores = labels.units == "in pixels" and len(first) and ((first > 0) & (first <= 1)).all()
+        if not are_scores and labels.inverted <= _FEW_INVERTED * labels.rows:
+            return None
     return fixed_by_hand(
         f"The labels and the predictions look exchanged: of {labels.rows:,} labels, {labels.odd_flags:,} "
         "have a flag for difficult or crowd that is neither 0 nor 1, as a score or a coordinate would be.",
@@ -30,57 +36,71 @@ def exchanged(labels: Tally) -> Hypothesis | None:
     )
 
 
-def impossible_boxes(labels: Tally, sample: Sample | None) -> Hypothesis | None:
-    """Labels that are inverted, lie outside their images, or have corners that were read as sizes."""
-    if labels.inverted:
-        return _inverted_labels(labels, sample)
-    return None if sample is None else _outside_the_images(sample) or _corners_read_as_sizes(sample)
+def outcome_for_unmatchable(count: int, total: int) -> str:
+    """For objects that count, but that nothing can match."""
+    return REFUSAL if count > max(_FEW_EMPTY * total, 1) or count == total else WARNING
 
 
-def empty_masks(labels: Tally) -> Hypothesis | None:
-    if not labels.inverted:
-        return None
-    return fixed_by_hand(
-        f"Of {labels.rows:,} labels, {labels.inverted:,} have an empty mask, so nothing can match them.",
-        "give padding a negative id, and leave out objects that cropping or resizing has left no pixel",
-    )
-
-
-def wrong_sizes(labels: Tally, rules: Rules) -> Iterator[tuple[str, Hypothesis]]:
-    """What is wrong for the sizes of the objects alone, with its `Diagnosis.kind`."""
-    if labels.units == "normalised" and rules.pixel_offset:
-        cause = "The boxes look normalised, but 1 is added to each side as if they were in pixels"
-        fix = "pass pixel_offset=0, or scale the boxes to pixels"
-        yield "units", fixed_by_hand(f"{cause}, which inflates every IoU.", fix)
-    elif labels.units == "normalised" and has_pixel_ranges(rules):
-        cause = "The boxes look normalised, but the area ranges are in pixels, so every box is small."
-        fix = "scale the boxes to pixels, or pass area_ranges in their units"
-        yield "units", fixed_by_hand(cause, fix)
-    if labels.zero_areas and rules.kind.overlap_uses_area:
-        cause = (
-            f"Of {labels.rows:,} labels, {labels.zero_areas:,} have an area of 0, so nothing can match them: "
-            f"{rules.kind.words.overlap} divides by it."
+def check_unmatchable(labels: Tally, rules: Rules) -> None:
+    if labels.empty and not rules.drops_zero_areas:
+        found(
+            outcome_for_unmatchable(labels.empty, labels.rows),
+            f"Of {labels.rows:,} labels, {labels.empty:,} have {rules.kind.words.empty}, so nothing can "
+            "match them. To fix it, correct them or leave them out, and give padding a negative id.",
         )
-        yield "areas", fixed_by_hand(cause, "give each an area; or leave the areas out, and give each a box")
-    elif labels.zero_areas > 0.9 * labels.rows and len(rules.area_ranges) > 1:
-        cause = f"Of {labels.rows:,} labels, {labels.zero_areas:,} have a stored area of 0, which is small."
-        yield "areas", fixed_by_hand(cause, "leave the areas out, and the objects' own are used")
 
 
-def has_pixel_ranges(rules: Rules) -> bool:
-    return any(1 < end < UNLIMITED_AREA for _, *ends in rules.area_ranges for end in ends)
+def check_areas(labels: Tally, rules: Rules) -> None:
+    """The device has made this repair."""
+    if labels.zero_areas and (len(rules.area_ranges) > 1 or rules.kind.overlap_uses_area):
+        repair(
+            f"Of {labels.rows:,} labels, {labels.zero_areas:,} had a stored area of 0 or less, and got "
+            "their own."
+        )
 
 
-def _inverted_labels(labels: Tally, sample: Sample | None) -> Hypothesis:
-    evidence = (
-        f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted: a width or a height is negative, "
-        "so nothing can match them."
+def are_plainly_inverted(labels: Tally, sample: Sample) -> bool:
+    """Whether the inverted labels only have their corners in the other order, with no need to search."""
+    return labels.inverted <= _FEW_INVERTED * labels.rows or _are_detected_once_in_order(sample)
+
+
+def inverted_by_misreading(labels: Tally, sample: Sample) -> Hypothesis | None:
+    """That so many labels are inverted since their numbers mean something else, by those numbers alone."""
+    evidence = f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted as corners (x1, y1, x2, y2)"
+    read = (sample.formats or CORNERS)[0]
+    if NAMED_LAYOUTS[read].has_sizes:
+        return None
+    numbers = numbers_of(sample.gts, read)  # (n, 4)
+    last = numbers[:, 3]
+    are_ids = ((last >= 0) & (last == np.floor(last))).all() and (last < numbers[:, 1]).mean() > 0.5
+    if are_ids and len(np.unique(last)) < len(np.unique(sample.gts.classes)):
+        return fixed_by_hand(
+            f"{evidence}, and their last number looks like the class id: the class comes last.",
+            "move it in front of the box (id, x1, y1, x2, y2)",
+        )
+    starts, sides = numbers[:, :2], numbers[:, 2:]
+    extent = np.maximum(starts, sides).max(axis=0)  # (2,) no larger than the images
+    # Two corners add up to as much as twice the image, and a corner and a size to no more than it.
+    could_be_sizes = (sides > 0).all() and (
+        ((starts + sides).max(axis=0) <= 1.4 * extent).all() or (starts - sides / 2 >= -0.02 * extent).all()
     )
-    if labels.inverted <= _FEW_INVERTED * labels.rows or (
-        sample is not None and _are_detected_once_in_order(sample)
-    ):
-        return Hypothesis(evidence, (Fix({}, "put their corners in order"),), correct_gts=corners_in_order)
-    return evidence_alone(evidence)
+    if could_be_sizes:
+        return fixed_by_hand(
+            f"{evidence}, and all of them would fit with a width and a height.",
+            "pass box_format='xywh' or 'cxcywh'; or 'xyxy', if only their corners are in the other order",
+            SIDES[0],
+        )
+    if not inverted(numbers[:, [0, 2, 1, 3]]).any():
+        return fixed_by_hand(
+            f"{evidence}, and none would be as x1, x2, y1, y2.",
+            "put their numbers in the order x1, y1, x2, y2",
+        )
+    return None
+
+
+def outside_or_inflated(sample: Sample) -> Hypothesis | None:
+    """Labels that lie outside their images, or have corners that were read as sizes."""
+    return _outside_the_images(sample) or _corners_read_as_sizes(sample)
 
 
 def _are_detected_once_in_order(sample: Sample) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..evidence import Boxes
 from ..structures.boxes import BOX_FORMATS, CORNERS, from_corners, to_corners
-from .hypotheses import Correction, Fix, Hypothesis, unchanged
+from .hypotheses import SIDES, Correction, Fix, Hypothesis, unchanged
 from .sample import MATCH_IOU, Sample, box_ious, pairs, with_score_last
 
 ENOUGH_BOXES = 50
@@ -131,7 +131,13 @@ def score_in_last_column(sample: Sample) -> Hypothesis:
     read = (sample.formats or CORNERS)[1]
     return Hypothesis(
         "The detections look to have their score last, after the box, but it was read from before the box.",
-        (Fix({}, "move the score in front of the box (id, score, box)"),),
+        (
+            Fix(
+                {"score_column": "last"},
+                "move the score in front of the box (id, score, box)",
+                ("score_column",),
+            ),
+        ),
         correct_dets=lambda dets: with_score_last(dets, read),
     )
 
@@ -157,7 +163,8 @@ def with_other_layouts(
         for meant, as_given in zip((gts, dets), given)
     )
     if formats != given:
-        fixes.append(Fix({"box_format": formats}))
+        changed = tuple(side for side, new, old in zip(SIDES, formats, given) if new != old)
+        fixes.append(Fix({"box_format": formats}, overruled_by=changed))
     return Hypothesis(" ".join(causes), tuple(fixes), _correction(read[0], gts), _correction(read[1], dets))
 
 

@@ -1,49 +1,58 @@
-"""Rotated boxes that were read as upright ones, which may score well; and those that nothing can match."""
+"""Rotated boxes that were read as upright ones, or with their angles in another unit."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any
 
 from ..evidence import Tally
-from ..structures.rotated import ANGLE_CHOICES
+from ..findings import caution, refuse
+from ..structures.rotated import ANGLE_CHOICES, ANGLE_FORMATS
 from .hypotheses import Hypothesis, fixed_by_hand
 
 _REMEDY = "pass iou_type='rotated' to evaluate or DetectionMetric"
+_ENOUGH_ANGLES = 20
 
 
-class RowShapes(NamedTuple):
-    """How arrays came. Each pair has the labels first."""
-
-    widths: tuple[int, int]
-    box_formats: tuple[str, str]
-
-
-def rotated_rows(shapes: RowShapes, labels: Tally) -> Hypothesis | None:
-    """That both sides are just as wide as rotated boxes would make them."""
-    label_width, pred_width = shapes.widths
-    widths = f"The labels have {label_width} columns and the predictions {pred_width}"
-    ending = "They were scored as upright boxes, so the mAP may be far off."
+def rotated_rows(widths: tuple[int, int], are_suspect: bool) -> Hypothesis | None:
+    """That both sides are just as wide as rotated boxes make them. One further column alone is too common."""
+    label_width, pred_width = widths
+    columns = f"The labels have {label_width} columns and the predictions {pred_width}"
     if pred_width == 10 and 9 <= label_width <= 11:
         return fixed_by_hand(
-            f"{widths}, as rotated boxes with four corners do. {ending}",
+            f"{columns}, as rotated boxes with four corners do, but they are read as upright boxes.",
             f"{_REMEDY}; or, if they are upright, leave the further columns out",
         )
-    # One further column is common, so it takes more: sizes for corners, or angles for flags.
-    has_sizes = bool({"xywh", "cxcywh"}.intersection(shapes.box_formats)) or labels.inverted > labels.rows / 2
-    if pred_width == 7 and 6 <= label_width <= 8 and (has_sizes or labels.odd_flags):
+    if pred_width == 7 and 6 <= label_width <= 8 and are_suspect:
         return fixed_by_hand(
-            f"{widths}, as rotated boxes with an angle do. {ending}",
+            f"{columns}, as rotated boxes with an angle do, but they are read as upright boxes.",
             f"{_REMEDY}, with a centre, a size and an angle in a box_format of {ANGLE_CHOICES}; or, if they "
             "are upright, leave the predictions' last column out",
         )
     return None
 
 
-def labels_without_area(labels: Tally) -> Hypothesis | None:
-    if not labels.inverted:
-        return None
-    return fixed_by_hand(
-        f"Of {labels.rows:,} labels, {labels.inverted:,} have no area: a side is 0 or negative, or the "
-        "corners lie on a line. Nothing can match them.",
-        "correct them or leave them out, and check the order of the columns",
-    )
+def angle_flags(angles: Any) -> dict[str, Any]:
+    """(n,) flags by their fields in `Tally`, for NumPy's array of angles or a tensor on a device."""
+    sizes = abs(angles)
+    return {"turned": sizes > 0, "past_radians": sizes > 2.02 * math.pi, "past_degrees": sizes > 361}
+
+
+def check_angles(tally: Tally, box_format: str | None, is_ground_truth: bool) -> None:
+    if box_format not in ANGLE_FORMATS:
+        return
+    of_side = f"Of {tally.turned:,} turned {'labels' if is_ground_truth else 'detections'}"
+    # A network that diverges does not stop at 360.
+    least = 0.1 * tally.turned if is_ground_truth else math.inf if tally.past_degrees else 0.5 * tally.turned
+    if "rad" in box_format and tally.past_radians > least:
+        refuse(
+            f"{of_side}, {tally.past_radians:,} are turned by more than a full circle. If their angles are "
+            f"degrees, give {box_format.replace('rad', 'deg')!r} as their box_format."
+        )
+    elif (
+        "deg" in box_format and is_ground_truth and tally.turned >= _ENOUGH_ANGLES and not tally.past_radians
+    ):
+        caution(
+            f"{of_side}, none is turned by more than 6.3 degrees. If their angles are radians, give "
+            f"{box_format.replace('deg', 'rad')!r} as their box_format."
+        )

@@ -22,6 +22,7 @@ class Sample(NamedTuple):
     sizes: np.ndarray | None = None  # (I, 2) each image's width and height, or NaN
     other_images: OtherImages | None = None
     score_last: Boxes | None = None  # the best detections if the rows are id, box, score
+    num_classes: int = 0  # that may have objects in the whole set, if it is known
 
 
 def new_sample(

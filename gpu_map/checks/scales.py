@@ -17,6 +17,7 @@ _ALIGNED = 0.7
 _LEAST_FACTOR = 1.1
 # One factor stands for all images only if this share of them has its own within a tenth of it.
 _ALIKE_SHARE = 0.67
+SCALING = ("scale", "detection_size", "data_shape")
 _BY_HAND = "scale the detections to the labels' coordinates (COCODetectionMetric does so, given data_shape)"
 
 
@@ -38,7 +39,7 @@ def other_scales(sample: Sample) -> Iterator[Hypothesis]:
         looks = "normalised" if width == height == 1 else f"scaled to a network's input of {width} x {height}"
         yield Hypothesis(
             f"The detections look {looks}, while the labels are in their images' pixels.",
-            (Fix({"detection_size": (width, height)}, _BY_HAND),),
+            (Fix({"detection_size": (width, height)}, _BY_HAND, SCALING),),
             correct_dets=lambda boxes: _times(boxes, sizes[boxes.images] / (width, height)),
         )
         if (sizes == sizes[0]).all():  # One pair of factors would say the same.
@@ -50,7 +51,7 @@ def other_scales(sample: Sample) -> Iterator[Hypothesis]:
     x, y = (float(f"{factor:.3g}") for factor in np.median(fit.factors, axis=0))
     yield Hypothesis(
         f"The detections look to be at another scale: x needs a factor of about {x:g}, and y of {y:g}.",
-        (Fix({"scale": (x, y)}, _BY_HAND),),
+        (Fix({"scale": (x, y)}, _BY_HAND, SCALING),),
         correct_dets=lambda boxes: _times(boxes, np.array([[x, y]])),
     )
 
@@ -69,6 +70,7 @@ def scaled_image_by_image(sample: Sample) -> Sample | None:
 AT_MANY_SCALES = fixed_by_hand(
     "The detections look to be at another scale, which differs from image to image, as after resizing.",
     _BY_HAND,
+    *SCALING,
 )
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import Iterator, NamedTuple
+from typing import Collection, Iterator, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from .hypotheses import AS_READ, Hypothesis, mapped_classes, other_images, shift
 from .layouts import alike_on_both_sides, named_layouts, other_orders, score_in_last_column
 from .sample import Sample, on_objects, shuffle_images
 from .scales import AT_MANY_SCALES, other_scales, resized_and_moved, scaled_image_by_image
-from .trials import Trial, count_on_objects, count_tps, has_enough_tps, is_sound
+from .trials import Trial, count_on_objects, count_tps, has_enough_tps, is_enough, is_sound
 
 # With a larger share of TPs, no hypothesis could be far better.
 _GOOD_SHARE = 0.75
 # Factors that are fitted to each image gain up to so much over the right hypothesis.
 _GAIN_BY_FITTING = 1.12
+_LEAST_VOTES = 3
 
 
 class Improvement(NamedTuple):
@@ -63,9 +64,9 @@ def better_hypothesis(sample: Sample, of_boxes: bool) -> Improvement | None:
         corrected.dets.corners is not sample.dets.corners
     )
     # Where no box has moved, a bias in the boxes is the detector's own.
-    is_enough = is_sound(corrected) if boxes_moved else has_enough_tps(corrected)
+    is_plausible = is_sound(corrected) if boxes_moved else has_enough_tps(corrected)
     return Improvement(
-        hypothesis, is_clear and is_enough, num_tps, tps_as_read, as_read.num_on_objects, num_dets
+        hypothesis, is_clear and is_plausible, num_tps, tps_as_read, as_read.num_on_objects, num_dets
     )
 
 
@@ -153,7 +154,7 @@ def _better_classes(sample: Sample) -> Hypothesis | None:
         if count > 1 and read not in meant and right not in meant.values():
             meant[read] = right
     # A network that knows no classes yet may call everything one.
-    least_classes = 2 if len(np.unique(sample.gts.classes)) > 1 else 1
+    least_classes = 2 if max(len(np.unique(sample.gts.classes)), sample.num_classes) > 1 else 1
     if len(meant) < least_classes:
         return None
     shift = max(
@@ -170,6 +171,20 @@ def _better_classes(sample: Sample) -> Hypothesis | None:
     others = max(1.5 * count_tps(sample), count_tps(shuffle_images(best.applied(sample))))
     explains_most = num_tps > count_on_objects(sample) / 2
     return best if explains_most and _far_more(num_tps, others, len(sample.dets.images)) else None
+
+
+def classes_under_other_names(
+    sample: Sample, strays: Collection[int], unseen: Collection[int]
+) -> dict[int, int]:
+    """For classes that only the detections have, the class without detections whose objects they find."""
+    gt_rows, det_rows = on_objects(sample.gts, sample.dets)
+    found = set(zip(sample.dets.classes[det_rows].tolist(), gt_rows.tolist()))
+    votes = Counter((read, int(sample.gts.classes[row])) for read, row in found if read in strays)
+    meant: dict[int, int] = {}
+    for (read, right), count in votes.most_common():
+        if right in unseen and is_enough(count, int(np.count_nonzero(sample.gts.classes == right))):
+            meant.setdefault(read, right)
+    return {read: right for read, right in meant.items() if votes[read, right] >= _LEAST_VOTES}
 
 
 def _far_more(count: float, others: float, num_dets: int) -> bool:

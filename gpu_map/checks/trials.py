@@ -105,8 +105,12 @@ def has_enough_tps(sample: Sample) -> bool:
     dets = sample.dets
     assert dets.scores is not None
     num_possible = len(best_rows(sample.gts.images, dets.images.clip(min=0), dets.scores))
+    return is_enough(count_tps(sample), num_possible)
+
+
+def is_enough(num_tps: int, num_possible: int) -> bool:
     margin = np.sqrt(num_possible) / 2  # a standard error, as a small sample reaches the share by luck
-    return bool(count_tps(sample) > SOUND_SHARE * num_possible + margin)
+    return bool(num_tps > SOUND_SHARE * num_possible + margin)
 
 
 def count_on_objects(sample: Sample) -> int:

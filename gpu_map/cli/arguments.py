@@ -119,7 +119,7 @@ def _add_rules(parser: argparse.ArgumentParser) -> None:
     add(
         "--protocol",
         choices=list(PROTOCOLS),
-        help="default: coco for COCO and YOLO files, openimages for Open Images', else voc (all-point)",
+        help="default: coco for COCO and YOLO files, their own for LVIS, Open Images and DOTA, else voc",
     )
     add(
         "--iou",
@@ -174,6 +174,12 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--scale", metavar="X[,Y]", type=_scale, help="multiply the detections' coordinates")
     add("--ignore-as", choices=["crowd", "object"], help="what an annotation with 'ignore' is in COCO's JSON")
     add("--area-from-box", metavar="SHARE", type=float, help="for keypoints whose area is missing or 0")
+    add(
+        "--no-check-inputs",
+        dest="check_inputs",
+        action="store_false",
+        help="score the input as it stands: repair and refuse nothing",
+    )
     add("--image-labels", metavar="FILE", help="for openimages: the CSV of classes verified in each image")
     add("--hierarchy", metavar="FILE", help="for openimages: the JSON tree of classes")
 

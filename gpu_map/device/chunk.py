@@ -14,7 +14,8 @@ from ..structures.boxes import CORNERS
 from ..structures.rules import Rules
 from .budget import Budget
 from .intake.checks import check_values
-from .intake.sampling import sample_of
+from .intake.repairs import repaired, without_blanks
+from .intake.sampling import checksums_of, queued_box_sums, sample_of
 from .matching.diagnostics import nearest_objects
 from .matching.lvis_filter import ClassListKeys, lvis_filter
 from .matching.preparation import PreparedChunk, prepare
@@ -30,7 +31,8 @@ class ChunkOptions:
     diagnostics: bool
     budget: Budget
     box_formats: tuple[str, str] = CORNERS  # of the labels and of the predictions
-    sampled_images: int = 0
+    repairs_labels: bool = False
+    takes_samples: bool = False  # for the checks. Whoever holds all the boxes needs none.
 
 
 class Chunk(NamedTuple):
@@ -40,12 +42,13 @@ class Chunk(NamedTuple):
     labels: ChunkSide | None
     image_ids: np.ndarray  # (I,)
     has_ids: bool  # False where the ids are only the order of arrival
-    sampled_arrivals: np.ndarray  # of those of its first images that may give the input checks a sample
+    arrivals: np.ndarray  # (I,) each image's position among all since the reset
+    labels_were_read: bool  # by a reader, which leaves no padding and has checked their shapes
     class_lists: ClassListKeys | None  # for rules that need them
 
 
 def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Evidence]]:
-    """Check, filter, rank, match and fetch. A chunk with a fault gives no records."""
+    """Check, repair, filter, rank, match and fetch. A chunk with a fault gives no records."""
     rules = options.rules
     no_records = Records.empty(rules, options.diagnostics)
 
@@ -54,7 +57,16 @@ def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Evid
     if evidence.fault is not None:
         return no_records, evidence
 
-    preds, labels = yield from lvis_filter(chunk.preds, chunk.labels, chunk.class_lists, rules)
+    labels = chunk.labels
+    if chunk.labels_were_read:
+        evidence = evidence._replace(labels=evidence.labels._replace(empty=0))
+    elif labels is not None and checked.labels.num_blank:
+        labels = yield from without_blanks(labels, rules)
+    needs_box_sums = options.takes_samples and chunk.has_ids and not chunk.labels_were_read
+    box_sums = queued_box_sums(labels, rules) if needs_box_sums and labels is not None else None
+    if options.repairs_labels:
+        labels = yield from repaired(labels, evidence.labels, rules)
+    preds, labels = yield from lvis_filter(chunk.preds, labels, chunk.class_lists, rules)
     prepared = yield from prepare(preds, labels, checked, chunk.class_lists, rules, options.diagnostics)
     match_input = prepared.match_input(len(chunk.image_ids), rules, options.budget)
 
@@ -66,9 +78,10 @@ def match_chunk(chunk: Chunk, options: ChunkOptions) -> Task[tuple[Records, Evid
 
     if options.diagnostics:
         records = yield from _with_nearest_objects(records, match_input)
-    if match_input is not None and len(chunk.sampled_arrivals):
-        samples = yield from sample_of(records, match_input, chunk.sampled_arrivals, options.box_formats)
-        evidence = evidence._replace(samples=samples)
+    if options.takes_samples:
+        samples = yield from sample_of(records, match_input, labels, chunk.arrivals, options.box_formats)
+        checksums = checksums_of(records, chunk.arrivals, box_sums)
+        evidence = evidence._replace(samples=samples, checksums=(checksums,))
     return records, evidence
 
 

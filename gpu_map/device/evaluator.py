@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import threading
 import time
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
 from .._compat.former_names import finder_for
-from ..checks.diagnosis import diagnose
-from ..checks.rotation import RowShapes
-from ..checks.sample import Sample, joined, new_sample
+from ..checks.in_metric import MetricChecks
 from ..evidence import Evidence
-from ..exceptions import DivergenceWarning, InputWarning, warn
+from ..exceptions import InputError
+from ..findings import Finding, Report
 from ..records import Records, kind_of_ids
 from ..scoring.merging import merge_records
 from ..scoring.scorecard import Scorecard
@@ -25,11 +26,13 @@ from .chunk import ChunkOptions
 from .intake.image_ids import checked_ids
 from .intake.inputs import Batch, RowFormat
 from .intake.pacing import SpareTime
-from .intake.sampling import SAMPLED_IMAGES
 from .intake.staging import images_in_budget
 from .ops.runtime import HOST, Context, mxnet, runtime_for
 from .pipeline import Pipeline
 from .stage_matching import LabelSource, MatchedChunks
+
+_SAMPLED_CALLS = 4
+_MOST_SHARDS = 8  # of one batch, where each comes in a call of its own
 
 
 class _State(NamedTuple):
@@ -53,6 +56,8 @@ class Snapshot(NamedTuple):
     kind_of_ids: str | None
     damage: str | None  # why the values would be wrong
     warned: frozenset[str]
+    findings: tuple[Finding, ...]  # those that do not follow from the evidence
+    is_checked: bool  # whether this pass is
 
 
 class Evaluator:
@@ -71,8 +76,10 @@ class Evaluator:
         Ground truth to look up by image id, for batches that bring none.
     box_formats
         How the labels and the predictions come.
-    checks_input
-        Whether to look for input that was misread, and warn. Whoever holds all the boxes can do better.
+    repairs_labels
+        Whether inverted labels are put in order, and those without an area get their own.
+    checks
+        What judges the evidence for `scorecard`. Whoever holds all the boxes can do better, and gives none.
     """
 
     def __init__(
@@ -87,7 +94,8 @@ class Evaluator:
         image_ids: np.ndarray | None = None,
         dataset: LabelSource | None = None,
         box_formats: tuple[str, str] = CORNERS,
-        checks_input: bool = True,
+        repairs_labels: bool = True,
+        checks: MetricChecks | None = None,
     ) -> None:
         if ctx is not None and ctx is not HOST and not isinstance(ctx, mxnet().Context):
             raise TypeError(f"ctx must be an MXNet context such as mx.gpu(0), got {ctx!r}")
@@ -97,16 +105,16 @@ class Evaluator:
         self.class_names = class_names
         self.ctx = ctx
         self._runtime = runtime_for(ctx)
-        sampled_images = SAMPLED_IMAGES if checks_input else 0
+        self.checks = checks
         self._options = ChunkOptions(
-            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, sampled_images
+            rules, bool(diagnostics), Budget.of(memory_mb, rules), box_formats, repairs_labels
         )
         if image_ids is not None and num_images not in (None, len(image_ids)):
             raise ValueError(f"num_images is {num_images}, but image_ids holds {len(image_ids)} ids")
         self._set_size = num_images if image_ids is None else len(image_ids)
         self._set_ids = image_ids
         self._dataset = dataset
-        self.takes_box_format = True  # whether a warning may tell the user to pass one
+        self._is_validation_set = False
         self.lock = threading.RLock()
         self.reset()
 
@@ -114,6 +122,18 @@ class Evaluator:
         """Forget everything. ``num_images`` and ``image_ids`` hold only for the validation set."""
         with self.lock:
             self._damage: str | None = "reset was interrupted"
+            if self.checks is not None:
+                if self._is_validation_set:
+                    self.checks.end_pass(self._state.evidence, self._num_left_out > 0)
+                self.checks.begin_pass()
+                is_on = self.checks.is_on
+                self._options = replace(self._options, repairs_labels=is_on, takes_samples=is_on)
+            self._is_validation_set = is_validation_set
+            self._num_left_out: int = 0
+            self._padding = 0
+            self._was_read_whole = False
+            self._unfetched: list[Callable[[], Evidence]] = []
+            self._num_calls = 0
             self._limit = self._set_size if is_validation_set else None
             self._ids_by_arrival = self._set_ids if is_validation_set else None
             self.arrivals = 0
@@ -122,10 +142,8 @@ class Evaluator:
             self._spare_time = SpareTime()
             self._early_merge_seconds = 0.0
             self._empty = Records.empty(self.rules, self._options.diagnostics)
-            self._state = _State((), self._empty, Evidence(), 0)
+            self._state: _State = _State((), self._empty, Evidence(), 0)
             self._cards: dict[bool, tuple[_State, Scorecard]] = {}
-            self._warned: set[str] = set()
-            self._samples_searched = 0
             self._last_formats = RowFormat(), RowFormat()
             self._damage = None
 
@@ -148,22 +166,36 @@ class Evaluator:
                     "image_ids must be given on every call or on none, and be all integers or all strings: "
                     f"earlier calls had {self._kind_of_ids} ids, and this one has {kind} ids"
                 )
-            room = count if self._limit is None else self._limit - self.arrivals
-            if room <= 0:
-                given = (
-                    f"num_images={self._limit} images" if self._set_ids is None else "the last of image_ids"
-                )
-                self._warn_once(
-                    "limit",
-                    f"A whole batch came after {given} and was left out. Call reset() between passes.",
-                )
-            elif self._damage is None:
+            room = max(count - self._padding, 0)
+            if self._limit is not None:
+                room = min(room, self._limit - self.arrivals)
+            if not room and count > self._padding:
+                self._refuse_second_pass(batches[0].layout.ctx, count)
+            self._num_left_out += count - room
+            if room and self._damage is None:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
                 self._damage = "an update was interrupted or failed part way"
                 self._kind_of_ids = kind
                 self._last_formats = batches[0].layout.formats
                 self._runtime.isolated(self._stage_all, batches, ids, room)
+                self._unfetched += [fetch for batch in batches for fetch in batch.evidence]
+                self._num_calls += 1
                 self._damage = None
+
+    @contextmanager
+    def leaving_out(self, count: int) -> Iterator[None]:
+        """Take the last ``count`` images of the call in this block for padding."""
+        with self.lock:
+            self._padding = count
+            try:
+                yield
+            finally:
+                self._padding = 0
+
+    @property
+    def wants_samples(self) -> bool:
+        """Whether the next batch is early enough to give the checks some of its values."""
+        return self._options.takes_samples and self._num_calls < _SAMPLED_CALLS
 
     @property
     def has_diagnostics(self) -> bool:
@@ -195,14 +227,27 @@ class Evaluator:
             if self._damage is not None:
                 raise RuntimeError(f"The metric's values would be wrong, since {self._damage}. Call reset().")
             if state.evidence.fault is not None:
-                raise ValueError(state.evidence.fault.cause)
+                raise InputError(state.evidence.fault.cause)
+            self._was_read_whole = self.arrivals == self._limit
             window = window or not state.earlier
             if window not in self._cards or self._cards[window][0] is not state:
-                records = state.window if window else merge_records([*state.earlier, state.window])
+                records = state.window if window else self._merged([*state.earlier, state.window])
                 card = Scorecard(self.rules, self.class_names, records)
-                self._warn_about(card, state.evidence)
+                if self.checks is not None:
+                    card = self.checks.judged(
+                        card, state.evidence, self._row_widths(), self._is_validation_set
+                    )
                 self._cards[window] = state, card
             return self._cards[window][1]
+
+    def judge_again(self) -> None:
+        """For when the checks have been told something new."""
+        self._cards = {}
+
+    def end_of_iterator(self) -> None:
+        """Note that the pass has had all that its iterator gives."""
+        if self.checks is not None and self.checks.lacks_images(self.arrivals, self._limit):
+            self.judge_again()
 
     def flush(self) -> _State:
         """The state, with every stage matched and merged into it."""
@@ -211,6 +256,7 @@ class Evaluator:
                 return self._state
             try:
                 self._runtime.isolated(self._drain)
+                fetched = [fetch() for fetch in self._unfetched]
             except self._runtime.KernelError:
                 # MXNet raises a kernel's error once, and then hands out garbage.
                 self._damage = "MXNet failed on some of its batches"
@@ -218,9 +264,10 @@ class Evaluator:
             earlier, window, evidence, covered, _ = self._state
             if covered < self.arrivals:
                 stages = self._matched_stages()
-                window = merge_records([window, *self._unmerged(stages)])
-                found = (new for chunks in stages.values() for _, new in chunks)
+                window = self._merged([window, *self._unmerged(stages)])
+                found = [*fetched, *(new for chunks in stages.values() for _, new in chunks)]
                 self._state = _State(earlier, window, reduce(Evidence.plus, found, evidence), self.arrivals)
+                self._unfetched = []
                 for pipeline in self._pipelines.values():
                     pipeline.matched.clear()
             return self._state
@@ -228,8 +275,22 @@ class Evaluator:
     def snapshot(self) -> Snapshot:
         with self.lock:
             earlier, window, evidence, *_ = self.flush()
-            state = self.arrivals, self._kind_of_ids, self._damage, frozenset(self._warned)
-            return Snapshot(self.rules, self.class_names, (*earlier, window), evidence, *state)
+            state = (
+                self.arrivals,
+                self._kind_of_ids,
+                self._damage,
+                frozenset(self.checks.warned if self.checks else ()),
+            )
+            findings = tuple(self.checks.of_pass.values() if self.checks else ())
+            return Snapshot(
+                self.rules,
+                self.class_names,
+                (*earlier, window),
+                evidence,
+                *state,
+                findings,
+                bool(self.checks and self.checks.is_on),
+            )
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go on from a snapshot under the same rules. The evaluator must be new."""
@@ -239,7 +300,10 @@ class Evaluator:
         self.arrivals = snapshot.arrivals
         self._kind_of_ids = snapshot.kind_of_ids
         self._damage = snapshot.damage
-        self._warned = set(snapshot.warned)
+        if self.checks is not None:
+            self.checks.warned = set(snapshot.warned)
+            self.checks.keep(snapshot.findings)
+            self.checks.is_on = snapshot.is_checked
 
     def _stage_all(self, batches: Sequence[Batch], ids: np.ndarray | None, room: int) -> None:
         done = 0
@@ -297,51 +361,25 @@ class Evaluator:
         for pipeline in self._pipelines.values():
             pipeline.check_copies()
 
-    def _warn_about(self, card: Scorecard, evidence: Evidence) -> None:
-        if evidence.divergence:
-            self._warn_once("diverged", evidence.divergence)
-        if self._options.sampled_images and "reading" not in self._warned:
-            for diagnosis in diagnose(evidence, self.rules, self._new_sample(evidence), self._row_shapes()):
-                if not diagnosis.adds_to(self._warned):
-                    continue
-                if not self.takes_box_format:
-                    diagnosis = diagnosis.for_corners_only()
-                elif self._dataset is not None:
-                    diagnosis = diagnosis.for_annotations()
-                self._warn_once(diagnosis.kind, diagnosis.in_words())
-        unnamed = () if self.class_names is None else card.keys[len(self.class_names) :]
-        if unnamed:
-            listed = ", ".join(map(str, unnamed[:20]))
-            if len(unnamed) > 20:
-                listed += ", ..."
-            self._warn_once(
-                "unnamed",
-                f"Class ids beyond the {len(card.keys) - len(unnamed)} class_names: {listed}. "
-                "They are scored, and count in the mean.",
-            )
+    def _merged(self, parts: Sequence[Records]) -> Records:
+        with Report(stops_at_refusal=False).opened() as report:
+            records = merge_records(parts)
+        if self.checks is not None:
+            self.checks.keep(report.findings)
+        return records
 
-    def _row_shapes(self) -> RowShapes | None:
-        """None unless each side came as one array."""
+    def _refuse_second_pass(self, ctx: Context, count: int) -> None:
+        """For a call past the set's end. Padding comes on a later context, or before the next `get`."""
+        assert self._limit is not None
+        is_more_than_padding = self._num_left_out + count >= min(self._limit, _MOST_SHARDS * count)
+        begins_batch = ctx == next(iter(self._pipelines), ctx)
+        if self.checks is not None and begins_batch and (self._was_read_whole or is_more_than_padding):
+            self.checks.refuse_second_pass(self._limit)
+
+    def _row_widths(self) -> tuple[int, int]:
+        """Of the labels and the predictions; zeros unless each came as one array."""
         pred_widths, label_widths = (row_format.widths for row_format in self._last_formats)
-        if len(pred_widths) != 1 or len(label_widths) != 1:
-            return None
-        return RowShapes((label_widths[0], pred_widths[0]), self.box_formats)
-
-    def _new_sample(self, evidence: Evidence) -> Sample | None:
-        """None unless it has grown since it was last searched."""
-        if len(evidence.samples) == self._samples_searched:
-            return None
-        self._samples_searched = len(evidence.samples)
-        gts, dets = map(joined, zip(*evidence.samples))
-        gt_format, det_format = self._options.box_formats
-        if self._dataset is not None:
-            gt_format = "xywh"  # COCO's, whatever was given
-        return new_sample(gts, dets, (gt_format, det_format))
-
-    def _warn_once(self, kind: str, message: str) -> None:
-        if kind not in self._warned:
-            self._warned.add(kind)
-            warn(message, DivergenceWarning if kind == "diverged" else InputWarning)
+        return (label_widths[0], pred_widths[0]) if len(pred_widths) == len(label_widths) == 1 else (0, 0)
 
 
 __getattr__ = finder_for(__name__)

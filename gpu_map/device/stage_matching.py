@@ -42,6 +42,7 @@ def match_stage(stage: Stage, options: ChunkOptions, source: LabelSource | None)
     if source is not None:
         starts.append(np.append(0, np.cumsum(source.counts(ids))))
 
+    were_read = source is not None or stage.formats[1].was_read
     matched = []
     for first, stop in chunk_bounds(starts, options.budget.rows):
         preds, labels = yield from gather_rows(sides, first, stop)
@@ -50,10 +51,9 @@ def match_stage(stage: Stage, options: ChunkOptions, source: LabelSource | None)
         preds = yield from with_geometry(preds, pred_format, pred_ragged, rules)
         if source is not None:
             preds, labels = yield from source.pair(preds, ids[first:stop], stage.ctx)
-        earliest = np.array(stage.arrivals[first:stop][: options.sampled_images], int)
-        sampled = earliest[earliest < options.sampled_images]
+        arrivals = np.array(stage.arrivals[first:stop], int)
         class_lists = ClassListKeys.of(stage.lists[first:stop]) if rules.needs_class_lists else None
-        chunk = Chunk(preds, labels, ids[first:stop], bool(stage.ids), sampled, class_lists)
+        chunk = Chunk(preds, labels, ids[first:stop], bool(stage.ids), arrivals, were_read, class_lists)
         records, evidence = yield from match_chunk(chunk, options)
         if evidence.fault is not None:
             fault = _naming_its_image(evidence.fault.cause, first + evidence.fault.image, stage, ids)

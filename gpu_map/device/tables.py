@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..structures.rules import Rules
 from .budget import Budget
+from .ops.graph import Task, graph, trim
 from .ops.segments import or_padding
 from .ops.tensor import Tensor, where
 
@@ -26,6 +27,8 @@ class Rows(NamedTuple):
     crowd_or_difficult: Tensor | None = None  # (n,) above 0 for either
     areas: Tensor | None = None  # (n,) the stored area, which decides an object's range
     raw_geometry: Tensor | None = None  # (n, width) the kind's own numbers, until `Similarity.completed`
+    angles: Tensor | None = None  # (n,) of rotated boxes that came with one, for the checks
+    given_boxes: Tensor | None = None  # (n, 4) for the checks, where ``geometry`` has been repaired
 
 
 class ChunkSide(NamedTuple):
@@ -80,6 +83,19 @@ def take_or_pad(table: RowTable, indices: Tensor) -> RowTable:
     taken = type(table)(*columns)
     is_real = indices >= 0
     return taken._replace(images=or_padding(taken.images, is_real), classes=where(is_real, taken.classes, -1))
+
+
+take_rows = graph(take_or_pad)
+
+
+def narrowed(side: ChunkSide, kept: Tensor, count: int) -> Task[ChunkSide | None]:
+    """With only the ``count`` rows that ``kept`` lists; None for none."""
+    if count == 0:
+        return None
+    if count == side.count:
+        return side
+    rows = yield from take_rows(side.rows, trim(kept, count))
+    return side._replace(rows=rows, count=count)
 
 
 def image_and_class(table: Rows | RankedDetections | GroundTruth) -> Tensor:

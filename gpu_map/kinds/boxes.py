@@ -17,7 +17,7 @@ from ..structures.rules import Rules
 @dataclass(frozen=True)
 class Boxes(Kind):
     name = "bbox"
-    words = Words(overlap="IoU", noun="box", plural="boxes")
+    words = Words(overlap="IoU", noun="box", plural="boxes", empty="a box with no area")
     is_box = True
 
     def similarity(self, rules: Rules) -> Similarity:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from ..arguments import shown
-from ..exceptions import InputWarning, warn
+from ..exceptions import InputError
+from ..findings import REFUSAL, WARNING, repair
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
-from ..readers.odd_rows import described, is_to_be_found, own_corners, warn_of_many_rows, warn_of_rows
+from ..readers.odd_rows import is_to_be_found, own_corners, report_rows, report_unmatchable, share_of
 
 # How far a sound point may lie outside, as a share of the width or the height.
 _BOX_MARGIN = 0.5
 _IMAGE_MARGIN = 0.1
+_ENOUGH_POSES = 8
 
 
 def require_one_skeleton(entries: Entries, listed: list[object]) -> None:
@@ -26,7 +30,7 @@ def require_one_skeleton(entries: Entries, listed: list[object]) -> None:
     categories = {min(own): category for category, own in lengths.items()}  # by the number of points
     if len(categories) > 1:
         (count, category), (other_count, other), *_ = categories.items()
-        raise ValueError(
+        raise InputError(
             f"{entries.source}: its categories have different skeletons: {count} points in category "
             f"{category}, and {other_count} in category {other}. One list of sigmas serves all, so put each "
             "skeleton's categories in files of their own."
@@ -41,18 +45,21 @@ def are_finite(points: np.ndarray) -> np.ndarray:
 def check_counts(entries: Entries, points: np.ndarray) -> None:
     """pycocotools goes by ``num_keypoints``, and the engine by the points (G, K, 3) themselves."""
     said_to_have_none = np.array([entry.get("num_keypoints") == 0 for entry in entries.entries], bool)
-    is_odd = said_to_have_none & (points[:, :, 2] > 0).any(axis=1)
-    if is_odd.any():
-        fault = "have labelled points, and so count, though pycocotools ignores them for a num_keypoints of 0"
-        fix = "correct num_keypoints, or give their points a third number of 0 to have them ignored"
-        warn(described("objects", is_odd, entries.locate, "num_keypoints", fault, fix), InputWarning)
+    rows = np.flatnonzero(said_to_have_none & (points[:, :, 2] > 0).any(axis=1))
+    if len(rows):
+        repair(
+            f"Of {len(points):,} objects, {len(rows):,} have labelled points, and count, though pycocotools "
+            "ignores them for their num_keypoints of 0. The first is at "
+            f"{entries.locate(int(rows[0]), 'num_keypoints')}."
+        )
 
 
 def check_labels(gts: Annotations) -> None:
     """An object without labelled points is ignored. That is seldom meant if it has points, or if none has."""
     has_labels = _has_labels(gts)  # (G,)
     has_points = (np.nan_to_num(gts.geometry[:, :, :2]) > 0).any(axis=(1, 2))
-    warn_of_rows(
+    report_rows(
+        WARNING if has_labels.any() else REFUSAL,
         gts,
         is_to_be_found(gts) & ~has_labels & (has_points | ~has_labels.any()),
         "keypoints",
@@ -63,48 +70,89 @@ def check_labels(gts: Annotations) -> None:
 
 def check_positions(side: Annotations, image_sizes: np.ndarray) -> None:
     """``image_sizes`` (n, 2) is the width and height of each row's image, or NaN."""
+    is_ground_truth = side.scores is None
     points = side.geometry[:, :, :2]  # (n, K, 2)
     # A network's third number may be anything, and a point that it did not find is left at 0, 0.
-    is_placed = side.geometry[:, :, 2] > 0 if side.scores is None else (points != 0).any(axis=2)  # (n, K)
+    is_placed = side.geometry[:, :, 2] > 0 if is_ground_truth else (points != 0).any(axis=2)  # (n, K)
+    boxes = own_corners(side)  # (n, 4)
     image_corners = np.hstack([np.zeros_like(image_sizes), image_sizes])  # (n, 4)
-    is_astray = _lie_outside(points, own_corners(side), _BOX_MARGIN)
-    is_astray |= _lie_outside(points, image_corners, _IMAGE_MARGIN)
-    warn_of_many_rows(
+    is_astray = _lie_outside(points, boxes, _BOX_MARGIN) | _lie_outside(points, image_corners, _IMAGE_MARGIN)
+    is_odd = _most(is_astray, is_placed)
+    share = share_of(is_odd, is_placed.any(axis=1))
+    if share <= (0.1 if is_ground_truth else 0.5):  # A network's doubtful detections often disagree.
+        return
+    is_certain = (
+        share > 0.5 if is_ground_truth else _follow_their_boxes(points, is_placed, boxes, image_sizes)
+    )
+    report_rows(
+        REFUSAL if is_certain else WARNING,
         side,
-        (is_astray & is_placed).sum(axis=1) > is_placed.sum(axis=1) / 2,
-        is_placed.any(axis=1),
+        is_odd,
         "keypoints",
         "have most of their points far outside their own bbox or their image",
         "scale the points to the image's own size in pixels, and write x before y",
     )
 
 
-def check_areas(gts: Annotations, areas: np.ndarray, is_guessed: np.ndarray) -> None:
-    """OKS divides by ``areas`` (G,). Those in ``is_guessed`` are the boxes', for want of any others."""
-    counts = is_to_be_found(gts) & _has_labels(gts)  # (G,)
+def _follow_their_boxes(
+    points: np.ndarray, is_placed: np.ndarray, boxes: np.ndarray, sizes: np.ndarray
+) -> bool:
+    """Whether one scale brings the poses into their own boxes and not into others'."""
+    rows = np.flatnonzero(
+        is_placed.any(axis=1) & ~np.isnan(boxes[:, 0]) & np.isfinite(points).all(axis=(1, 2))
+    )
+    if len(rows) < _ENOUGH_POSES:
+        return False
+    points, is_placed, boxes, sizes = (
+        points[rows],
+        is_placed[rows],
+        boxes[rows],
+        np.nan_to_num(sizes[rows], nan=1),
+    )
+    for ordered, frames in itertools.product((points, points[:, :, ::-1]), (1, sizes)):
+        with np.errstate(all="ignore"):
+            centres = (ordered * is_placed[:, :, None]).sum(axis=1) / is_placed.sum(
+                axis=1, keepdims=True
+            )  # (n, 2)
+            factors = np.median((boxes[:, :2] + boxes[:, 2:]) / 2 / frames / centres, axis=0) * frames
+            scaled = ordered * np.reshape(factors, (-1, 1, 2))
+        own, others = (
+            _most(_lie_outside(scaled, some, _IMAGE_MARGIN), is_placed).mean()
+            for some in (boxes, np.roll(boxes, len(boxes) // 2, axis=0))
+        )
+        if own < 0.2 and others > 0.5:
+            return True
+    return False
+
+
+def _most(is_astray: np.ndarray, is_placed: np.ndarray) -> np.ndarray:
+    """(n,) from (n, K): whether most of the points that are placed are astray."""
+    return (is_astray & is_placed).sum(axis=1) > is_placed.sum(axis=1) / 2
+
+
+def check_areas(
+    gts: Annotations, is_missing: np.ndarray, lacks_area: np.ndarray, is_share_known: bool
+) -> None:
+    """OKS divides by the area. Both masks are (G,); ``lacks_area`` also has those whose area is 0."""
+    has_labels = _has_labels(gts)  # (G,)
     has_box = (gts.boxes[:, 2:] != 0).all(axis=1)
-    from_box = "area_from_box=0.53 (--area-from-box 0.53)"
-    warn_of_rows(
+    report_unmatchable(
         gts,
-        counts & (areas <= 0) & ~has_box,
+        has_labels & lacks_area & ~has_box,
         "box",
-        "have neither an area nor a bbox with one, so nothing can match them: OKS divides by the area",
+        "have neither an area nor a bbox with one, by which OKS divides",
         "give each an area, or a bbox round its points",
     )
-    warn_of_rows(
-        gts,
-        counts & (areas <= 0) & has_box & ~is_guessed,
-        "area",
-        "have an area of 0, so nothing can match them: OKS divides by it",
-        f"store their areas, or pass {from_box} to take that share of the box, as CrowdPose does",
-    )
-    warn_of_rows(
-        gts,
-        counts & (areas > 0) & is_guessed,
-        "area",
-        "have no area, so OKS takes the whole box's. CrowdPose and MMPose take 0.53 of it, and get lower APs",
-        f"store their areas, or pass {from_box}, or 1 for the whole box",
-    )
+    if not is_share_known:
+        report_rows(
+            REFUSAL,
+            gts,
+            is_to_be_found(gts) & has_labels & has_box & is_missing,
+            "area",
+            "have no area, by which OKS divides, and tools differ in what they take for it",
+            "pass area_from_box=0.53 (--area-from-box 0.53) to take that share of the box, as CrowdPose and "
+            "MMPose do, or 1 for the whole box",
+        )
 
 
 def _has_labels(gts: Annotations) -> np.ndarray:

@@ -57,7 +57,9 @@ class Keypoints(Kind):
     sigmas: tuple[float, ...] = COCO_SIGMAS  # how far each point may stray
 
     name = "keypoints"
-    words = Words(overlap="OKS", noun="pose", plural="poses")
+    words = Words(
+        overlap="OKS", noun="pose", plural="poses", empty="neither an area nor a box, by which OKS divides"
+    )
     geometry_arguments = ("label_points", "pred_points")
     default_protocol = "coco"
     protocol_defaults = {
@@ -142,14 +144,11 @@ class Keypoints(Kind):
     ) -> np.ndarray:
         """``area_from_box`` is the share of its box that an object gets if its area is missing or 0."""
         stored = np.full(len(box_areas), np.nan) if gts.areas is None else gts.areas  # (G,)
-        if area_from_box is None:
-            is_guessed = np.isnan(stored)
-            areas = np.where(is_guessed, box_areas, stored)
-        else:
-            is_guessed = np.zeros(len(stored), bool)
-            areas = np.where(stored > 0, stored, area_from_box * box_areas)
-        check_areas(gts, areas, is_guessed)
-        return areas
+        is_missing, lacks_area = np.isnan(stored), ~(stored > 0)
+        share = area_from_box or gts.area_from_box
+        check_areas(gts, is_missing, lacks_area, is_share_known=share is not None)
+        # Otherwise an area of 0 is left to the engine, which gives it the whole box's.
+        return np.where(lacks_area if area_from_box else is_missing, (share or 1) * abs(box_areas), stored)
 
 
 def keypoint_batch(

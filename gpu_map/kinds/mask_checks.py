@@ -2,47 +2,69 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..findings import REFUSAL, REPAIR, WARNING
 from ..readers.annotations import Annotations
-from ..readers.odd_rows import is_to_be_found, own_corners, warn_of_many_rows, warn_of_rows
+from ..readers.odd_rows import own_corners, report_rows, report_unmatchable, share_of
+from ..structures import rle
 
 # Boxes are widened by so many pixels, since tools round a small mask's box in different ways.
 _MARGINS = np.array([-2, -2, 2, 2])
 _LEAST_OVERLAP = 0.5
 
 
-def check_masks(side: Annotations, corners: np.ndarray, pixels: np.ndarray) -> None:
+def checked_against_boxes(
+    side: Annotations, masks: list[rle.RLE], corners: np.ndarray, pixels: np.ndarray
+) -> Annotations:
     """``corners`` (n, 4) are those round each mask's pixels, and ``pixels`` (n,) is their number."""
-    is_ground_truth = side.scores is None
-    if is_ground_truth:
-        warn_of_rows(
+    _check_fit(side, masks, corners, pixels > 0)
+    if side.scores is None:
+        report_unmatchable(
             side,
-            (pixels == 0) & is_to_be_found(side),
+            pixels == 0,
             "mask",
-            "have an empty mask, so nothing can match them",
+            "have an empty mask",
             "give each a polygon of three or more points, in pixels and inside its image, or leave them out; "
             "or score the boxes, with iou_type='bbox' (--iou-type bbox)",
         )
-    elif side.has_boxes:
-        warn_of_many_rows(
-            side,
-            (side.boxes[:, 2:] == 0).any(axis=1),
-            pixels > 0,
-            "box",
-            "have a bbox with no area, which puts their masks among the small ones",
-            "leave bbox out",
-        )
-    boxes = own_corners(side)  # (n, 4)
-    warn_of_many_rows(
-        side,
-        _overlaps(corners + _MARGINS, boxes + _MARGINS, is_ground_truth) < _LEAST_OVERLAP,
-        (pixels > 0) & ~np.isnan(boxes[:, 0]),
-        "mask",
-        "have a mask that does not fit their own bbox",
-        "check that run lengths go down the columns and not along the rows, that masks, boxes and the "
-        "images' widths and heights are of one size, and that bbox is x, y, width, height",
+        return side
+    box_areas = side.boxes[:, 2] * side.boxes[:, 3]  # (D,)
+    lacks_box = (box_areas == 0) & (pixels > 0)
+    fault = "had a bbox with no area, and were sized by their masks"
+    if (
+        side.has_boxes
+        and share_of(lacks_box, pixels > 0) > 0.5
+        and report_rows(REPAIR, side, lacks_box, "box", fault)
+    ):
+        return replace(side, own_sizes=np.where(lacks_box, pixels, box_areas))
+    return side
+
+
+def _check_fit(side: Annotations, masks: list[rle.RLE], corners: np.ndarray, has_pixels: np.ndarray) -> None:
+    is_ground_truth = side.scores is None
+    sizes = np.reshape([mask["size"][::-1] for mask in masks], (-1, 2))  # (n, 2) width and height
+    boxes = own_corners(side).clip(0, np.tile(sizes, 2)) + _MARGINS  # (n, 4) which may have been unclipped
+    is_tested = has_pixels & ~np.isnan(boxes[:, 0])
+    is_odd = is_tested & (_overlaps(corners + _MARGINS, boxes, is_ground_truth) < _LEAST_OVERLAP)
+    share = share_of(is_odd, is_tested)
+    if share <= (0.1 if is_ground_truth else 0.5):  # A network's doubtful detections often disagree.
+        return
+    by_rows = rle.corners_and_pixels([{**mask, "size": mask["size"][::-1]} for mask in masks])[0][
+        :, [1, 0, 3, 2]
+    ]
+    fault = "have a mask that does not fit their own bbox"
+    if share_of(_overlaps(by_rows + _MARGINS, boxes, True) >= _LEAST_OVERLAP, is_odd) > 0.8:
+        fix = "write the run lengths down the columns, as pycocotools does: these go along the rows"
+        report_rows(REFUSAL, side, is_odd, "mask", fault, fix)
+        return
+    fix = (
+        "check that masks, boxes and the images' widths and heights are of one size, and that bbox is x, y, "
+        "width, height; or leave bbox out, if the masks are right"
     )
+    report_rows(REFUSAL if is_ground_truth and share > 0.5 else WARNING, side, is_odd, "mask", fault, fix)
 
 
 def _overlaps(of_masks: np.ndarray, boxes: np.ndarray, must_fill: bool) -> np.ndarray:

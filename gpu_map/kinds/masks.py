@@ -19,12 +19,13 @@ from ..protocol.coco import COCORules
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
 from ..readers.joining.images import Images
+from ..readers.shapes import checked_masks
 from ..structures import rle
 from ..structures.dataset import BoxTable, Dataset, PaddedRows
 from ..structures.kind import Kind, Words
 from ..structures.rle_reading import DamagedMask
 from ..structures.rules import Rules
-from .mask_checks import check_masks
+from .mask_checks import checked_against_boxes
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ class Masks(Kind):
     """The engine holds masks in RLE: a row of `MaskStats` each, and their runs as the ragged arrays."""
 
     name = "segm"
-    words = Words(overlap="mask IoU", noun="mask", plural="masks")
+    words = Words(overlap="mask IoU", noun="mask", plural="masks", empty="an empty mask")
     geometry_arguments = ("label_masks", "pred_masks")
     default_protocol = "coco"
-    has_pixels = True
     is_tied_to_image = True
     gts_need_boxes = False
 
@@ -51,7 +51,9 @@ class Masks(Kind):
 
     def batch(self, labels: Any, preds: Any, geometry: Sequence[Any], evaluator: Evaluator) -> Batch:
         label_masks, pred_masks = geometry
-        return mask_batch(labels, preds, label_masks, pred_masks, evaluator.budget, evaluator.ctx)
+        return mask_batch(
+            labels, preds, label_masks, pred_masks, evaluator.budget, evaluator.ctx, evaluator.wants_samples
+        )
 
     def batch_of_dataset(self, dataset: Dataset, rows: PaddedRows, evaluator: Evaluator) -> Batch:
         """A mask that can meet no other gets no pixels, which spares the engine its runs."""
@@ -78,20 +80,11 @@ class Masks(Kind):
 
 def _as_rle(annotations: Annotations, images: np.ndarray, sizes: list[Any]) -> Annotations:
     """An image of unknown size takes that of its first mask, in ``sizes``."""
-    listed = []
-    for row, (image, segmentation) in enumerate(zip(images.tolist(), annotations.geometry)):
-        try:
-            listed.append(rle.encoded(segmentation, sizes[image]))
-        except ValueError as error:
-            annotations.fail(row, "mask", str(error))
-        sizes[image] = listed[row]["size"][::-1]
-    try:
-        rle.add_run_bounds(listed)
-    except DamagedMask as damaged:
-        size = listed[damaged.index]["size"]
-        annotations.fail(damaged.index, "mask", f"is damaged: its run lengths do not fit its size of {size}")
+    listed = checked_masks(
+        annotations.geometry, images.tolist(), sizes, lambda row, cause: annotations.fail(row, "mask", cause)
+    )
     corners, pixels = rle.corners_and_pixels(listed)  # (n, 4), (n,)
-    check_masks(annotations, corners, pixels)
+    annotations = checked_against_boxes(annotations, listed, corners, pixels)
     masks = np.empty(len(listed), object)
     masks[:] = listed
     annotations = replace(annotations, geometry=masks)

@@ -7,16 +7,17 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..checks.rotation import angle_flags, check_angles
 from ..device.evaluator import Evaluator
 from ..device.intake.geometry_inputs import inline_geometry_batch
 from ..device.intake.inputs import Batch, checked_arrays, describe
 from ..device.similarity.base import Similarity
 from ..device.similarity.rotated import RotatedIoU
+from ..evidence import Tally
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
 from ..readers.joining.images import Images
 from ..readers.joining.options import ReadingOptions
-from ..readers.odd_rows import warn_of_many_rows
 from ..structures.boxes import checked_formats
 from ..structures.dataset import Dataset, PaddedRows, padded_rows
 from ..structures.kind import Kind, Words
@@ -176,11 +177,12 @@ def _with_upright_boxes(side: Annotations) -> Annotations:
     if side.geometry is None:  # It has no rows.
         side = replace(side, geometry=np.empty((0, 4, 2)), scores=np.empty(0))
     elif side.box_format in ANGLE_FORMATS:
-        turns = np.abs(side.geometry[:, 4] * ANGLE_FORMATS[side.box_format]) / (2 * np.pi)  # (n,)
-        fault = "are turned by more than a full circle"
-        fix = "give a box_format with 'deg', if these are degrees"
-        warn_of_many_rows(side, turns > 1.01, turns > 0, "box", fault, fix)
-        side = replace(side, geometry=corners_of(side.geometry, str(side.box_format)))
+        rows = side.geometry  # (n, 5)
+        counts = {name: int(flags.sum()) for name, flags in angle_flags(rows[:, 4]).items()}
+        check_angles(Tally(**counts), side.box_format, is_ground_truth=side.scores is None)
+        if side.scores is None:  # A label's negative side is one that was drawn from its other end.
+            rows = np.column_stack([rows[:, :2], abs(rows[:, 2:4]), rows[:, 4]])
+        side = replace(side, geometry=corners_of(rows, str(side.box_format)))
     corners = np.asarray(side.geometry, np.float64).reshape(-1, 4, 2)
     return replace(side, geometry=corners, boxes=upright_boxes(corners), box_format="xyxy", has_boxes=True)
 

@@ -1,22 +1,28 @@
-"""Telling a training pass from a validation pass inside MXNet's own loops.
+"""What MXNet's own loops do not tell a metric, and only the call stack can.
 
-By default, `Module.fit` sends both to one metric, and `Estimator` validates with a copy of its training
-metric. Neither tells the metric which pass begins, so only the call stack of `reset` can.
+By default, `Module.fit` sends training and validation to one metric, and `Estimator` validates with a copy of
+its training metric. And `Module` passes a padded batch on without its ``pad``.
 """
 
 from __future__ import annotations
 
-import inspect
+import sys
+from types import FrameType
 from typing import Any, Iterator
 
+import numpy as np
+
+from ..device.ops.mxnet_runtime import mx
+
 _MODULE, _ESTIMATOR = "mxnet.module.base_module", "mxnet.gluon.contrib.estimator.estimator"
+_GROUP = "mxnet.module.executor_group"
+_MOST_DEVICES = 64
 
 
 def validation_metrics_of_fit() -> list[Any] | None:
     """The metrics that validate in the ``fit`` whose training pass is calling; None for any other caller."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        module, function = frame.f_globals.get("__name__"), frame.f_code.co_name
+    for frame in _callers():
+        module, function = _function_of(frame)
         if (module, function) in ((_MODULE, "score"), (_ESTIMATOR, "evaluate")):
             return None
         if (module, function) == (_MODULE, "fit"):
@@ -29,8 +35,52 @@ def validation_metrics_of_fit() -> list[Any] | None:
         is_ours_or_mxnets = str(module).partition(".")[0] in ("gpu_map", "mxnet")
         if not is_ours_or_mxnets and function != "reset":  # a callback with a pass of its own
             return None
-        frame = frame.f_back
     return None
+
+
+def locals_of_score() -> dict[str, Any] | None:
+    """Those of the `Module.score` that is calling, also through a callback; None for any other caller."""
+    return next((frame.f_locals for frame in _callers() if _function_of(frame) == (_MODULE, "score")), None)
+
+
+def has_ended(score: dict[str, Any]) -> bool:
+    """Whether `Module.score` has run its iterator to the end."""
+    return score["num_batch"] is None and score.get("actual_num_batch") == score.get("nbatch", -2) + 1
+
+
+def padding_of_module() -> int:
+    """How many images of the shard that `Module.update_metric` is passing on are its batch's padding."""
+    callers = _callers()
+    group = next(
+        (frame.f_locals for frame in callers if _function_of(frame) == (_GROUP, "update_metric")), None
+    )
+    if group is None:
+        return 0
+    labels = group["labels"][group["current_exec"]] if group.get("pre_sliced") else group["labels"]
+    values = (value for frame in callers for value in list(frame.f_locals.values()))
+    batches = (
+        item for value in values for item in (value[:_MOST_DEVICES] if type(value) is list else [value])
+    )
+    batch = next(
+        (one for one in batches if issubclass(type(one), mx.io.DataBatch) and one.label is labels), None
+    )
+    if batch is None or not batch.pad:
+        return 0
+    if group.get("pre_sliced"):
+        return int(batch.pad)
+    span = group["islice"]
+    return int(np.clip(span.stop - (group["self"].batch_size - batch.pad), 0, span.stop - span.start))
+
+
+def _callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _function_of(frame: FrameType) -> tuple[Any, str]:
+    return frame.f_globals.get("__name__"), frame.f_code.co_name
 
 
 def plain_metrics(metric: Any) -> Iterator[Any]:

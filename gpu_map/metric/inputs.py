@@ -10,7 +10,6 @@ from ..arguments import MAX_CLASS_ID
 from ..device.evaluator import Evaluator
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
-from ..exceptions import InputWarning, warn
 from ..records import ClassLists
 
 
@@ -20,7 +19,7 @@ def add_batches(
     """Each array may be a list by device. ``inputs`` must be just those that the rules need."""
     rules, kind = evaluator.rules, evaluator.rules.kind
     needed = (*kind.geometry_arguments, *rules.class_list_names)
-    lacks_optional_lists = rules.warning_without_class_lists and set(inputs) == set(kind.geometry_arguments)
+    lacks_optional_lists = rules.refusal_without_class_lists and set(inputs) == set(kind.geometry_arguments)
     if set(inputs) != set(needed) and not lacks_optional_lists:
         raise TypeError(
             f"for protocol {rules.protocol!r} and iou_type {rules.iou_type!r}, update takes "
@@ -32,7 +31,8 @@ def add_batches(
     if rules.needs_class_lists:
         starts = np.cumsum([0, *(batch.layout.num_images for batch in batches)]).tolist()
         if lacks_optional_lists:
-            warn(rules.warning_without_class_lists, InputWarning)
+            assert evaluator.checks is not None
+            evaluator.checks.refuse_at_once(rules.refusal_without_class_lists)
             lists = [ClassLists()] * starts[-1]
         else:
             columns = (_class_ids(inputs[name], name, starts[-1]) for name in rules.class_list_names)

@@ -29,7 +29,8 @@ class KeywordOptions(TypedDict, total=False):
     name: str
     num_images: int | None
     image_ids: Sequence[int] | Sequence[str] | None
-    box_format: BoxFormat
+    box_format: BoxFormat | None
+    check_inputs: bool
     history: History | str | PathLike | None
     outputs: Sequence[Output] | None
     step: int | None
@@ -51,16 +52,21 @@ COMMON_OPTIONS: dict[str, tuple[Any, str]] = {
     "name": ("mAP", "What `get` calls the mean."),
     "num_images": (
         None,
-        "The size of the validation set. Later images, such as Module's padding, are left out.",
+        "The size of the validation set. The padding of its last batch is left out.",
     ),
     "image_ids": (
         None,
         "The validation set's ids in their order of arrival, for loops that give `update` none.",
     ),
     "box_format": (
-        "xyxy",
-        '``"xyxy"``, ``"xywh"``, ``"cxcywh"`` or ``"yxyx"``; or a pair, for the labels and the predictions. '
-        'For rotated boxes, ``"xyxy"`` is four corners, and such as ``"cxcywh-deg-cw"`` has an angle.',
+        None,
+        '``"xyxy"`` (the default), ``"xywh"``, ``"cxcywh"`` or ``"yxyx"``; or a pair, for the labels '
+        'and the predictions. For rotated boxes, ``"xyxy"`` is four corners, and such as '
+        '``"cxcywh-deg-cw"`` has an angle.',
+    ),
+    "check_inputs": (
+        True,
+        "False scores the input as it stands. Set it on a metric that has refused, to get its values anyway.",
     ),
     "history": (None, "A folder, or a `History`, to which each evaluation is added."),
     "roc_output_path": (None, "A folder in which `get` draws each class's curve. Needs the extra ``plot``."),

@@ -6,6 +6,7 @@ from typing import Any, Mapping, Sequence
 
 from ..arguments import whole_number
 from ..structures.rules import Rules
+from .fit_loops import padding_of_module
 from .ssd_hooks import RocGraphHook
 
 
@@ -38,9 +39,10 @@ class RowMetric(RocGraphHook):
         evaluator.add(batches, image_ids)
 
     def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
-        """Add the first label and the output at ``pred_idx``, as Module passes them."""
+        """Add the first label and the output at ``pred_idx``, as Module passes them, without its padding."""
         labels = _select(label, self.label_names, "label_names")
-        self.update(labels[:1], _select(pred, self.output_names, "output_names"))
+        with self._evaluator.leaving_out(padding_of_module()):
+            self.update(labels[:1], _select(pred, self.output_names, "output_names"))
 
     def _shards(self, labels: Any, preds: Any) -> list[tuple[Any, Any]]:
         """The labels and the detections of each device."""

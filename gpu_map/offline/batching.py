@@ -20,7 +20,7 @@ def batches_for(evaluator: Evaluator, dataset: Dataset) -> Batches:
 
 def feed(evaluator: Evaluator, dataset: Dataset, rows: PaddedRows) -> None:
     """Add some images, which are uploaded to the evaluator's ``ctx``."""
-    batch = evaluator.rules.kind.batch_of_dataset(dataset, rows, evaluator)
+    batch = evaluator.rules.kind.batch_of_dataset(dataset, rows, evaluator).of_dataset()
     evaluator.add([batch._replace(lists=dataset.class_lists[rows.images])], dataset.image_ids[rows.images])
 
 

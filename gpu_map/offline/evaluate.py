@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping, Sequence, Union
 
-import numpy as np
-
 from ..arguments import checked_memory_mb
-from ..checks.empty_boxes import empty_box_warnings
-from ..checks.labels import has_pixel_ranges
-from ..exceptions import InputWarning, warn
-from ..pages.labels import source_in_words
+from ..checks.diagnosis import given_in
+from ..checks.units import has_pixel_ranges
+from ..exceptions import InputError
+from ..findings import Report, refuse, repair
+from ..pages.labels import path_parts, source_in_words
 from ..readers import reader_for
-from ..readers.annotations import Reader, Request
+from ..readers.annotations import Annotations, Reader, Request
 from ..readers.formats.open_images import read_class_labels
 from ..readers.ids import ImageSet
 from ..readers.joining import join
 from ..readers.joining.options import ReadingOptions
-from ..readers.text import collector_paused
+from ..readers.text import collector_paused, is_path
 from ..result import Result
-from ..scoring.scorecard import with_origin
 from ..structures.boxes import BoxFormat, checked_formats
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, changed_rules, kind_named, make_rules
-from .diagnose import quiet_scorer, scored_diagnoses
-from .engine import score_and_check, with_class_lists, working_context
+from .checking import checked_score
+from .engine import with_class_lists, working_context
 from .options import refuse_unknown_keywords, rule_option_names
 
 Names = Union[str, os.PathLike, Sequence[str], Mapping[int, str]]
@@ -75,9 +74,10 @@ def evaluate(
     ignore_as: str | None = None,
     area_from_box: float | None = None,
     line_format: str | None = None,
+    check_inputs: bool = True,
     **rule_options: Any,
 ) -> Result:
-    """Score detections from files, tables or arrays. Input that looks misread gets a warning.
+    """Score detections from files, tables or arrays. Input whose mAP would be wrong is repaired or refused.
 
     Parameters
     ----------
@@ -87,15 +87,16 @@ def evaluate(
         Ultralytics' ``data.yaml``; CVAT's XML; LabelMe's folder; a CSV file or a DataFrame. Or a list, or a
         dict by image id, that has for each image an array, or a dict of ``boxes``, ``labels`` and ``scores``.
     protocol : "voc", "voc07", "coco", "lvis", "ultralytics", "ultralytics-8.3", "openimages" or "dota"
-        By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, "openimages" for Open
-        Images', "dota" for DOTA's, and otherwise "voc" (all-point). "lvis" needs LVIS's JSON, and "dota"
+        By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, their own for LVIS's,
+        Open Images' and DOTA's, and otherwise "voc" (all-point). "lvis" needs LVIS's JSON, and "dota"
         rotated boxes. The others take boxes in any format: a crowd, a difficult box and a group-of box
         then stand for each other. The tables of `Result.objects` and `Result.detections` bring their rules.
     ctx : Context, or a string such as "gpu:0"
         Where MXNet is to run the matching. Without it NumPy does, and MXNet is not needed, unless MXNet's
         current context is a GPU.
     image_set : path or list of ids
-        The images to score; by default all of the ground truth's.
+        The images to score; by default the set that VOC's results files name, or else all of the
+        ground truth's.
     classes : list of str
         For ground truth that has only names, the classes and their order; by default sorted.
         ``class_names`` is another spelling.
@@ -111,6 +112,7 @@ def evaluate(
         Whether VOC's rules count difficult boxes like any other. By default they are ignored.
     max_dets : int or list of int
         How many detections count in each image and class under COCO's rules; by default 1, 10 and 100.
+        Under LVIS's, in each image; by default 300, and -1 is any number.
     area_ranges : dict
         (low, high) areas by name; by default COCO's rules have small, medium and large, and VOC's none.
     diagnostics : bool
@@ -142,18 +144,20 @@ def evaluate(
     hierarchy : JSON file or dict
         Under Open Images' rules, the tree of classes. Boxes and labels then count for related classes too.
     iou_type : "bbox", "rotated", "segm" or "keypoints"
-        What to score; by default upright boxes, but rotated ones for DOTA's protocol or files. Masks and
-        keypoints need COCO's or LVIS's JSON, and masks the extra ``masks``.
+        What to score; by default upright boxes, but rotated ones for DOTA's protocol or files, and where
+        both sides' files hold turned boxes. Masks need the extra ``masks``.
     sigmas : list of float
         One for each keypoint; by default COCO's 17.
     ignore_as : "crowd" or "object"
-        What an annotation with ``ignore`` is in COCO's JSON. By default an object, as in pycocotools, with a
-        warning.
+        What an annotation with ``ignore`` is in COCO's JSON. Such ground truth needs it. In pycocotools it
+        is an object.
     area_from_box : float
         For keypoints, the share of its box that an object gets if its area is missing or 0. CrowdPose's is
-        0.53. By default a missing area is the whole box's, with a warning.
+        0.53, as is YOLO's by default. COCO's JSON without areas needs it.
     line_format : "polygon" or "pose"
         What YOLO's lines hold where they have more numbers than a box, if the numbers leave that open.
+    check_inputs : bool
+        False scores the input as it stands: nothing is repaired, refused or warned of.
     **rule_options
         The options of any other registered protocol or kind.
 
@@ -163,9 +167,11 @@ def evaluate(
 
     Raises
     ------
+    InputError
+        For a bad file, with its name, the line or entry, and the cause; and where the mAP would be wrong,
+        with the argument that settles it.
     ValueError
-        For a bad file, with its name, the line or entry, and the cause; and for an option that the
-        protocol does not take.
+        For an option that the protocol does not take.
 
     Examples
     --------
@@ -197,7 +203,8 @@ def evaluate(
 def named(result: Result, truth: Any, detections: Any) -> Result:
     """The result, which then knows those of its sources that are files."""
     dets_name, gts_name = source_in_words(detections), source_in_words(truth)
-    return Result(result._card, f"{dets_name or 'detections'} on {gts_name}" if gts_name else dets_name)
+    name = f"{dets_name or 'detections'} on {gts_name}" if gts_name else dets_name
+    return Result(result._card, name, (path_parts(detections), path_parts(truth)))
 
 
 def split_options(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], ReadingOptions]:
@@ -210,7 +217,31 @@ def split_options(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Reading
 def read_pair(
     truth: Any, detections: Any, protocol: str | None, options: Mapping[str, Any], reading: ReadingOptions
 ) -> tuple[Dataset, Rules]:
-    """Read and join both sides, and make the rules, whose defaults depend on the ground truth's format."""
+    """Read and join both sides, and make the rules. What the checks find so far stays with the data set."""
+    given = given_in({**options, **reading._asdict(), "protocol": protocol})
+    report = Report(reading.check_inputs, stops_at_refusal=False)
+    try:
+        with report.opened():
+            dataset, rules = _read_pair(truth, detections, protocol, options, reading, given)
+    except InputError:
+        for finding in report.findings:  # An earlier refusal is more likely the cause.
+            Report(names_flags=True).add(finding)
+        raise
+    folders = (*dataset.folders, *_folders_above(truth, detections, *reading))
+    return dataset._replace(
+        findings=report.findings, given=given, checks_inputs=report.checks_inputs, folders=folders
+    ), rules
+
+
+def _read_pair(
+    truth: Any,
+    detections: Any,
+    protocol: str | None,
+    options: Mapping[str, Any],
+    reading: ReadingOptions,
+    given: frozenset[str],
+) -> tuple[Dataset, Rules]:
+    """The rules' defaults depend on the ground truth's format, and some on what the files hold."""
     gt_reader = reader_for(truth, "truth")
     det_reader = reader_for(detections, "detections")
     earlier = _earlier_rules((gt_reader, truth), (det_reader, detections))
@@ -219,24 +250,53 @@ def read_pair(
         protocol = options.pop("protocol")
     if options.get("iou_type") is None:
         options = {**options, "iou_type": gt_reader.iou_type or det_reader.iou_type}
-    if protocol is None and gt_reader.warning_without_protocol:
-        warn(gt_reader.warning_without_protocol, InputWarning)
-    if protocol is None:
-        protocol = kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
-    rules = _provisional_rules(protocol, options)  # A bad option fails before the files are read.
+    is_protocol_open = protocol is None
+    if is_protocol_open and gt_reader.refusal_without_protocol:
+        refuse(gt_reader.refusal_without_protocol)
+    protocol = protocol or kind_named(options.get("iou_type")).default_protocol or gt_reader.protocol
+    # A bad option fails before the files are read. They may yet choose LVIS's rules, with its own max_dets.
+    rules = _provisional_rules(protocol, {**options, "max_dets": None} if is_protocol_open else options)
+
     reading = reading.checked()
     gt_format, det_format = checked_formats(reading.box_format)
     for box_format in (gt_format, det_format):
         rules.kind.box_width(box_format)  # It raises for another kind's format.
-    request = Request(True, reading.image_set, reading.class_names, rules, gt_format, reading.line_format)
+    request = Request(
+        True,
+        reading.image_set,
+        reading.class_names,
+        rules,
+        gt_format,
+        reading.line_format,
+        leaves_protocol_open=is_protocol_open,
+        given=given,
+    )
     gts = gt_reader.read(truth, request)
+    protocol = gts.protocol or protocol
+    rules = _provisional_rules(protocol, options)
     class_labels = read_class_labels(reading, rules)
     gts = class_labels.listed_in(gts, reading)
-    request = replace(request, is_truth=False, box_format=det_format, usual_line_format=gts.line_format)
+    request = replace(
+        request,
+        is_truth=False,
+        rules=rules,
+        box_format=det_format,
+        usual_line_format=gts.line_format,
+        kpt_shape=gts.kpt_shape,
+        truth=gts,
+    )
     dets = det_reader.read(detections, request)
-    if rules.needs_class_lists and gts.class_lists is None and not rules.warning_without_class_lists:
-        raise ValueError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
-    dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules.kind)
+    if rules.needs_class_lists and gts.class_lists is None and not rules.refusal_without_class_lists:
+        raise InputError(f"{gts.source}: lists no classes for its images, as LVIS's JSON does")
+    if (
+        _are_both_turned(gts, dets)
+        and rules.kind.is_box
+        and not given & {"iou_type", "line_format", "pixel_offset"}
+    ):
+        options = {**options, "iou_type": "rotated"}
+        rules = _provisional_rules(protocol, options)
+        gts, dets = (replace(side, geometry=side.corners) for side in (gts, dets))
+    dataset, is_normalised, lacks_sizes = join(gts, dets, reading, rules)
     dataset = with_class_lists(class_labels.applied_to(dataset, gts, reading), rules)
 
     protocol = protocol or ("coco" if is_normalised else "voc")
@@ -246,17 +306,30 @@ def read_pair(
     rules = make_rules(protocol, options, defaults)
     if lacks_sizes and has_pixel_ranges(rules) and options.get("area_ranges") is None:
         rules = make_rules(protocol, {**options, "area_ranges": {}}, defaults)
-        warn(
-            "AP and AR for small, medium and large objects are undefined and left out, since some boxes "
-            "are normalised and nothing gives their images' sizes. The others do not depend on that. To get "
-            "all, give the pictures' folder (images, --images) or one size (image_size, --image-size).",
-            InputWarning,
+        repair(
+            "Values by size are undefined and left out, since boxes are normalised and nothing gives their "
+            "images' sizes. To get them, give the pictures' folder (images, --images) or one size "
+            "(image_size, --image-size)."
         )
-    if reading.image_set is None and rules.kind.is_in_most_images:
-        _warn_of_images_without_dets(dataset)
-    for message in empty_box_warnings(dataset, rules):
-        warn(message, InputWarning)
-    return dataset, rules
+    # A data.yaml may lead anywhere.
+    first_files = [side.locate(0, "box").partition(": ")[0] for side in (gts, dets) if len(side.boxes)]
+    return dataset._replace(folders=_folders_above(*map(os.path.dirname, first_files))), rules
+
+
+def _are_both_turned(gts: Annotations, dets: Annotations) -> bool:
+    """A network that has found nothing is scored by the rules that it will be once it has."""
+    return gts.corners is not None and (dets.corners is not None or not len(dets.boxes))
+
+
+def _folders_above(*paths: Any) -> tuple[str, ...]:
+    parents = (
+        parent
+        for path in paths
+        if is_path(path)
+        for form in (Path(path), Path(path).absolute())
+        for parent in form.parents
+    )
+    return tuple({str(parent) for parent in parents if parent.name})
 
 
 def _earlier_rules(*sides: tuple[Reader, Any]) -> Rules | None:
@@ -275,20 +348,4 @@ def _provisional_rules(protocol: str | None, options: Mapping[str, Any]) -> Rule
 
 
 def evaluate_dataset(dataset: Dataset, rules: Rules, ctx: Any, diagnostics: bool, memory_mb: float) -> Result:
-    """Score a data set. Each sign of misread input gets a warning, with the mAP once that is corrected."""
-    card, evidence = score_and_check(dataset, rules, ctx, diagnostics, memory_mb)
-    for diagnosis in scored_diagnoses(dataset, card, evidence, quiet_scorer(ctx, memory_mb)):
-        warn(diagnosis.message, InputWarning)
-    return Result(with_origin(card, dataset.origin))
-
-
-def _warn_of_images_without_dets(dataset: Dataset) -> None:
-    num_images = len(dataset.image_ids)
-    num_without_dets = num_images - np.count_nonzero(np.bincount(dataset.dets.images))
-    if num_without_dets > num_images / 4:
-        warn(
-            f"{num_without_dets:,} of {num_images:,} images have no detection, and their objects count as "
-            "missed. If the ground truth holds more than the set you ran (such as trainval beside test), "
-            "give the image set (image_set, --image-set).",
-            InputWarning,
-        )
+    return Result(checked_score(dataset, rules, ctx, diagnostics, memory_mb))

@@ -6,10 +6,11 @@ import itertools
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from ..findings import REPAIR, Report
 from ..public import public
 from ..scoring import slicing
 from ..scoring.precision import mean_of_defined
@@ -18,8 +19,8 @@ from ..scoring.slicing import reached_det_limit
 from ..structures.dataset import Dataset
 from ..structures.rules import Rules, make_rules
 from ..table import ShownAsTable, Table
-from .diagnose import Scorer, quiet_scorer, scored_diagnoses
-from .engine import score_and_check, working_context
+from .checking import score_and_check
+from .engine import score, working_context
 from .rescore import kept_boxes, require_boxes
 
 _SCORE_THRESHOLDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.3, 0.5)
@@ -168,7 +169,11 @@ def explain_result(card: Scorecard, theirs: Any, ctx: Any, memory_mb: float) -> 
     notes = []
     if reached_det_limit(card):
         notes.append(f"This result kept only {card.rules.det_limit} detections for each image and class.")
-    return explain(kept_boxes(card, card.rules, "explain()"), card.rules, theirs, ctx, memory_mb, notes)
+    # The result's own rules stand, whatever the boxes look like.
+    dataset = kept_boxes(card, card.rules, "explain()")._replace(
+        given=frozenset({"pixel_offset", "image_set"})
+    )
+    return explain(dataset, card.rules, theirs, ctx, memory_mb, notes)
 
 
 def explain(
@@ -180,9 +185,10 @@ def explain(
         raise ValueError(f"explain knows the conventions for upright boxes, not for {rules}. Try rescore().")
     reported = None if theirs is None else _ReportedMap.of(theirs)
     ctx = working_context(ctx)
-    card, evidence = score_and_check(dataset, rules, ctx, False, memory_mb)
-    scorer = quiet_scorer(ctx, memory_mb)
-    scores = _VariantScores(dataset, scorer)
+    report = Report(dataset.checks_inputs, stops_at_refusal=False)
+    card, evidence, corrected_maps = score_and_check(dataset, rules, ctx, False, memory_mb, report)
+    rules = card.rules
+    scores = _VariantScores(dataset, lambda boxes, rules: score(boxes, rules, ctx, False, memory_mb)[0])
     in_pixels = evidence.labels.units != "normalised"
     conventions = [
         convention for convention in _CONVENTIONS if in_pixels or not convention.rules.pixel_offset
@@ -203,9 +209,9 @@ def explain(
             rows.append((f"... with {variant}", mean_ap, "", f"{mean_ap - card.mean_ap:+.4f}"))
     maps = {name: mean_ap for name, mean_ap, *_ in rows}
 
-    diagnoses = list(scored_diagnoses(dataset, card, evidence, scorer))
-    messages = tuple(diagnosis.message for diagnosis in diagnoses)
-    notes = [f"The rules in use: {rules}.", *notes, *messages, _why_ultralytics_differs(scores)]
+    messages = tuple(message for outcome, message in report.findings if outcome != REPAIR)
+    told = (message for _, message in report.findings)
+    notes = [f"The rules in use: {rules}.", *notes, *told, _why_ultralytics_differs(scores)]
     if dataset.class_lists:
         notes.append(
             "Open Images counts a group-of box as one object, and a detection only if its class is verified "
@@ -219,9 +225,7 @@ def explain(
         if all(str(convention.rules) != str(rules) for convention in conventions):
             conventions.append(in_use)
         matches = _simplest_matches(reported, conventions, scores) or [
-            _Match(in_use.name, "the input corrected")
-            for diagnosis in diagnoses
-            if reported.fits(diagnosis.corrected_map)
+            _Match(in_use.name, "the input corrected") for mean_ap in corrected_maps if reported.fits(mean_ap)
         ]
         notes.append(reported.verdict(matches, maps))
     table = Table(["convention", "mAP", "used by", "what differs"], rows, notes=notes)
@@ -231,7 +235,7 @@ def explain(
 class _VariantScores:
     """A data set's mAP by convention and variant. A score threshold or ``max_dets`` needs no new matching."""
 
-    def __init__(self, dataset: Dataset, scorer: Scorer) -> None:
+    def __init__(self, dataset: Dataset, scorer: Callable[[Dataset, Rules], Scorecard]) -> None:
         self._dataset = dataset
         self._scorer = scorer
         self._matched = lru_cache(maxsize=None)(self._match)

@@ -9,12 +9,15 @@ import numpy as np
 
 from ..analysis.questions import diagnostic
 from ..arguments import checked_class_names
+from ..checks.diagnosis import given_in
+from ..findings import Report
 from ..records import ClassLists
 from ..scoring.scorecard import Scorecard
 from ..scoring.slicing import reached_det_limit
 from ..structures.dataset import Dataset, DetectionTable, GroundTruthTable, SomeTable
 from ..structures.rules import Rules, changed_rules
-from .engine import score, with_class_lists, working_context
+from .checking import score_in_its_units
+from .engine import with_class_lists, working_context
 from .options import refuse_unknown_keywords
 
 
@@ -27,6 +30,7 @@ def rescore(
     options: dict[str, Any],
 ) -> Scorecard:
     """Match a result's kept boxes again. ``options`` are any protocol's or kind's; None changes nothing."""
+    check_inputs = options.pop("check_inputs", True)
     refuse_unknown_keywords(options, "rescore")
     require_boxes(card.rules, "rescore()")
     records = card.records
@@ -48,9 +52,15 @@ def rescore(
         dataset = _with_classes_merged(dataset, card, merge_classes)
         if cut.class_ids:
             cut = cut._replace(class_ids=tuple(range(len(dataset.class_names or ()))))
-    rescored = score(with_class_lists(dataset, rules), rules, working_context(ctx), True, memory_mb)
+    # The input has been checked, and only what depends on the rules is checked again.
+    with Report(check_inputs).opened() as report:
+        dataset = with_class_lists(dataset, rules)._replace(checks_inputs=False, given=given_in(options))
+        rescored = score_in_its_units(dataset, rules, working_context(ctx), True, memory_mb)[0]
+    report.give_warnings()
     kept = replace(rescored.records, has_ids=records.has_ids, num_repeated=records.num_repeated)
-    return replace(rescored, records=kept, cut=cut)
+    return replace(
+        rescored, records=kept, cut=cut, findings=tuple(dict.fromkeys(card.findings + report.findings))
+    )
 
 
 def require_boxes(rules: Rules, question: str) -> None:

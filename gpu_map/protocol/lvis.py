@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterable
 
+import numpy as np
+
 from ..device.matching.lvis_filter import ClassListKeys
 from ..device.ops.segments import isin
 from ..device.ops.tensor import Tensor
@@ -12,6 +14,7 @@ from ..device.tables import RankedDetections, Rows, image_and_class
 from ..structures.rules import Statistic
 from .coco import COCORules, coco_rules
 
+_NO_LIMIT = 2**31 - 1  # which the API spells -1
 _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
 
@@ -41,7 +44,7 @@ class LVISRules(COCORules):
             Statistic(f"AP{letter}", "AP", None, "all", limit, self._ids(letter)) for letter in _FREQUENCIES
         )
         recalls = (
-            line._replace(key=f"{line.key}@{limit}")
+            line._replace(key=f"{line.key}@{-1 if limit == _NO_LIMIT else limit}")
             for line in self._by_threshold("AR")[:1] + self._by_size("AR")
         )
         return (*self._by_threshold("AP"), *self._by_size("AP"), *by_frequency, *recalls)
@@ -50,7 +53,8 @@ class LVISRules(COCORules):
         return _FREQUENCIES[self.frequencies[class_id]] if class_id < len(self.frequencies) else None
 
     def __str__(self) -> str:
-        return f"LVIS 101-point, {self._overlaps()}, at most {self.max_dets[-1]} detections per image"
+        limit = "any number of" if self.det_limit == _NO_LIMIT else f"at most {self.det_limit}"
+        return f"LVIS 101-point, {self._overlaps()}, {limit} detections per image"
 
     def _ids(self, letter: str) -> tuple[int, ...]:
         return tuple(class_id for class_id, own in enumerate(self.frequencies) if own == letter)
@@ -63,6 +67,8 @@ def lvis_rules(
     frequencies: Iterable[str] | None = None,
 ) -> LVISRules:
     """Check a user's options and return their rules. None stands for LVIS's default."""
+    if np.array_equal(np.ravel(max_dets), [-1]):
+        max_dets = _NO_LIMIT
     common = coco_rules(iou_thresholds, 300 if max_dets is None else max_dets, area_ranges)
     if len(common.max_dets) > 1:
         raise ValueError(f"LVIS's rules take one number as max_dets, got {max_dets!r}")

@@ -27,10 +27,10 @@ class OpenImagesRules(Rules):
     flag_marks_groups = True
     ignored_overlap_is_ioa = True
     class_list_names = ("image_labels",)
-    warning_without_class_lists = (
+    refusal_without_class_lists = (
         "Open Images' rules count a detection only if its class is verified in its image, and there are no "
-        "image-level labels. So only the classes of an image's own boxes count there, and the mAP is "
-        "probably too high. Give the labels to evaluate or update (image_labels, --image-labels)."
+        "image-level labels. With only the classes of an image's own boxes, the mAP would be too high. To "
+        "fix it, give evaluate or update the image_labels (--image-labels), or choose another protocol."
     )
 
     def match(self, match_input: MatchInput) -> Task[list[Matches]]:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ..exceptions import InputError
 from .annotations import Reader
 from .formats import (
     arrays,
@@ -61,7 +62,7 @@ def reader_for(given: Any, argument: str) -> Reader:
     if len(readers) > 1:
         source = given if is_path(given) else argument
         names = "; ".join(sorted(reader.name for reader in readers))
-        raise ValueError(f"{source}: fits more than one format: {names}")
+        raise InputError(f"{source}: fits more than one format: {names}")
     return readers[0]
 
 
@@ -73,8 +74,8 @@ def _unknown_format(given: Any, argument: str) -> Exception:
         )
     path = Path(given)
     if path.is_dir():
-        return ValueError(f"{given}: holds no files in a known format.{subfolder_hint(path)} {formats}")
+        return InputError(f"{given}: holds no files in a known format.{subfolder_hint(path)} {formats}")
     start = first_bytes(path)
     refuse_archive(start, path)
     cause = "is in no known format" if start.strip() else "is empty"
-    return ValueError(f"{given}: {cause}. {formats}")
+    return InputError(f"{given}: {cause}. {formats}")

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, Callable, Mapping, NamedTuple, NoReturn, Sequence
+from typing import Any, Callable, Collection, Mapping, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
 from ..arguments import shown
+from ..exceptions import InputError
 from ..records import ClassLists
 from ..structures.rules import Rules, make_rules
-from .ids import ImageList
+from .ids import ImageList, class_key
 
 ARGUMENT_ORDER = "Are the arguments swapped? The ground truth comes first, then the detections."
 
@@ -36,6 +37,12 @@ class IdColumn(NamedTuple):
             values = [_Unusable(value) if type(value) in bad_types else value for value in values]
         index_of = {value: index for index, value in enumerate(dict.fromkeys(values))}
         return cls(list(index_of), np.fromiter(map(index_of.__getitem__, values), np.int64, len(values)))
+
+    def take(self, rows: np.ndarray) -> IdColumn:
+        """Without the values that only other rows have."""
+        used, firsts, indices = np.unique(self.indices[rows], return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        return IdColumn([self.distinct[index] for index in used[order]], np.argsort(order)[indices])
 
     def first_row(self, index: int) -> int:
         """The first row that has ``distinct[index]``."""
@@ -86,9 +93,14 @@ class Annotations:
     # (n, 4, 2) corners, which `structures.rotated.corners_of` makes from angles. With corners, ``boxes`` and
     # ``box_format`` are not read, and detections must have their ``scores``.
     geometry: Any = None
+    # (n, 4, 2) where turned boxes were read as upright ones. If both sides have them, they are scored.
+    corners: np.ndarray | None = None
     has_normalised_geometry: bool = False  # polygons or keypoints in fractions of their image's sides
     has_boxes: bool = True  # if not, they follow from the geometry
     row_width: int = 0  # of the widest array, if it came as arrays
+    area_from_box: float | None = (
+        1  # the share of its box that a pose without an area gets; None if not known
+    )
     own_sizes: np.ndarray | None = None  # the detections' areas, where they are not w * h
     class_lists: Mapping[Any, ClassLists] | None = None  # LVIS's, by image id
     frequencies: str | None = None  # LVIS's: "r", "c" or "f" for each class
@@ -106,9 +118,40 @@ class Annotations:
     usual_format: str | None = None  # where none is said or given
     line_format: str | None = None  # "polygon" or "pose", for YOLO's lines that hold more than a box
     pictures: Path | Callable[[Any], Path] | None = None  # the images' folder, or what finds a file by id
+    protocol: str | None = None  # that its content calls for, in place of its format's
+    image_sets: Mapping[str, Path] | None = None  # by name, the lists of images that lie beside ground truth
+    set_name: str | None = None  # that of the images on which the detections were made
+    # What is particular to YOLO's files.
+    is_yolo: bool = False
+    is_ultralytics: bool = False  # a data set of its data.yaml, or its predictions.json
+    kpt_shape: tuple[int, int] | None = None  # the points of a pose, and the numbers of each
+    point_names: Mapping[str, Sequence[str]] | None = None  # CVAT's, in order, by their skeleton's label
 
     def fail(self, row: int, field: str, cause: str) -> NoReturn:
-        raise ValueError(f"{self.locate(row, field)}: {cause}")
+        raise InputError(f"{self.locate(row, field)}: {cause}")
+
+    def class_keys(self) -> set[str]:
+        """The `class_key` of each of its classes' names."""
+        return set(map(class_key, (self.known_classes or {}).values() or self.classes.distinct))
+
+    def without(self, dropped: np.ndarray) -> Annotations:
+        """Without the rows in an (n,) mask. Their images are still known."""
+        if not dropped.any():
+            return self
+        rows = np.flatnonzero(~dropped)
+        columns: dict[str, Any] = {
+            name: column[rows] for name, column in vars(self).items() if isinstance(column, np.ndarray)
+        }
+        if isinstance(self.geometry, list):
+            columns["geometry"] = [self.geometry[row] for row in rows]
+        locate = self.locate
+        return replace(
+            self,
+            locate=lambda row, field: locate(int(rows[row]), field),
+            images=self.images.take(rows),
+            classes=self.classes.take(rows),
+            **columns,
+        )
 
 
 @dataclass(frozen=True)
@@ -123,6 +166,10 @@ class Request:
     box_format: str | None = None  # as given for this side; joining applies those of upright boxes
     line_format: str | None = None  # as given
     usual_line_format: str | None = None  # for lines that leave it open: that of the data set
+    kpt_shape: tuple[int, int] | None = None  # likewise
+    leaves_protocol_open: bool = False  # whether the ground truth may choose it
+    given: Collection[str] = ()  # the arguments that the user gave
+    truth: Annotations | None = None  # for the detections, whose files may be named after its classes
 
     @property
     def argument(self) -> str:
@@ -142,4 +189,4 @@ class Reader(NamedTuple):
     is_generic: bool = False
     iou_type: str | None = None  # the default if either side is in this format; None is upright boxes
     rules_of: Callable[[Any], Rules] | None = None  # for data that knows under which rules it was scored
-    warning_without_protocol: str = ""  # where the default protocol is probably not the one meant
+    refusal_without_protocol: str = ""  # where the default protocol is probably not the one meant

@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 
 from ..arguments import shown
+from ..exceptions import InputError
 
 # Normalised boxes stray a little past the edges.
 MAX_NORMALISED = 1.5
@@ -61,11 +62,11 @@ def numbers(rows: Sequence[Sequence[Any]], width: int, locate: Callable[[int], s
     commas = [index for index, cell in enumerate(cells) if _DECIMAL_COMMA.fullmatch(cell)]
     for index, cell in enumerate(cells):
         if not is_number(cell) or ("," in cell and not _DECIMAL_COMMA.fullmatch(cell)):
-            raise ValueError(f"{locate(index // width)}: expected a number, got {shown(cell)}")
+            raise InputError(f"{locate(index // width)}: expected a number, got {shown(cell)}")
     if commas and (
         any("." in cell for cell in cells) or all(_THOUSANDS.fullmatch(cells[index]) for index in commas)
     ):
-        raise ValueError(
+        raise InputError(
             f"{locate(commas[0] // width)}: the comma in {shown(cells[commas[0]])} may mark decimals or "
             "thousands. Write numbers without a mark for thousands, and with a point in decimals."
         )

@@ -14,14 +14,17 @@ from typing import Any, Iterable, NamedTuple, Protocol, Sequence, Union
 import numpy as np
 
 from ..arguments import shown
-from ..exceptions import InputWarning, warn
+from ..exceptions import InputError
+from ..findings import caution
 from .text import read_lines
 
 ImageSet = Union[str, os.PathLike, Iterable[Union[int, str]]]
 
 MAX_ID_LENGTH = 1000
 
-_PICTURE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|xml)$", re.IGNORECASE)
+# Those that Ultralytics takes.
+PICTURE_SUFFIXES = set(".avif .bmp .dng .heic .heif .jp2 .jpeg .jpg .mpo .png .tif .tiff .webp".split())  # noqa: SIM905
+_PICTURE = re.compile(f"({'|'.join(map(re.escape, [*PICTURE_SUFFIXES, '.xml']))})$", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"(\d+)(\.0+)?")
 # The devkit's lists for one class say whether the image shows it. All their images count.
 _CLASS_FLAG = re.compile(r"\s(-1|0|1)$")
@@ -75,6 +78,15 @@ def plain(id_: Any) -> str:
     text = unicodedata.normalize("NFKC", str(id_).strip()).casefold()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return (whole[1].lstrip("0") or "0") if whole else text
+
+
+def class_key(name: Any) -> str:
+    """A class's name without what tools change in it: its case, and how its words are joined.
+
+    >>> class_key("Traffic_light") == class_key("traffic light")
+    True
+    """
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", " ", plain(name))
 
 
 def stem(file_name: str) -> str:
@@ -145,8 +157,8 @@ class FindsIds(Protocol):
     def find(self, id_: Any) -> int | None: ...
 
 
-def listed_images(image_set: ImageList, index: FindsIds, may_lack: bool = False) -> list[int]:
-    """The positions of a set's images. An unknown one is an error, or a warning if ``may_lack``."""
+def positions_in_set(image_set: ImageList, index: FindsIds) -> tuple[list[int], list[str]]:
+    """The positions of a set's images, and a sentence for each that is unknown."""
     positions = []
     unknown = []
     for location, entry in image_set.entries:
@@ -159,12 +171,18 @@ def listed_images(image_set: ImageList, index: FindsIds, may_lack: bool = False)
             unknown.append(f"{image_set.source}: {location}: image {shown(entry)} is not in the ground truth")
         else:
             positions.append(position)
+    return positions, unknown
+
+
+def listed_images(image_set: ImageList, index: FindsIds, may_lack: bool = False) -> list[int]:
+    """The positions of a set's images. An unknown one is an error, or a warning if ``may_lack``."""
+    positions, unknown = positions_in_set(image_set, index)
     if unknown and not (may_lack and positions):
-        raise ValueError(unknown[0])
+        raise InputError(unknown[0])
     if unknown:
-        warn(f"{unknown[0]}. It is taken to be empty, as are {len(unknown) - 1:,} more.", InputWarning)
+        caution(f"{unknown[0]}. It is taken to be empty, as are {len(unknown) - 1:,} more.")
     if not positions:
-        raise ValueError(f"{image_set.source}: lists no images")
+        raise InputError(f"{image_set.source}: lists no images")
     return positions
 
 

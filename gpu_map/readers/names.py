@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from ..arguments import MAX_CLASS_ID, shown
+from ..exceptions import InputError
 from ..extras import require
 from .text import files_in, is_path, read_lines, read_text
 
@@ -22,6 +23,11 @@ def read_names(given: Any, argument: str) -> tuple[str, ...]:
             given = read_yaml(path).get("names")
         else:
             given = [line.strip('"') for _, line in read_lines(path, MAX_NAMES_BYTES)]
+            if any(line.endswith(("{", "}", "[")) or line.startswith(("{", '["', "['")) for line in given):
+                raise InputError(
+                    f"{path}: is a label map or JSON, and not a list of names. Give a file with one name on "
+                    "each line, whose first is that of class id 0."
+                )
     return checked_names(given, source)
 
 
@@ -31,7 +37,7 @@ def checked_names(given: Any, source: str) -> tuple[str, ...]:
         by_text = {str(id_): name for id_, name in given.items()}
         given = [by_text.get(str(id_)) for id_ in range(len(given))]
     if not isinstance(given, (list, tuple)) or not given or not all(isinstance(name, str) for name in given):
-        raise ValueError(f"{source}: must give a name for each class id from 0 on")
+        raise InputError(f"{source}: must give a name for each class id from 0 on")
     return distinct_names(dict(enumerate(given)), source)
 
 
@@ -41,18 +47,18 @@ def names_in_folder(folder: Path) -> tuple[str, ...] | None:
     file_by_names = {read_names(path, ""): path for path in [*files_in(folder, ".names"), *sorted(others)]}
     if len(file_by_names) > 1:
         files = shown([path.name for path in file_by_names.values()])
-        raise ValueError(f"{folder}: {files} give different class names; keep one of them")
+        raise InputError(f"{folder}: {files} give different class names; keep one of them")
     return next(iter(file_by_names), None)
 
 
 def distinct_names(names: Mapping[Any, str], source: str) -> tuple[str, ...]:
     """A name that several classes share gets their ids added."""
     if len(names) > MAX_CLASS_ID + 1:
-        raise ValueError(f"{source}: has {len(names):,} classes, and the limit is {MAX_CLASS_ID + 1:,}")
+        raise InputError(f"{source}: has {len(names):,} classes, and the limit is {MAX_CLASS_ID + 1:,}")
     uses = Counter(names.values())
     distinct = tuple(name if uses[name] == 1 else f"{name} (id {id_})" for id_, name in names.items())
     if len(set(distinct)) < len(names):
-        raise ValueError(f"{source}: the class names repeat, even with their ids added")
+        raise InputError(f"{source}: the class names repeat, even with their ids added")
     return distinct
 
 
@@ -63,5 +69,5 @@ def read_yaml(path: Path) -> dict[str, Any]:
         # This loader keeps all values as text, so a class may be called "no".
         content = yaml.load(read_text(path, MAX_NAMES_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"{path}: not valid YAML ({' '.join(str(error).split())[:300]})") from None
+        raise InputError(f"{path}: not valid YAML ({' '.join(str(error).split())[:300]})") from None
     return content if isinstance(content, dict) else {}

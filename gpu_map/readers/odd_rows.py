@@ -1,41 +1,37 @@
-"""One warning for all the rows of a side that have the same fault."""
+"""One finding for all the rows of a side that have the same fault."""
 
 from __future__ import annotations
 
-from typing import Callable
-
 import numpy as np
 
-from ..exceptions import InputWarning, warn
+from ..checks.labels import outcome_for_unmatchable
+from ..findings import found
 from .annotations import Annotations
 
-# Where more than this share of the rows disagree with their boxes, the file is at fault, and not a few rows.
-# A network's doubtful detections often disagree.
-_TOLERATED_SHARE = {"objects": 0.1, "detections": 0.5}
+
+def report_rows(
+    outcome: str, side: Annotations, is_odd: np.ndarray, field: str, fault: str, fix: str = ""
+) -> bool:
+    """The count of an (n,) mask's rows, the first one's place and the fix. ``fault`` begins with a verb.
+
+    Returns whether that made a finding, and so whether a repair is to be made.
+    """
+    if not is_odd.any():
+        return False
+    noun = "objects" if side.scores is None else "detections"
+    where = side.locate(int(is_odd.argmax()), field)
+    message = f"Of {len(is_odd):,} {noun}, {np.count_nonzero(is_odd):,} {fault}. The first is at {where}."
+    return found(outcome, f"{message} To fix it, {fix}." if fix else message)
 
 
-def described(
-    noun: str, is_odd: np.ndarray, locate: Callable[[int, str], str], field: str, fault: str, fix: str
-) -> str:
-    """Their count, the first one's place and the fix. ``is_odd`` is (n,); ``fault`` begins with a verb."""
-    return (
-        f"Of {len(is_odd):,} {noun}, {np.count_nonzero(is_odd):,} {fault}. "
-        f"The first is at {locate(int(is_odd.argmax()), field)}. To fix it, {fix}."
-    )
+def report_unmatchable(gts: Annotations, is_empty: np.ndarray, field: str, fault: str, fix: str) -> None:
+    is_empty = is_empty & is_to_be_found(gts)
+    outcome = outcome_for_unmatchable(np.count_nonzero(is_empty), len(is_empty))
+    report_rows(outcome, gts, is_empty, field, f"{fault}, so nothing can match them", fix)
 
 
-def warn_of_rows(side: Annotations, is_odd: np.ndarray, field: str, fault: str, fix: str) -> None:
-    if is_odd.any():
-        warn(described(_noun(side), is_odd, side.locate, field, fault, fix), InputWarning)
-
-
-def warn_of_many_rows(
-    side: Annotations, is_odd: np.ndarray, is_tested: np.ndarray, field: str, fault: str, fix: str
-) -> None:
-    """For a fault that some rows of a sound file have too."""
-    is_odd = is_odd & is_tested
-    if np.count_nonzero(is_odd) > _TOLERATED_SHARE[_noun(side)] * np.count_nonzero(is_tested):
-        warn_of_rows(side, is_odd, field, fault, fix)
+def share_of(is_odd: np.ndarray, is_tested: np.ndarray) -> float:
+    return np.count_nonzero(is_odd & is_tested) / max(np.count_nonzero(is_tested), 1)
 
 
 def is_to_be_found(gts: Annotations) -> np.ndarray:
@@ -51,7 +47,3 @@ def own_corners(side: Annotations) -> np.ndarray:
     low, sides = side.boxes[:, :2], side.boxes[:, 2:]
     with np.errstate(all="ignore"):
         return np.where((sides > 0).all(axis=1, keepdims=True), np.hstack([low, low + sides]), np.nan)
-
-
-def _noun(side: Annotations) -> str:
-    return "objects" if side.scores is None else "detections"

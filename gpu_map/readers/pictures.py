@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Callable, Iterable
 
 from ..arguments import shown
+from ..exceptions import InputError
 from ..extras import require
-from .ids import Index
+from .ids import PICTURE_SUFFIXES, Index
 
-PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 ORIENTATION = 274  # the EXIF tag
 
 
@@ -37,7 +37,7 @@ class PictureFolder:
         if index is None and isinstance(image_id, int):
             index = self._by_number.find(image_id)
         if index is None:
-            raise ValueError(f"{self.name}: no one picture is named for image {shown(image_id)}")
+            raise InputError(f"{self.name}: no one picture is named for image {shown(image_id)}")
         return self._paths[index]
 
 
@@ -55,7 +55,7 @@ def picture_source(images: Any) -> Callable[[Any], Any]:
 def require_real_ids(source: Any, ids_are_positions: bool) -> None:
     """Refuse a folder for images without ids: the one that came 60th is seldom in 000060.jpg."""
     if ids_are_positions and isinstance(source, PictureFolder):
-        raise ValueError(
+        raise InputError(
             f"{source.name}: a folder's pictures are found by image id, but these images have none, and are "
             "numbered from 0 in the order in which they came. Pass image_ids to the metric's update, or give "
             "images as a function from that number to the picture, such as lambda number: paths[number]."
@@ -76,4 +76,4 @@ def picture_size(picture: Any) -> tuple[int, int]:
             is_turned = pillow.Image.getexif(opened).get(ORIENTATION) in (5, 6, 7, 8)
             return opened.size[::-1] if is_turned else opened.size
     except (OSError, pillow.DecompressionBombError) as error:
-        raise ValueError(f"{os.fspath(picture)}: cannot be read as a picture ({error})") from None
+        raise InputError(f"{os.fspath(picture)}: cannot be read as a picture ({error})") from None

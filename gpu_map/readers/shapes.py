@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
+from ..exceptions import InputError
+from ..structures import rle
 from ..structures.kind import Kind
+from ..structures.rle_reading import DamagedMask
+from ..structures.rotated import upright_boxes
 
 
 class Shape(NamedTuple):
@@ -33,10 +37,47 @@ def corners_of_box(box: Sequence[float]) -> np.ndarray:
     return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], np.float64)
 
 
+def checked_masks(
+    segmentations: Sequence[Any],
+    images: Iterable[int],
+    sizes: list[Any],
+    fail: Callable[[int, str], NoReturn],
+) -> list[rle.RLE]:
+    """From COCO's polygons or RLE. An image of unknown size takes that of its first mask, in ``sizes``."""
+    masks = []
+    for row, (image, segmentation) in enumerate(zip(images, segmentations)):
+        try:
+            masks.append(rle.encoded(segmentation, sizes[image]))
+        except ValueError as error:
+            fail(row, str(error))
+        sizes[image] = masks[row]["size"][::-1]
+    try:
+        rle.add_run_bounds(masks)
+    except DamagedMask as damaged:
+        fail(
+            damaged.index,
+            f"is damaged: its run lengths do not fit its size of {masks[damaged.index]['size']}",
+        )
+    return masks
+
+
+def turned_corners(shapes: Sequence[Shape]) -> np.ndarray | None:
+    """(n, 4, 2) if all have four corners, and some are not upright."""
+    if not shapes or any(shape.corners is None for shape in shapes):
+        return None
+    return if_any_is_turned(np.array([shape.corners for shape in shapes], np.float64))
+
+
+def if_any_is_turned(corners: np.ndarray) -> np.ndarray | None:
+    """A corner of an upright box lies on two sides of the box round it."""
+    boxes = upright_boxes(corners)[:, None]  # (n, 1, 4)
+    return None if ((corners == boxes[..., :2]) | (corners == boxes[..., 2:])).all() else corners
+
+
 def geometry_fields(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) -> dict[str, Any]:
     """The fields of `Annotations` that a kind needs besides boxes; none if the shapes lack its geometry."""
     if kind.name not in _GEOMETRIES:
-        return {}
+        return {"corners": turned_corners(shapes)}
     geometry = _GEOMETRIES[kind.name](shapes, kind, locate)
     if geometry is None:
         return {}
@@ -61,7 +102,7 @@ def _keypoints(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]
         if shape.points is None:
             continue
         if len(shape.points) != num_points:
-            raise ValueError(
+            raise InputError(
                 f"{locate(row)}: has {len(shape.points)} points, but there are {num_points} sigmas. Give one "
                 "for each point (sigmas, --sigmas)."
             )
@@ -73,7 +114,7 @@ def _corners(shapes: Sequence[Shape], kind: Kind, locate: Callable[[int], str]) 
     """(n, 4, 2)."""
     for row, shape in enumerate(shapes):
         if shape.corners is None:
-            raise ValueError(f"{locate(row)}: is no box and has no four corners, as a rotated box must")
+            raise InputError(f"{locate(row)}: is no box and has no four corners, as a rotated box must")
     return np.array([shape.corners for shape in shapes], np.float64).reshape(-1, 4, 2)
 
 

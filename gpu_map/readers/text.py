@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ..arguments import shown
+from ..exceptions import InputError
 
 # Parsed, a file takes up to eight times its size in memory, or twelve for lines. Both limits fit in 16 GB.
 MAX_JSON_BYTES = 2 * 2**30
@@ -81,7 +82,7 @@ def files_by_image(folder: Path, suffix: str) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in files_in(folder, suffix):
         if files.setdefault(path.stem, path) != path:
-            raise ValueError(f"{path}: is the same image as {files[path.stem].name}; keep one of them")
+            raise InputError(f"{path}: is the same image as {files[path.stem].name}; keep one of them")
     return files
 
 
@@ -97,12 +98,12 @@ def read_bytes(path: Path, limit: int) -> bytes:
                 return b"".join(blocks)
             blocks.append(block)
             num_read += len(block)
-    raise ValueError(f"{path}: too large: the limit is {limit // 2**20:,} MiB")
+    raise InputError(f"{path}: too large: the limit is {limit // 2**20:,} MiB")
 
 
 def refuse_archive(data: bytes, path: Path) -> None:
     if data.startswith(_ARCHIVE_MARKS):
-        raise ValueError(f"{path}: is an archive or a workbook, not text; unpack it, or save it as CSV")
+        raise InputError(f"{path}: is an archive or a workbook, not text; unpack it, or save it as CSV")
 
 
 def decode(data: bytes, path: Path, declared: str | None = None) -> str:
@@ -133,9 +134,18 @@ def read_json(path: Path) -> Any:
     return parse_json(read_bytes(path, MAX_JSON_BYTES), path)
 
 
+def suits_msgspec(data: bytes) -> bool:
+    if len(data) < LARGE_JSON_BYTES:
+        return False
+    import msgspec
+
+    # 0.18, the last for Python 3.8, gives some integers above 2**64 as other ones.
+    return not msgspec.__version__.startswith("0.18.") or not re.search(rb"(?<![\d.])\d{20}", data)
+
+
 def parse_json(data: bytes, path: Path) -> Any:
     """A file's JSON, with NaN and Infinity as Python writes them. An error gives the line and the column."""
-    if len(data) >= LARGE_JSON_BYTES:
+    if suits_msgspec(data):
         import msgspec
 
         # It takes only strict JSON in UTF-8, and its errors give no line.
@@ -143,16 +153,16 @@ def parse_json(data: bytes, path: Path) -> Any:
             return msgspec.json.decode(data)
     text = decode(data, path)
     if not text or text.isspace():
-        raise ValueError(f"{path}: is empty, and JSON was expected")
+        raise InputError(f"{path}: is empty, and JSON was expected")
     try:
         return json.loads(text)
     except RecursionError:
-        raise ValueError(f"{path}: nested too deeply for Python's JSON parser") from None
+        raise InputError(f"{path}: nested too deeply for Python's JSON parser") from None
     except json.JSONDecodeError as error:
         rest = text[error.pos : error.pos + 20]
         context = f"found {rest!r}" if rest else "the file ends here"
-        raise ValueError(
+        raise InputError(
             f"{path}: line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}; {context})"
         ) from None
     except ValueError as error:  # an integer of thousands of digits
-        raise ValueError(f"{path}: not valid JSON ({error})") from None
+        raise InputError(f"{path}: not valid JSON ({error})") from None

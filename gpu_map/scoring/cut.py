@@ -48,7 +48,7 @@ class Cut(NamedTuple):
         if self.class_ids is not None:
             parts.append(classes_in_words(keys))
         if self.min_score is not None:
-            parts.append(f"score >= {self.min_score:g}")
+            parts.append(f"score >= {self.min_score}")
         if self.class_min_scores is not None:
             parts.append("each class's threshold")
         if self.max_dets is not None:

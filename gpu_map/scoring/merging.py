@@ -7,10 +7,12 @@ from typing import Sequence
 
 import numpy as np
 
-from ..exceptions import InputWarning, warn
-from ..records import Detections, Matches, Records, concatenate, kind_of_ids, take_rows
+from ..arguments import shown
+from ..exceptions import InputError
+from ..findings import REFUSAL, Report, caution, refuse
+from ..records import Detections, Matches, Objects, Records, concatenate, kind_of_ids, take_rows
 from ..structures.rules import Rules
-from .scorecard import Scorecard
+from .scorecard import Scorecard, origin_of
 
 
 def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
@@ -25,11 +27,19 @@ def merge_scorecards(cards: Sequence[Scorecard]) -> Scorecard:
         if difference:
             raise ValueError(f"cannot merge results that differ in {difference}")
         records = card.records
-        parts.append(records if records.has_ids else replace(records, image_ids=records.image_ids + seen))
+        if origin_of(records).ids_are_positions:
+            records = replace(records, image_ids=np.arange(records.num_images) + seen, has_ids=False)
+        parts.append(records)
         seen += records.num_images
-    findings = tuple(dict.fromkeys(finding for card in cards for finding in card.findings))
+    with Report(stops_at_refusal=False).opened() as report:
+        records = merge_records(parts)
+    for outcome, message in report.findings:
+        if outcome == REFUSAL:
+            raise InputError(message)
+    report.give_warnings()
+    findings = [*(finding for card in cards for finding in card.findings), *report.findings]
     cut = first.cut._replace(of_images=None)
-    return Scorecard(first.rules, first.class_names, merge_records(parts), cut, findings)
+    return Scorecard(first.rules, first.class_names, records, cut, tuple(dict.fromkeys(findings)))
 
 
 def rules_difference(a: Rules, b: Rules) -> str | None:
@@ -111,7 +121,7 @@ def _one_copy_of_each(records: Records) -> np.ndarray:
     order = np.argsort(records.image_ids, kind="stable")
     ids, starts, copies = np.unique(records.image_ids[order], return_index=True, return_counts=True)
     kept = order[starts]
-    differing = []
+    differing, shared = [], []
     repeated = np.flatnonzero(copies > 1)
     contents = _contents(records, order[np.repeat(copies > 1, copies)]) if len(repeated) else {}
     for index in repeated:
@@ -119,13 +129,40 @@ def _one_copy_of_each(records: Records) -> np.ndarray:
         kept[index] = max(candidates, key=contents.__getitem__)
         if any(contents[image] != contents[kept[index]] for image in candidates):
             differing.append(ids.item(index))
-    if differing:
-        warn(
-            f"{len(differing)} repeated image ids have copies that differ (the first is {differing[0]!r}). "
-            "One copy of each counts, chosen by its content.",
-            InputWarning,
+            if not _have_one_ground_truth(records.objects, candidates):
+                shared.append(ids.item(index))
+    if shared:
+        refuse_shared_id(shared[0])
+    elif differing:
+        caution(
+            f"Repeated image ids have copies whose detections differ. Of each of the {len(differing):,}, "
+            f"such as {differing[0]!r}, one copy counts, chosen by its content."
         )
     return kept
+
+
+def refuse_shared_id(image_id: int | str) -> None:
+    refuse(
+        f"The image id {shown(image_id)} stands for images with different ground truth. To fix it, give "
+        "each image an id of its own in image_ids: a position in a batch or in a shard will not do."
+    )
+
+
+def _have_one_ground_truth(objects: Objects, images: list[int]) -> bool:
+    """As far as the records tell, in any order of rows."""
+    first, *others = (
+        take_rows(objects, np.arange(*np.searchsorted(objects.images, [image, image + 1])))
+        for image in images
+    )
+    return all(
+        np.array_equal(np.sort(first.classes), np.sort(other.classes))
+        and (
+            first.boxes is None
+            or other.boxes is None
+            or np.allclose(np.sort(first.boxes, axis=0), np.sort(other.boxes, axis=0), rtol=2e-3)
+        )
+        for other in others
+    )
 
 
 def _contents(records: Records, images: np.ndarray) -> dict[int, tuple[bytes, ...]]:

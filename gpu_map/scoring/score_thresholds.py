@@ -51,11 +51,6 @@ def kept_dets(card: Scorecard, threshold: Threshold) -> np.ndarray:
     return scores >= np.repeat(by_class, np.diff(card.class_starts))
 
 
-def threshold_in_words(threshold: Threshold, digits: int = 6) -> str:
-    if isinstance(threshold, dict):
-        return "each class's threshold"
-    return "any score" if threshold == -math.inf else f"score >= {threshold:.{digits}g}"
-
 
 def _number(value: Any, argument: str, expected: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):

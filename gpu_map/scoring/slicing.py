@@ -66,7 +66,7 @@ def select(
             has_ids=True,  # Numbers of arrival become ids, so that they still name the same images.
             num_repeated=0,
         )
-    return with_origin(Scorecard(rules, card.class_names, part, cut), origin_of(records))
+    return with_origin(Scorecard(rules, card.class_names, part, cut, card.findings), origin_of(records))
 
 
 def with_names_in_order(card: Scorecard, names: tuple[str, ...]) -> Scorecard:

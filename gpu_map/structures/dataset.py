@@ -9,6 +9,7 @@ from typing import NamedTuple, Sequence, TypeVar
 import numpy as np
 
 from ..evidence import OtherImages
+from ..findings import Finding
 from ..records import ClassLists, Origin
 
 SomeTable = TypeVar("SomeTable", bound="BoxTable")
@@ -74,6 +75,13 @@ class Dataset(NamedTuple):
     sources: tuple[str, str] = ("truth", "detections")
     origin: Origin = Origin()
     row_widths: tuple[int, int] = (0, 0)  # of the two sides' arrays
+    stray_classes: tuple[int, ...] = ()  # those that only the detections name
+    takes_score_column: bool = False
+    # What the checks go by.
+    findings: tuple[Finding, ...] = ()  # so far, refusals too
+    given: frozenset[str] = frozenset()  # the arguments that the user gave
+    checks_inputs: bool = True
+    folders: tuple[str, ...] = ()  # above its files, which a result does not keep
 
     def of_images(self, kept: np.ndarray) -> Dataset:
         """The images in an (I,) mask."""

@@ -28,6 +28,7 @@ class Words(NamedTuple):
     overlap: str  # such as "OKS"
     noun: str  # such as "pose"
     plural: str
+    empty: str = "no area"  # what an object has that nothing can match
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,6 @@ class Kind(ABC):
     is_box: ClassVar[bool] = False
     # Whether four points, (n, 4, 2), are. Then they are scaled like boxes, kept by diagnostics, and drawn.
     has_corners: ClassVar[bool] = False
-    has_pixels: ClassVar[bool] = False  # whether it is a mask, which may be empty
     # The keywords of ``update`` that bring the labels' and the predictions' geometry, if their rows do not.
     geometry_arguments: ClassVar[tuple[str, ...]] = ()
     default_protocol: ClassVar[str | None] = None  # None leaves it to the ground truth's format

@@ -72,7 +72,7 @@ class Rules(ReleasedRules, ABC):
     last_gt_wins_ties: ClassVar[bool] = True  # among equal overlaps, in `coco.match`
     # The arguments of `update` that list classes for each image, in the order of `ClassLists`.
     class_list_names: ClassVar[tuple[str, ...]] = ()
-    warning_without_class_lists: ClassVar[str] = ""  # if there is none, the lists are required
+    refusal_without_class_lists: ClassVar[str] = ""  # if there is none, even check_inputs=False needs them
     drops_unlisted_dets: ClassVar[bool] = False  # those of a class that their image neither holds nor lists
     limits_dets_per_image: ClassVar[bool] = False  # whether `det_limit` holds across classes
     drops_zero_areas: ClassVar[bool] = False

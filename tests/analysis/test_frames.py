@@ -73,7 +73,9 @@ def test_evaluate_takes_them_back_with_their_rules(protocol, names):
     preds[..., 1] = preds[..., 1].round(1)  # ties
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        result = evaluated(labels, preds, class_names=names, diagnostics=True).rescore(protocol)
+        result = evaluated(labels, preds, class_names=names, diagnostics=True).rescore(
+            protocol, check_inputs=False
+        )
     again = gpu_map.evaluate(result.objects(), result.detections(), diagnostics=True)
     assert (again.rules, again.image_ids) == (result.rules, result.image_ids)
     np.testing.assert_equal((list(again.ap.values()), again.stats), (list(result.ap.values()), result.stats))
@@ -136,12 +138,11 @@ def test_without_their_attrs_they_are_tables_like_any_other(result):
     assert again.mean_ap == result.mean_ap
 
 
-def test_rules_that_both_tables_have_lost_get_a_warning(result):
+def test_tables_that_have_both_lost_their_rules_need_a_protocol(result):
     objects, detections = result.objects(), result.detections()
     objects.attrs = {}
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        assert gpu_map.evaluate(objects, detections).rules == result.rules
-        detections.attrs = {}
-        assert gpu_map.evaluate(objects, detections).rules != result.rules
-    assert sum("has lost that result's rules" in str(warning.message) for warning in said) == 1
+    assert gpu_map.evaluate(objects, detections).rules == result.rules
+    detections.attrs = {}
+    with pytest.raises(gpu_map.InputError, match="has lost that result's rules.*protocol"):
+        gpu_map.evaluate(objects, detections)
+    assert gpu_map.evaluate(objects, detections, **result.rules.to_json()).mean_ap == result.mean_ap

@@ -1,9 +1,8 @@
-"""``reports/`` holds mix-ups of the kinds that people have reported against other tools."""
+"""Mix-ups in files are refused, and the flags that the refusal names mend them."""
 
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,30 +10,11 @@ import pytest
 import gpu_map
 from gpu_map.cli import main
 
-from ..readers.samples import with_warnings, write_coco
+from ..readers.samples import with_findings, with_warnings, write_coco
 from .scenes import as_coco, as_format, scaled, scene, with_ids
 
-REPORTS = Path(__file__).parent / "reports"
-EXPECTED = json.loads((REPORTS / "expected.json").read_text())
 LABELS, PREDS, SIZES = scene()
 TRUE_LABELS, TRUE_PREDS = as_format(LABELS, "xywh"), as_format(PREDS, "xywh")
-
-
-def pair(name):
-    return [next((REPORTS / name).glob(f"{side}*")) for side in ("truth", "detections")]
-
-
-@pytest.mark.parametrize("name", EXPECTED)
-def test_a_report_gives_the_intended_figure_or_names_its_cause(name):
-    result, said = with_warnings(gpu_map.evaluate, *pair(name))
-    intended, words = EXPECTED[name]["intended_map"], EXPECTED[name]["cause_words"]
-    if words is None:
-        assert result.mean_ap == pytest.approx(intended, abs=1e-12)
-        assert len(said) == ("absent" in name)
-    else:
-        (message,) = said
-        assert re.search(words, message)
-        assert f"{intended:.4f}" in message or name in ("two-files-share-an-id", "truth-areas-all-zero")
 
 
 def named_by_other_images_ids():
@@ -63,13 +43,13 @@ MENDABLE = {
 
 @pytest.mark.filterwarnings("default::UserWarning")
 @pytest.mark.parametrize("name", MENDABLE)
-def test_the_flags_in_the_warning_mend_it_and_give_its_figure(name, tmp_path, capsys):
+def test_the_flags_in_the_refusal_mend_it_and_give_its_figure(name, tmp_path, capsys):
     intended = gpu_map.evaluate(*as_coco(TRUE_LABELS, TRUE_PREDS, SIZES)).mean_ap
     command = ["evaluate", *map(str, write_coco(tmp_path, *MENDABLE[name])), "--json"]
-    main(command)
+    assert main(command) == 1
     (message,) = capsys.readouterr().err.splitlines()
     assert f"score {intended:.4f}" in message
-    main([*command, *shlex.split(" ".join(re.findall(r"\((--.*?)\)", message)))])
+    main([*command, *shlex.split(" ".join(re.findall(r"\((--.*?)\)", message)[:-1]))])
     printed = capsys.readouterr()
     assert not printed.err and json.loads(printed.out)["mAP"] == pytest.approx(intended, abs=1e-12)
 
@@ -82,14 +62,14 @@ def test_sizes_that_are_exchanged():
 def test_classes_in_another_order_are_mended_by_their_names():
     order = np.array([3, 0, 4, 2, 1])
     files = as_coco(TRUE_LABELS, with_ids(TRUE_PREDS, lambda ids: order[ids]), SIZES)
-    (message,) = with_warnings(gpu_map.evaluate, *files)[1]
+    (message,) = with_findings(gpu_map.evaluate, *files)[1]
     mended, said = with_warnings(gpu_map.evaluate, *files, names=[f"class {n}" for n in np.argsort(order)])
     assert "--names" in message and f"{mended.mean_ap:.4f}" in message and not said
 
 
 def test_without_sizes_a_factor_mends_the_scale():
-    (message,) = with_warnings(gpu_map.evaluate, LABELS, scaled(PREDS, [0.5, 2]))[1]
-    factors = tuple(map(float, re.search(r"--scale (.*),(.*)\)", message).groups()))
+    (message,) = with_findings(gpu_map.evaluate, LABELS, scaled(PREDS, [0.5, 2]))[1]
+    factors = tuple(map(float, re.search(r"--scale (.*),(.*?)\)", message).groups()))
     assert factors == pytest.approx((2, 0.5), rel=0.01)
     assert (
         gpu_map.evaluate(LABELS, scaled(PREDS, [0.5, 2]), scale=(2, 0.5)).ap

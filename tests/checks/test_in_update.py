@@ -1,7 +1,6 @@
 import gzip
 import json
 import pickle
-import re
 from functools import partial
 
 import numpy as np
@@ -13,8 +12,8 @@ from gpu_map.device.ops.mxnet_runtime import nd
 from gpu_map.gluoncv import COCODetectionMetric, VOCMApMetric
 from gpu_map.offline.batching import Batches
 
-from ..readers.samples import joined, with_warnings
-from ..scenes import SmallDataset
+from ..readers.samples import joined, with_findings, with_warnings
+from ..scenes import SmallDataset, feed
 from .scenes import as_format, scaled, scene, with_ids
 
 LABELS, PREDS, SIZES = scene()
@@ -31,13 +30,7 @@ def said_by(metric, labels, preds, ctx=None, batch=16):
                 metric.update(*arrays)
             metric.get()
 
-    return with_warnings(run)[1]
-
-
-def inverted():
-    labels = LABELS.copy()
-    labels[::4, 0, 1:] = labels[::4, 0][:, [3, 2, 1, 4]]
-    return labels
+    return with_findings(run)[1]
 
 
 MIXUPS = {
@@ -72,27 +65,31 @@ MIXUPS = {
     ),
     "a batch behind": (LABELS, np.roll(PREDS, 1, axis=0), "images look off by one"),
     "exchanged": (PREDS, FLAGGED, "look exchanged"),
-    "inverted": (inverted(), PREDS, "24 are inverted"),
+    "labels with the class last": (LABELS[:, :1].round()[..., [1, 2, 3, 4, 0]], PREDS, "class comes last"),
 }
 
 
 @pytest.mark.parametrize("metric", [MApMetric, COCOMApMetric])
 @pytest.mark.parametrize("name", MIXUPS)
-def test_a_mixup_gets_one_warning_that_names_it(name, metric, ctx):
+def test_a_mixup_is_refused_until_the_reset_and_the_records_stay(name, metric, ctx):
     *arrays, words = MIXUPS[name]
-    (message,) = said_by(metric(), *arrays, ctx)
-    assert re.search(words, message), message
-
-
-def test_areas_of_0():
-    labels = np.concatenate([FLAGGED, 0 * LABELS[..., :1]], axis=2)
-    (message,) = said_by(COCOMApMetric(), labels, PREDS)
-    assert "stored area of 0" in message and not said_by(MApMetric(), labels, PREDS)
+    checked, unchecked = (feed(metric(check_inputs=is_on), *arrays, ctx, 16) for is_on in (True, False))
+    for _ in range(2):
+        with pytest.raises(gpu_map.InputError, match=f"{words}.*check_inputs=False"):
+            checked.get()
+    checked.check_inputs = False
+    assert checked.result().num_images == unchecked.result().num_images == len(LABELS)
+    assert not unchecked.result().warnings
+    checked.check_inputs = True
+    checked.reset()
+    assert feed(checked, LABELS, PREDS, ctx).get() == feed(metric(), LABELS, PREDS, ctx).get()
 
 
 @pytest.mark.parametrize(("read", "meant"), [("xywh", "xyxy"), ("cxcywh", "xyxy"), ("cxcywh", "xywh")])
-def test_a_wrong_box_format_on_both_sides(read, meant):
-    (message,) = said_by(MApMetric(box_format=read), as_format(LABELS, meant), as_format(PREDS, meant))
+def test_a_wrong_box_format_that_was_given_is_obeyed_with_a_warning(read, meant):
+    metric = MApMetric(box_format=read)
+    (message,) = said_by(metric, as_format(LABELS, meant), as_format(PREDS, meant))
+    assert len(metric.result().warnings) == 1
     assert f"box_format={(meant, meant)}" in message
 
 
@@ -101,13 +98,13 @@ def test_gluoncvs_arguments_exchanged():
     metric.update(
         LABELS[..., 1:], LABELS[..., 0], 0 * LABELS[..., 0], PREDS[..., 2:], PREDS[..., 0], PREDS[..., 1]
     )
-    assert ["look exchanged" in message for message in with_warnings(metric.get)[1]] == [True]
+    assert ["look exchanged" in message for message in with_findings(metric.get)[1]] == [True]
 
 
 def test_the_evidence_survives_pickling():
     metric = MApMetric()
     metric.update(LABELS, as_format(PREDS, "xywh"))
-    assert len(with_warnings(pickle.loads(pickle.dumps(metric)).get)[1]) == 1
+    assert len(with_findings(pickle.loads(pickle.dumps(metric)).get)[1]) == 1
 
 
 @pytest.mark.parametrize("metric", [MApMetric, partial(MApMetric, convention="voc"), COCOMApMetric])
@@ -186,7 +183,7 @@ def test_the_other_real_sets_get_no_warning(shared_data, name):
     documents = [
         json.loads(gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes()) for p in paths
     ]
-    assert all("LVIS" in message for message in with_warnings(gpu_map.evaluate, *documents)[1])
+    assert not with_warnings(gpu_map.evaluate, *documents)[1]
     dataset = with_warnings(joined, *documents)[0]
     (batch,) = Batches(dataset, 2**30)
     labels = dataset.gts.padded(batch.gts)
@@ -198,4 +195,4 @@ def test_cocodetectionmetric_without_its_data_shape():
     metric = COCODetectionMetric(SmallDataset(with_ids(FLAGGED, lambda ids: ids % 3)), "", cleanup=True)
     preds = with_ids(scaled(PREDS, 300 / SIZES), lambda ids: ids % 3)
     metric.update(preds[..., 2:], preds[..., 0], preds[..., 1])
-    assert ["data_shape" in message for message in with_warnings(metric.get)[1]] == [True]
+    assert ["data_shape" in message for message in with_findings(metric.get)[1]] == [True]

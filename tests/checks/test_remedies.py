@@ -1,4 +1,4 @@
-"""On real detections, a warning names the right remedy or none."""
+"""On real detections, a refusal names the right remedy or none."""
 
 import itertools
 import pickle
@@ -11,7 +11,7 @@ import gpu_map
 from gpu_map import COCOMApMetric, MApMetric
 from gpu_map.gluoncv import COCODetectionMetric
 
-from ..readers.samples import with_warnings
+from ..readers.samples import with_findings
 from ..scenes import SmallDataset
 from .scenes import as_coco, as_format, scaled, scene
 
@@ -36,11 +36,11 @@ def real(voc2007, request):
 def in_update(labels, preds, **options):
     metric = MApMetric(**options)
     metric.update(labels, preds)
-    return with_warnings(metric.get)[1]
+    return with_findings(metric.get)[1]
 
 
 def in_evaluate(labels, preds, **options):
-    return with_warnings(gpu_map.evaluate, labels, preds, **options)[1]
+    return with_findings(gpu_map.evaluate, labels, preds, **options)[1]
 
 
 either_route = pytest.mark.parametrize("said_by", [in_update, in_evaluate])
@@ -159,10 +159,10 @@ def test_a_network_that_knows_classes_but_no_boxes_gets_no_warning(voc2007, said
     assert said_by(labels, preds) == []
 
 
-def test_a_misread_weak_network_is_not_told_to_put_corners_in_order():
+def test_labels_with_sizes_are_not_put_in_order_beside_a_weak_network():
     labels, preds, _ = scene(found=0)
     (message,) = in_update(as_format(labels, "xywh"), preds)
-    assert "are inverted" in message and not remedies([message])
+    assert "are inverted" in message and "box_format='xywh'" in remedies([message])[0]
 
 
 @either_route
@@ -173,31 +173,37 @@ def test_the_score_in_the_last_column(real, said_by, box_format, normalised):
         as_format(scaled(rows, 1 / real[2]) if normalised else rows, box_format) for rows in real[:2]
     )
     said = said_by(labels, preds[..., SCORE_LAST], box_format=box_format)
-    assert remedies(said) == ["move the score in front of the box (id, score, box)."]
+    by_argument = "pass score_column='last' (--score-column last)."
+    assert remedies(said) == [
+        by_argument if said_by is in_evaluate else "move the score in front of the box (id, score, box)."
+    ]
 
 
 def test_the_figure_for_the_score_in_the_last_column_is_that_of_the_right_rows(real):
     labels, preds, _ = real
     (message,) = in_evaluate(labels, preds[..., SCORE_LAST])
     assert f"score {gpu_map.evaluate(labels, preds).mean_ap:.4f}, not 0.0000" in message
+    assert gpu_map.evaluate(labels, preds[..., SCORE_LAST], score_column="last").ap == pytest.approx(
+        gpu_map.evaluate(labels, preds).ap, nan_ok=True
+    )
 
 
 def test_the_score_in_the_last_column_with_another_format_and_after_pickling(real, ctx):
     labels, preds, _ = real
     metric = COCOMApMetric(ctx=ctx)
     metric.update(labels, as_format(preds, "xywh")[..., SCORE_LAST])
-    (remedy,) = remedies(with_warnings(pickle.loads(pickle.dumps(metric)).get)[1])
+    (remedy,) = remedies(with_findings(pickle.loads(pickle.dumps(metric)).get)[1])
     assert re.fullmatch(r"move the score .*, and pass box_format=\('xyxy', 'xywh'\)\.", remedy)
 
 
-def test_a_running_get_gives_the_evidence_once_and_then_the_remedy(real):
+def test_a_running_get_names_the_remedy_once_the_sample_has_grown(real):
     labels, preds = (as_format(rows, "xywh") for rows in real[:2])
-    metric, said = MApMetric(), []
+    metric = MApMetric()
     for start in range(0, 128, 4):
         metric.update(labels[start : start + 4], preds[start : start + 4])
-        said += with_warnings(metric.get)[1]
-    assert remedies(said[-1:]) == remedies(said) == ["pass box_format=('xywh', 'xywh')."]
-    assert len(said) <= 3  # of the labels, of the hits, and the remedy
+        said = with_findings(metric.get)[1]
+        assert all("xywh" in remedy for remedy in remedies(said))
+    assert remedies(said) == ["pass box_format=('xywh', 'xywh')."]
 
 
 def test_box_format_is_no_remedy_for_a_data_sets_annotations():
@@ -206,33 +212,23 @@ def test_box_format_is_no_remedy_for_a_data_sets_annotations():
     dataset = SmallDataset(np.concatenate([as_sizes, 0 * labels[..., :1]], axis=2))
     metric = COCODetectionMetric(dataset, "", cleanup=True)
     metric.update(preds[..., 2:], preds[..., 0], preds[..., 1])
-    (remedy,) = remedies(with_warnings(metric.get)[1])
+    (remedy,) = remedies(with_findings(metric.get)[1])
     assert remedy.startswith("write each annotation's bbox as x, y, width, height")
 
 
-@pytest.mark.parametrize(
-    ("options", "front"),
-    [({"convention": "voc"}, lambda: MApMetric(convention="voc")), ({"protocol": "coco"}, COCOMApMetric)],
-    ids=["a pixel is added", "areas in pixels"],
-)
-def test_rescore_warns_of_normalised_boxes_as_the_metric_does(real, options, front):
+def test_rescoring_normalised_boxes_adds_no_pixel_and_gives_no_values_by_size(real):
     labels, preds = (scaled(rows, 1 / real[2]) for rows in real[:2])
-    first, other = MApMetric(diagnostics=True), front()
-    for metric in (first, other):
-        metric.update(labels, preds)
-    (expected,) = with_warnings(other.get)[1]
-    result, said = with_warnings(first.result)
-    assert not said
-    with pytest.warns(UserWarning, match="look normalised") as caught:
-        result.rescore(**options)
-    assert [(str(one.message), one.filename) for one in caught] == [(expected, __file__)]
-    assert not with_warnings(result.rescore, iou_threshold=0.7)[1]
+    result = gpu_map.evaluate(labels, preds, convention="ssd", diagnostics=True)
+    assert result.rescore(convention="voc").mean_ap == gpu_map.evaluate(labels, preds).mean_ap
+    with pytest.warns(gpu_map.InputWarning, match="are normalised") as caught:
+        assert result.rescore(pixel_offset=1).mean_ap > result.mean_ap
+    assert caught[0].filename == __file__
+    stats = result.rescore("coco").stats
+    assert stats["AP"] == gpu_map.evaluate(labels, preds, "coco").mean_ap and np.isnan(stats["APs"])
 
 
-def test_rescore_and_explain_name_a_mixup_without_knowing_how_the_boxes_were_read(real):
+def test_explain_names_a_mixup_without_knowing_how_the_boxes_were_read(real):
     labels, preds, _ = real
-    metric = MApMetric(diagnostics=True)
+    metric = MApMetric(diagnostics=True, check_inputs=False)
     metric.update(labels, as_format(preds, "xywh"))
-    result = with_warnings(metric.result)[0]
-    assert remedies(with_warnings(result.rescore, "voc07")[1]) == ["pass box_format=(None, 'xywh')."]
-    assert ["(None, 'xywh')" in message for message in result.explain().mixups] == [True]
+    assert ["(None, 'xywh')" in message for message in metric.result().explain().mixups] == [True]

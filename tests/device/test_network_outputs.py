@@ -102,4 +102,7 @@ def test_masks_straight_from_a_layer(ctx):
     rows = np.broadcast_to(np.stack([np.arange(16), np.ones(16)], axis=1), (2, 16, 2))
     metric = gpu_map.COCOMaskMetric()
     metric.update(rows[..., :1], rows, layer(images).asnumpy() > 0.5, layer(images))
+    with pytest.raises(gpu_map.InputError, match="logits"):
+        metric.get()
+    metric.check_inputs = False
     assert metric.get()[1] == 1

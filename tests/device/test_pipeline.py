@@ -55,15 +55,16 @@ def test_spare_time_leaves_get_only_the_last_calls(num_contexts, ctx, spare_time
 
 def test_repeated_ids_are_left_for_get_to_warn_of(ctx, spare_time):
     ids = np.arange(240) % 100
+    labels = LABELS[ids]
     metric = MApMetric()
     with warnings.catch_warnings():
         warnings.simplefilter("error", InputWarning)
-        feed(metric, LABELS, PREDS, ctx, 2, ids)
-    with pytest.warns(InputWarning, match="100 repeated image ids"):
+        feed(metric, labels, PREDS, ctx, 2, ids)
+    with pytest.warns(InputWarning, match="Repeated image ids have copies"):
         result = metric.result()
     assert result.num_repeated == 140
     with pytest.warns(InputWarning):
-        assert_same_records(result, feed(MApMetric(), LABELS, PREDS, ctx, image_ids=ids).result())
+        assert_same_records(result, feed(MApMetric(), labels, PREDS, ctx, image_ids=ids).result())
 
 
 def test_windows_pickles_and_gets_between_early_merges(ctx, spare_time):

@@ -102,7 +102,7 @@ def test_so_do_masks_and_poses(iou_type):
         of_dets = np.tile(of_gts, (1, 2, 1, 1)) + rng.normal(0, 0.5, (20, 6, 17, 3))
     rules, records = make_rules("coco", {"iou_type": iou_type}), []
     for ctx in (HOST, mx.cpu(1)):
-        evaluator = Evaluator(rules, None, ctx, diagnostics=True, checks_input=False)
+        evaluator = Evaluator(rules, None, ctx, diagnostics=True)
         evaluator.add([rules.kind.batch(labels, preds, (of_gts, of_dets), evaluator)])
         records.append(evaluator.scorecard().records)
     assert len(records[0].matches.objects) > 20

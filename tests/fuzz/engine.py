@@ -62,14 +62,14 @@ def run(case, seed):
 def _metric(case, ctx):
     make = operator.attrgetter(case.front)(gpu_map)
     if not case.front.endswith("COCODetectionMetric"):
-        return make(ctx=ctx, **case.options)
+        return make(ctx=ctx, check_inputs=False, **case.options)
     content, _ = coco_json(_dataset_labels(case), [np.empty((0, 6))] * len(case.labels), DATASET_CLASSES)
     dataset = SimpleNamespace(
         coco=SimpleNamespace(dataset=content),
         classes=[category["name"] for category in content["categories"]],
         contiguous_id_to_json={i: i for i in range(DATASET_CLASSES)},
     )
-    return make(dataset, "unused", cleanup=True, ctx=ctx, **case.options)
+    return make(dataset, "unused", cleanup=True, ctx=ctx, check_inputs=False, **case.options)
 
 
 def _dataset_labels(case):
@@ -83,6 +83,8 @@ def _check(case, metric, images):
     if case.front.endswith("COCODetectionMetric"):
         labels, floor = _dataset_labels(case), case.options["score_thresh"]
         preds = [rows[rows[:, 1].astype(float) >= floor] + np.array([0, 0, 0, 0, 1.0, 1.0]) for rows in preds]
+    else:  # Labels of zeros are padding.
+        labels = [rows[rows[:, :5].any(axis=1) | (rows[:, 5:] > 0).any(axis=1)] for rows in labels]
     assert result.num_images == len(images)
     check_figures(result, labels, preds)
     if case.options["diagnostics"]:

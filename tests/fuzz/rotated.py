@@ -24,6 +24,8 @@ def trial(seed):
     labels = np.column_stack([rng.integers(2, size=count), gts * scale, rng.random(count) < 0.1])[None]
     preds = np.column_stack([rng.integers(2, size=len(dets)), rng.random(len(dets)), dets * scale])[None]
     options = {"iou_threshold": rng.uniform(0.02, 0.8), "memory_mb": pick(rng, [0.3, 256])}
-    result = gpu_map.evaluate(labels, preds, "dota", pick(rng, [None, "cpu:1"]), **options)
+    result = gpu_map.evaluate(
+        labels, preds, "dota", pick(rng, [None, "cpu:1"]), check_inputs=False, **options
+    )
     for class_id, ap in voc_aps(labels, preds, result.rules).items():
         np.testing.assert_allclose(result.ap[class_id], ap, rtol=0, atol=1e-12)

@@ -47,20 +47,25 @@ def _rows(rng, images, objects, detections, size):
     return labels, np.dstack([guesses, rng.integers(1, 9, guesses.shape) / 8, near]), owners
 
 
-def mask_scene(seed, images=12, objects=5, detections=9, size=(29, 18), boxes=True):
-    """With empty, full and ragged masks."""
+def mask_scene(seed, images=12, objects=5, detections=9, size=(29, 18), boxes=True, empty_labels=0.0):
+    """With empty, full and ragged masks. Many empty labels need ``check_inputs=False``."""
     rng = np.random.default_rng(seed)
     labels, preds, _ = _rows(rng, images, objects, detections, size)
     x, y = np.arange(size[0]), np.arange(size[1])[:, None]
 
-    def drawn(corners):
+    def drawn(corners, empty=0.08):
         x1, y1, x2, y2 = np.moveaxis(corners, -1, 0)[..., None, None]
         inside = (x >= x1) & (x < x2) & (y >= y1) & (y < y2)
         kind = rng.random(x1.shape)
         holes = rng.random(inside.shape) < rng.choice([0, 0, 0.05, 0.2], x1.shape)
-        return ((inside & ~holes & (kind > 0.08)) | (kind > 0.95)).astype(np.uint8)
+        return ((inside & ~holes & (kind > empty)) | (kind > 0.95)).astype(np.uint8)
 
-    return Scene(labels, preds if boxes else preds[..., :2], drawn(labels[..., 1:5]), drawn(preds[..., 2:]))
+    return Scene(
+        labels,
+        preds if boxes else preds[..., :2],
+        drawn(labels[..., 1:5], empty_labels),
+        drawn(preds[..., 2:]),
+    )
 
 
 def point_scene(seed, images=12, objects=5, detections=25, points=len(SIGMAS), boxes=False):  # noqa: B008

@@ -73,7 +73,7 @@ def test_differing_copies_of_an_image_are_chosen_by_content():
         metric = instance_metric()
         for call in calls:
             metric.update(*call, image_ids=3)
-        with pytest.warns(UserWarning, match="copies that differ"):
+        with pytest.warns(UserWarning, match="copies whose detections differ"):
             results.append(metric.result())
     assert_identical(*results)
 

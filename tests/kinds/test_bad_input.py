@@ -124,7 +124,12 @@ def test_nan(make, scene, ctx):
             r"annotations\[0\].segmentation: a polygon must be",
         ),
         ("segm", 0, {"segmentation": None}, "must be a list of polygons"),
-        ("bbox", 1, {"bbox": GONE}, "has no 'bbox'. For masks or keypoints, give iou_type"),
+        (
+            "bbox",
+            1,
+            {"bbox": GONE, "segmentation": GONE},
+            "has no 'bbox'. For masks or keypoints, give iou_type",
+        ),
         ("keypoints", 1, {"keypoints": [1, 2, 3]}, "each of 4 points .*sigmas"),
         ("keypoints", 0, {"keypoints": [np.nan, 1, 2] * 4}, "keypoints: must be finite"),
     ],
@@ -169,20 +174,20 @@ def test_a_metric_warns_of_empty_masks(ctx):
     masks = np.zeros((1, 3, 20, 20), np.uint8)
     masks[0, 0, :9, :9] = 1
     metric = COCOMaskMetric()
-    arrays = np.array([[[0], [0], [-1.0]]]), np.array([[[0, 0.9]]]), masks, masks[:, :1]
+    arrays = np.array([[[1], [1], [-1.0]]]), np.array([[[1, 0.9]]]), masks, masks[:, :1]
     metric.update(*(on(ctx, array) for array in arrays))
     with pytest.warns(gpu_map.InputWarning, match="Of 2 labels, 1 have an empty mask"):
         assert metric.result().mean_ap == pytest.approx(51 / 101)
 
 
-def test_a_metric_warns_of_poses_without_an_area(ctx):
+def test_a_pose_with_an_area_of_0_gets_its_boxs(ctx):
     """The third has no labelled point, and so is ignored."""
     labels = np.array([[[0, 0, 0, 90, 90, 0, area] for area in (5000.0, 0, 0)]])
     points = np.full((1, 3, len(SIGMAS), 3), 40.0)
     points[0, 2] = 0
     metric = keypoint_metric()
     metric.update(
-        *(on(ctx, array) for array in (labels, np.array([[[0, 0.9]]]), points, points[:, :1] + 0.1))
+        *(on(ctx, array) for array in (labels, np.array([[[0, 0.9]] * 2]), points, points[:, :2] + 0.1))
     )
-    with pytest.warns(gpu_map.InputWarning, match="Of 3 labels, 1 have an area of 0"):
-        assert metric.result().mean_ap == pytest.approx(51 / 101)
+    assert metric.result().mean_ap == 1
+    assert metric.result().repairs == ("Of 3 labels, 1 had a stored area of 0 or less, and got their own.",)

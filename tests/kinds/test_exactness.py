@@ -31,11 +31,11 @@ TWO_RANGES = {name: RANGES[name] for name in ("medium", "large")}
 
 @pytest.mark.parametrize("seed", range(6))
 def test_masks(seed, ctx):
-    scene = mask_scene(seed, boxes=seed % 2, size=[(29, 18), (64, 8), (7, 40)][seed % 3])
-    files = as_json(scene)
+    scene = mask_scene(seed, boxes=seed % 2, size=[(29, 18), (64, 8), (7, 40)][seed % 3], empty_labels=0.08)
+    files, options = as_json(scene), {"area_ranges": RANGES, "check_inputs": False}
     reference = by_pycocotools(*files, "segm", ranges=RANGES)
-    assert_agrees(feed(COCOMaskMetric(NAMES, area_ranges=RANGES), scene, ctx).result(), reference)
-    assert_agrees(gpu_map.evaluate(*files, ctx=ctx, iou_type="segm", area_ranges=RANGES), reference)
+    assert_agrees(feed(COCOMaskMetric(NAMES, **options), scene, ctx).result(), reference)
+    assert_agrees(gpu_map.evaluate(*files, ctx=ctx, iou_type="segm", **options), reference)
 
 
 @pytest.mark.parametrize("seed", range(6))

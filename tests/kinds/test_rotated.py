@@ -1,6 +1,7 @@
 """Rotated boxes, against shapely."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import gpu_map
 from gpu_map import DetectionMetric, evaluate
 
-from ..readers.samples import assert_identical
+from ..readers.samples import assert_identical, with_findings
 from ..scenes import assert_same_records, feed, on
 from .rotated_scenes import angle_scene, coco_stats, corners, iou, polygon, voc_aps, with_corners
 
@@ -23,9 +24,8 @@ def measured_ious(dets, gts, ctx=None, least=1e-12):
     count = len(dets)
     labels = np.column_stack([np.zeros(count), gts])[:, None]
     preds = np.column_stack([np.zeros(count), -np.arange(count), dets])[:, None]
-    with pytest.MonkeyPatch.context() as patch:  # Most of these pairs are poor on purpose.
-        patch.setattr("gpu_map.offline.evaluate.scored_diagnoses", lambda *arguments: ())
-        result = evaluate(labels, preds, "dota", ctx, iou_threshold=least, diagnostics=True)
+    # Most of these pairs are poor on purpose.
+    result = evaluate(labels, preds, "dota", ctx, iou_threshold=least, diagnostics=True, check_inputs=False)
     return result._card.records.detections.overlaps[:, 0]
 
 
@@ -185,8 +185,8 @@ def test_labels_without_an_area_get_a_warning(ctx):
     labels = np.array([[[0, 50, 50, 40, 10, 1], [0, 50, 50, 40, -10, 1], [0, 50, 50, 0, 10, 1.0]]])
     metric = DetectionMetric("voc", iou_type="rotated", box_format="cxcywh-rad-cw")
     metric.update(on(ctx, labels), on(ctx, np.insert(labels, 1, 0.9, axis=2)))
-    with pytest.warns(gpu_map.InputWarning, match="Of 3 labels, 2 have no area"):
-        assert metric.get()[1] == 1 / 3
+    with pytest.warns(gpu_map.InputWarning, match="Of 3 labels, 1 have no area"):
+        assert metric.get()[1] == 1 / 3  # The second label is a box, but that detection none.
 
 
 def test_selecting_classes_is_like_leaving_the_others_out():
@@ -269,12 +269,12 @@ def test_corners_are_scaled_like_boxes():
 )
 def test_rotated_rows_do_not_pass_for_upright_ones_unnoticed(labels, preds, box_format, cause, ctx):
     message = f"as rotated boxes {cause} do.*iou_type='rotated'"
-    with pytest.warns(gpu_map.InputWarning, match=message):
-        assert evaluate([labels], [preds], box_format=box_format).mean_ap == 1
     metric = gpu_map.MApMetric(box_format=box_format)
     metric.update(on(ctx, np.array([labels], float)), on(ctx, np.array([preds])))
-    with pytest.warns(gpu_map.InputWarning, match=message):
-        assert metric.get()[1] == 1
+    has_odd_flags = any(row[5] for row in labels)
+    for call in (lambda: evaluate([labels], [preds], box_format=box_format), metric.get):
+        outcome, (said,) = with_findings(call)
+        assert (outcome is None) == has_odd_flags and re.search(message, said)
 
 
 def test_one_further_column_alone_draws_no_warning():

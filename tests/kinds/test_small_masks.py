@@ -12,6 +12,7 @@ from gpu_map.device.intake import pasting
 from gpu_map.device.ops.mxnet_runtime import mx, nd
 from gpu_map.gluoncv import COCOInstanceMetric
 
+from ..readers.samples import with_findings
 from ..scenes import on
 from .fronts import instance_calls
 from .scenes import RANGES, as_json, assert_agrees, by_pycocotools, class_lists, dataset_of, mask_scene
@@ -203,25 +204,24 @@ def test_the_instance_metric_is_not_told_to_pass_a_box_format_that_it_refuses():
     metric = instance_metric(gts)
     for boxes, *others in calls:
         metric.update(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), *others, masks_in_boxes=True)
-    with pytest.warns(
-        gpu_map.InputWarning, match="turn the predicted boxes from xywh into corners"
-    ) as caught:
+    with pytest.raises(gpu_map.InputError, match="turn the predicted boxes from xywh into corners") as caught:
         metric.get()
-    assert not any("box_format" in str(warning.message) for warning in caught)
+    assert "box_format" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("scale", "options", "cause"),
     [
-        (1, {}, "Polygons"),
-        (1, {"masks_in_boxes": True, "image_sizes": [[60, 100]]}, "Polygons"),
-        (1.6, {"masks_in_boxes": True, "image_sizes": [[100, 60]]}, "Many boxes"),
+        (1, {}, "are polygons"),
+        (1, {"masks_in_boxes": True, "image_sizes": [[60, 100]]}, "are polygons"),
+        (1.6, {"masks_in_boxes": True, "image_sizes": [[100, 60]]}, "have boxes"),
     ],
     ids=["not said to be in boxes", "height before width", "at the network's scale"],
 )
-def test_what_reaches_outside_its_image_gets_a_warning(scale, options, cause):
+def test_what_reaches_outside_its_image_is_refused_unless_the_network_drew_it(scale, options, cause):
     preds = np.array([[[0, 0.9, *(scale * np.array([50, 10, 95, 50]))]] * 4])
     polygons = [[[[50, 10, 95, 10, 95, 50, 50, 50]]]]
-    with pytest.warns(gpu_map.InputWarning) as said:
-        COCOMaskMetric().update(np.array([[[0]]]), preds, polygons, np.ones((1, 4, 28, 28)), **options)
-    assert str(said[0].message).startswith(cause)
+    metric = COCOMaskMetric()
+    metric.update(np.array([[[0]]]), preds, polygons, np.ones((1, 4, 28, 28)), **options)
+    result, said = with_findings(metric.result)
+    assert cause in said[0] and (result is None) == ("polygons" in cause)

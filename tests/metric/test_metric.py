@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gpu_map
 from gpu_map import COCOMApMetric, MApMetric, VOC07MApMetric
 from gpu_map.device.ops.mxnet_runtime import Context, metrics, mx, nd
 
@@ -194,7 +195,7 @@ def test_num_images(kind, ctx):
     metric = feed(kind(num_images=10), LABELS, PREDS, ctx, 4)
     expected = feed(kind(), LABELS[:10], PREDS[:10], ctx).get()
     assert metric.get() == expected
-    with pytest.warns(UserWarning, match="num_images=10"):
+    with pytest.raises(gpu_map.InputError, match=r"10 images of num_images.*reset\(\)"):
         metric.update(LABELS, PREDS)
     assert metric.get() == expected
     metric.reset()
@@ -351,10 +352,8 @@ def diverged():
     [
         (MApMetric, diverged(), "2 have a NaN or infinite score and 1 a NaN or infinite box"),
         (lambda: MApMetric(class_names=["a"]), (LABELS, PREDS), "beyond the 1 class_names: 1, 2"),
-        (lambda: MApMetric(convention="voc"), scaled(900, 900), "pixel_offset=0"),
-        (COCOMApMetric, scaled(900, 900), "area_ranges"),
-        (MApMetric, scaled(preds=900), "predicted boxes look normalised but the labels look in pixels"),
-        (MApMetric, scaled(labels=900), "predicted boxes look in pixels but the labels look normalised"),
+        (lambda: MApMetric(convention="voc", pixel_offset=1), scaled(900, 900), "pixel_offset=0"),
+        (COCOMApMetric, scaled(900, 900), None),
         (MApMetric, scaled(900, 900), None),
     ],
 )
@@ -371,9 +370,9 @@ def test_one_warning(metric, arrays, message, ctx):
 def test_copies_that_differ_are_chosen_by_content(kind, ctx):
     results = []
     for order in ([0, 1, 2], [2, 1, 0]):
-        with pytest.warns(UserWarning, match="copies that differ"):
+        with pytest.warns(UserWarning, match="copies whose detections differ"):
             ids = np.array([4, 9, 4])[order]
-            results.append(feed(kind(), LABELS[order], PREDS[order], ctx, 1, image_ids=ids).result())
+            results.append(feed(kind(), LABELS[ids], PREDS[order], ctx, 1, image_ids=ids).result())
     assert_same_records(*results)
     assert (results[0].num_images, results[0].num_repeated) == (2, 1)
 
@@ -405,7 +404,7 @@ def test_one_long_image_id_costs_only_its_own_length(ctx):
     metric = MApMetric(ctx=ctx)
     tracemalloc.start()
     try:
-        metric.update(labels + 9, preds + 9, ids)
+        metric.update(labels + np.arange(5), preds + np.arange(6), ids)
         assert metric.result().num_images == 2000
         assert tracemalloc.get_traced_memory()[1] < 10_000 * 2000 / 2
     finally:

@@ -77,8 +77,11 @@ def test_an_empty_results_list_scores_zero():
         assert gpu_map.evaluate(coco_sample(0)[0], []).mean_ap == 0
 
 
-def test_an_empty_dataset_has_no_figure():
-    result = gpu_map.evaluate({"images": [], "categories": [], "annotations": []}, [])
+def test_an_empty_dataset_is_refused_and_has_no_figure():
+    truth = {"images": [], "categories": [], "annotations": []}
+    with pytest.raises(gpu_map.InputError, match="nothing to find in 0 images"):
+        gpu_map.evaluate(truth, [])
+    result = gpu_map.evaluate(truth, [], check_inputs=False)
     assert result.num_images == 0 and np.isnan(result.mean_ap)
 
 

@@ -52,7 +52,7 @@ def test_it_needs_diagnostics():
 def test_a_result_shows_a_reading_that_scores_far_better():
     files = as_coco(as_format(LABELS, "xywh"), PREDS, SIZES)
     intended = gpu_map.evaluate(*files, box_format="xyxy").mean_ap
-    told = with_warnings(gpu_map.evaluate, *files, diagnostics=True)[0].explain(round(intended, 6))
+    told = gpu_map.evaluate(*files, diagnostics=True, check_inputs=False).explain(round(intended, 6))
     assert ["look like corners" in text and f"{intended:.4f}" in text for text in told.mixups] == [True]
     assert told.matches == ("the rules in use, with the input corrected",)
 

@@ -60,7 +60,7 @@ def test_evaluate_and_rescore_pass_them_on():
     assert (result.mean_ap, result.rules.kind) == (0.25, TaggedBoxes("x"))
 
     def rescored(**options):
-        card = rescore(result._card, None, None, None, 256, options)
+        card = rescore(result._card, None, None, None, 256, True, options)
         return card.mean_ap, card.rules.iou_type, card.rules.kind.options()
 
     assert rescored(ap_weight=0.5, tag=None, iou_type=None) == (0.5, "tagged", {"tag": "x"})

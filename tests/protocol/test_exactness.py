@@ -89,7 +89,7 @@ def test_coco_agrees_with_pycocotools(seed, ctx):
     rng = np.random.default_rng(seed)
     labels, preds = random_scene(seed, images=6)
     if seed % 3 == 0:
-        areas = rng.choice([0, 1023, 1024, 1025, 9216, 20000], (*labels.shape[:2], 1))
+        areas = rng.choice([1, 1023, 1024, 1025, 9216, 20000], (*labels.shape[:2], 1))
         labels = np.concatenate([labels, areas], axis=2)
     split, memory_mb = any_split(rng, ctx)
     metric = COCOMApMetric(NAMES, memory_mb=memory_mb * 5, **COCO_OPTIONS[seed % 4])

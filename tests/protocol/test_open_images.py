@@ -54,8 +54,9 @@ def test_a_detection_counts_only_where_its_class_is_verified(ctx):
     preds = np.array([[[0, 0.5, 0, 0, 10, 10]], [[0, 0.9, 0, 0, 10, 10]]])
     assert result_of(labels, preds, [[], [1]], ctx).mean_ap == 1
     assert result_of(labels, preds, [[], [0]], ctx).mean_ap == 0.5
-    with pytest.warns(gpu_map.InputWarning, match="no image-level labels"):
-        assert feed(gpu_map.DetectionMetric("openimages"), labels, preds, ctx).get()[1] == 1
+    with pytest.raises(gpu_map.InputError, match="no image-level labels"):
+        feed(gpu_map.DetectionMetric("openimages"), labels, preds, ctx)
+    assert feed(gpu_map.DetectionMetric("openimages", check_inputs=False), labels, preds, ctx).get()[1] == 1
     with pytest.raises(TypeError, match="update takes image_labels besides .* got negative"):
         gpu_map.DetectionMetric("openimages").update(labels, preds, negative=[[], []])
 
@@ -73,8 +74,9 @@ def test_rescoring_keeps_what_was_verified_and_loses_no_detection(ctx):
     assert defined(stricter.ap) == pytest.approx(open_images_ap(*scene, 0.75), abs=1e-12)
     as_voc = result.rescore("voc")
     assert as_voc.ap == gpu_map.evaluate(labels, preds, "voc", pixel_offset=0).ap
-    with pytest.warns(gpu_map.InputWarning, match="no image-level labels"):
-        unlabelled = as_voc.rescore("openimages")
+    with pytest.raises(gpu_map.InputError, match="no image-level labels"):
+        as_voc.rescore("openimages")
+    unlabelled = as_voc.rescore("openimages", check_inputs=False)
     expected = open_images_ap(labels, preds, [[]] * len(image_labels))
     assert defined(unlabelled.ap) == pytest.approx(expected, abs=1e-12)
     with pytest.raises(ValueError, match="merge_classes is not for protocol 'openimages'"):
@@ -88,5 +90,4 @@ def test_rescoring_keeps_what_was_verified_and_loses_no_detection(ctx):
 def test_cocos_json_can_be_the_ground_truth():
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
     truth = {"images": [{"id": 1}], "categories": [{"id": 1, "name": "cat"}], "annotations": [box]}
-    with pytest.warns(gpu_map.InputWarning, match="image-level labels"):
-        assert gpu_map.evaluate(truth, [{**box, "score": 1}], "openimages").ap == {"cat": 1}
+    assert gpu_map.evaluate(truth, [{**box, "score": 1}], "openimages", check_inputs=False).ap == {"cat": 1}

@@ -175,4 +175,4 @@ PAIRS = [
 
 def options_for(iou_type):
     options = {"protocol": "coco", "iou_type": iou_type, "names": NAMES, "image_size": SIZE}
-    return {**options, "sigmas": SIGMAS} if iou_type == "keypoints" else options
+    return {**options, "sigmas": SIGMAS, "area_from_box": 1} if iou_type == "keypoints" else options

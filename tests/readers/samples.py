@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpu_map import InputError
+from gpu_map.findings import Report
 from gpu_map.offline.evaluate import read_pair
 from gpu_map.readers.joining.options import ReadingOptions
 
@@ -180,11 +182,21 @@ def pycocotools_stats(truth, results):
 
 
 def joined(truth, detections, image_set=None, **options):
-    """The boxes that `evaluate` would score."""
-    reading = ReadingOptions(image_set, **options)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* images have no detection")
-        return read_pair(truth, detections, None, {}, reading)[0]._replace(sources=None)
+    """The boxes that `evaluate` would score, after the warnings and refusals of reading."""
+    dataset = read_pair(truth, detections, None, {}, ReadingOptions(image_set, **options))[0]
+    report = Report()
+    for finding in dataset.findings:
+        report.add(finding)
+    report.give_warnings()
+    return dataset._replace(sources=None, given=None, folders=None, findings=None)
+
+
+def with_findings(function, *arguments, **options):
+    """What it returns, or None if it refuses; and its warnings or its refusal."""
+    try:
+        return with_warnings(function, *arguments, **options)
+    except InputError as error:
+        return None, [str(error).partition(" To score the input as it stands")[0]]
 
 
 def with_warnings(function, *arguments, **options):

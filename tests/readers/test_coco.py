@@ -73,7 +73,7 @@ def test_a_variant_reads_as_the_clean_data(table, row, changes):
             {"image_id": 43},
             r"detections: \[0\].image_id: 43 is not among .* images, whose ids skip from 42 to 100",
         ),
-        ("results", {"image_id": "42.jpg"}, "'42.jpg' is not among"),
+        ("results", {"image_id": "x42.jpg"}, "'x42.jpg' is not among"),
         ("results", {"image_id": [42]}, r"\[42\] is not among"),
         ("results", {"category_id": 0}, r"\[0\].category_id: 0 is not among .* categories.* 1 to 18"),
         ("results", {"category_id": True}, "True is not among"),
@@ -83,7 +83,7 @@ def test_a_variant_reads_as_the_clean_data(table, row, changes):
         ("results", {"score": 10**400}, r"\[0\].score: must be a number"),
         ("results", {"bbox": [1, 2, 3]}, r"\[0\].bbox: must be four numbers"),
         ("results", {"bbox": [1, 2, 3, None]}, r"\[0\].bbox: must be four numbers"),
-        ("results", {"bbox": GONE, "segmentation": {}}, "has no 'bbox'"),
+        ("results", {"bbox": GONE, "keypoints": []}, "has no 'bbox'"),
         ("annotations", {"bbox": []}, r"truth: annotations\[0\].bbox: must be four numbers"),
         ("annotations", {"bbox": [1, 2, 3, float("nan")]}, r"annotations\[0\].bbox: must be finite"),
         ("annotations", {"area": float("inf")}, r"annotations\[0\].area: must be finite"),
@@ -133,11 +133,6 @@ def test_every_category_gets_a_name_of_its_own():
 
 def test_a_nan_score_is_left_to_the_engine():
     assert np.isnan(parse("results", 0, score=float("nan")).dets.scores[0])
-
-
-def test_lvis_is_pointed_out():
-    with pytest.warns(UserWarning, match="federated rules are not applied"):
-        parse("images", 0, neg_category_ids=[])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])

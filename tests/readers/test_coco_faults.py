@@ -8,7 +8,7 @@ import pytest
 
 import gpu_map
 
-from .samples import with_warnings
+from .samples import with_findings, with_warnings
 
 EXPORTS = Path(__file__).parent / "exports"
 EXPECTED = json.loads((EXPORTS / "expected.json").read_text())
@@ -37,8 +37,8 @@ def scored(gt_changes=(), det_changes=(), rows=(1, 2), **options):
         "annotations": entries(gt_changes),
     }
     results = [{**entry, "score": 0.9} for entry in entries(det_changes)]
-    result, said = with_warnings(gpu_map.evaluate, truth, results, **options)
-    return result.mean_ap, said
+    result, said = with_findings(gpu_map.evaluate, truth, results, **options)
+    return result and result.mean_ap, said
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,12 @@ def scored(gt_changes=(), det_changes=(), rows=(1, 2), **options):
         ({"bbox": [0, 0, 0, 0], "area": GONE}, SEGM),
         ({"keypoints": [0] * 9, "num_keypoints": 0, "area": 0}, POINTS),
         ({"area": GONE}, {**POINTS, "area_from_box": 1}),
+        ({"area": 0}, POINTS),
+        ({"num_keypoints": 0}, POINTS),
+        (
+            {"bbox": [10, 10, 400, 200], "segmentation": [[10, 10, 100, 10, 100, 80, 10, 80]], "iscrowd": 1},
+            SEGM,
+        ),
     ],
 )
 def test_sound_entries_draw_no_warning(changes, options):
@@ -72,19 +78,17 @@ def test_sound_entries_draw_no_warning(changes, options):
         ({"segmentation": [[200, 0, 250, 0, 250, 40]]}, SEGM, "have an empty mask", "segmentation"),
         ({"segmentation": {"size": [80, 100], "counts": [8000]}}, SEGM, "have an empty mask", "segmentation"),
         ({"segmentation": [[10, 10, 10, 50, 30, 50, 30, 10]]}, SEGM, "have a mask that does", "segmentation"),
-        ({"area": 0}, POINTS, "have an area of 0", "area"),
         ({"area": GONE}, POINTS, "have no area", "area"),
         ({"area": 0, "bbox": [0] * 4}, {**POINTS, "area_from_box": 1}, "have neither an area", "bbox"),
         ({"keypoints": [10, 10, 0] * 3}, POINTS, "have no labelled point", "keypoints"),
-        ({"num_keypoints": 0}, POINTS, "have labelled points", "num_keypoints"),
         ({"keypoints": [90, 70, 2] * 3}, POINTS, "have most of their points far outside", "keypoints"),
         ({"ignore": True}, {}, "are marked 'ignore'", "ignore"),
         ({"ignore": "1"}, SEGM, "are marked 'ignore'", "ignore"),
-        ({"attributes": {"rotation": "30"}}, {}, "are rotated in CVAT", "attributes.rotation"),
     ],
 )
-def test_one_warning_gives_the_count_the_place_and_the_fix(changes, options, fault, field):
-    _, (warning,) = scored(changes, **options)
+def test_one_finding_gives_the_count_the_place_and_the_fix(changes, options, fault, field):
+    mean_ap, (warning,) = scored(changes, **options)
+    assert (mean_ap is None) == any(word in fault for word in ("empty", "area", "ignore"))
     assert warning.startswith(f"Of 4 objects, 2 {fault}")
     assert f"The first is at truth: annotations[1].{field}. To fix it, " in warning
 
@@ -93,7 +97,6 @@ def test_one_warning_gives_the_count_the_place_and_the_fix(changes, options, fau
     ("changes", "options", "fault"),
     [
         ({"bbox": [0, 0, 0, 0]}, {}, "have a box with no area"),
-        ({"bbox": [0, 0, 0, 0]}, SEGM, "have a bbox with no area"),
         ({"segmentation": [[60, 40, 90, 40, 90, 70]]}, SEGM, "have a mask that does not fit"),
         ({"keypoints": [300, 300, 0] * 3, "bbox": GONE}, POINTS, "far outside"),
     ],
@@ -104,10 +107,10 @@ def test_detections_are_warned_of_only_if_most_are_odd(changes, options, fault):
     assert "4 detections, 3 " in warning and fault in warning
 
 
-def test_an_object_without_an_area_is_missed_unless_a_pixel_is_added():
+def test_an_object_without_an_area_is_refused_unless_a_pixel_is_added():
     line = {"bbox": [10, 10, 0, 20]}
     mean_ap, (warning,) = scored(line, line, protocol="voc")
-    assert mean_ap < 0.5 and "of 4 objects, 2 have a box with no area (the first is on image 1)" in warning
+    assert mean_ap is None and "of 4 objects, 2 have a box with no area (the first is on image 1)" in warning
     assert scored(line, line, protocol="voc", pixel_offset=1) == (1, [])
 
 
@@ -120,11 +123,11 @@ def test_an_object_without_an_area_is_missed_unless_a_pixel_is_added():
 )
 def test_nothing_to_find(changes, options, cause):
     mean_ap, (warning,) = scored(changes, rows=range(4), **options)
-    assert np.isnan(mean_ap) and cause in warning
+    assert mean_ap is None and cause in warning
 
 
 def test_no_object_at_all():
-    _, (warning,) = with_warnings(gpu_map.evaluate, [np.empty((0, 5))], [[[0, 0.9, 0, 0, 90, 90]]])
+    _, (warning,) = with_findings(gpu_map.evaluate, [np.empty((0, 5))], [[[0, 0.9, 0, 0, 90, 90]]])
     assert "nothing to find in 1 images, since it has no objects" in warning
 
 
@@ -132,12 +135,11 @@ def test_no_object_at_all():
     ("name", "options"),
     [
         ("coco-ignore-flag", {"ignore_as": "crowd"}),
-        ("coco-cvat-rotation-attribute", {"iou_type": "rotated"}),
         ("points-no-area-crowdpose", {"iou_type": "keypoints", "area_from_box": 0.53}),
         ("points-area-zero-some", {"iou_type": "keypoints", "area_from_box": 1}),
     ],
 )
-def test_the_option_that_a_warning_names_gives_the_intended_map(name, options):
+def test_the_option_that_a_refusal_names_gives_the_intended_map(name, options):
     files = EXPORTS / name / "truth.json", EXPORTS / name / "results.json"
     result, said = with_warnings(gpu_map.evaluate, *files, **options)
     assert said == [] and result.mean_ap == pytest.approx(EXPECTED[name]["intended_map"], abs=1e-12)

@@ -111,8 +111,7 @@ def test_flags_and_scores(tmp_path):
     as_cvat = written(tmp_path / "cvat", CAT.replace("/>", f">{fields}</box>"))
     as_labelme = written(tmp_path / "labelme", [{**RECTANGLE, "flags": {"difficult": True}, "score": 0.25}])
     for sides in ((as_cvat, as_labelme), (as_labelme, as_cvat)):
-        with pytest.warns(gpu_map.InputWarning, match="nothing to find"):
-            dataset = joined(*sides)
+        dataset = joined(*sides)
         assert (dataset.gts.crowd_or_difficult.tolist(), dataset.dets.scores.tolist()) == ([1], [0.25])
 
 

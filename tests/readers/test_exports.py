@@ -27,7 +27,7 @@ def test_an_export_gives_the_intended_map_or_names_its_cause(name, monkeypatch, 
     is_intended = case["intended_map"] is not None and mean_ap == pytest.approx(
         case["intended_map"], abs=1e-4
     )
-    names_cause = any(word in printed.err for word in case["cause_words"] or ())
+    names_cause = status == 1 and any(word in printed.err for word in case["cause_words"] or ())
     assert is_intended or names_cause, (mean_ap, printed.err)
 
 
@@ -56,7 +56,7 @@ VOC100 = {"names": "voc100/detections/voc.names"}
         ("coco100/gt.json", "coco100/dt.json", {}),
         ("coco100/gt.json", "coco100/dt_masks.json", {"iou_type": "segm"}),
         ("keypoints/gt.json", "keypoints/dt.json", {"iou_type": "keypoints"}),
-        ("lvis_gt.json", "lvis_dt.json", {"protocol": "lvis"}),
+        ("lvis_gt.json", "lvis_dt.json", {}),
         ("voc2007/Annotations", "voc2007/results", {"image_set": "voc2007/test.txt"}),
         ("voc100/truth/voc_xml", "voc100/detections/corners", {**VOC100, "box_format": "xyxy"}),
         ("voc100/truth/coco.json", "voc100/detections/coco_dict.json", {}),

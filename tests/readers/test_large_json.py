@@ -66,7 +66,6 @@ def test_a_large_file_reads_as_a_small_one(name, tmp_path, monkeypatch):
     assert (read_plain_results(data, "") is not None) == (name in PLAIN)
     (tmp_path / "a.json").write_bytes(data)
     as_small = outcome(tmp_path / "a.json")
-    monkeypatch.setattr(coco, "LARGE_JSON_BYTES", 0)
     monkeypatch.setattr(text, "LARGE_JSON_BYTES", 0)
     for piece_bytes in (1, 100, 2**16):
         monkeypatch.setattr(coco_boxes, "PIECE_BYTES", piece_bytes)
@@ -81,7 +80,7 @@ def test_any_large_json_has_the_values_that_python_reads(monkeypatch):
 
 
 def test_a_large_file_of_plain_boxes_makes_no_dicts(tmp_path, monkeypatch):
-    count = coco.LARGE_JSON_BYTES // len(ROW)
+    count = text.LARGE_JSON_BYTES // len(ROW)
     (tmp_path / "a.json").write_text(f"[{', '.join([ROW] * count)}]")
     monkeypatch.delattr(coco, "parse_json")
     dets = coco.read(tmp_path / "a.json", Request(False))

@@ -12,7 +12,7 @@ from gpu_map.readers.joining import image_labels
 from ..protocol.plain_loops import defined, open_images_ap
 from ..scenes import random_scene
 from .samples import OPEN_IMAGES_FILES as FILES
-from .samples import with_warnings, write_voc
+from .samples import write_voc
 
 # The animals are the cat and the group of dogs, and only the cat is found as one. Cats and animals have an FP
 # in the image that has no animal. The cat in the image that is verified only for cars is ignored.
@@ -47,9 +47,10 @@ def test_the_command(evaluate, tmp_path, capsys, monkeypatch):
 
 
 def test_without_the_labels_or_the_hierarchy(evaluate):
-    result, messages = with_warnings(evaluate, image_labels=None)
+    with pytest.raises(gpu_map.InputError, match="--image-labels"):
+        evaluate(image_labels=None)
+    result = evaluate(image_labels=None, check_inputs=False)
     assert defined(result.ap) == {"/m/animal": 0.5, "/m/cat": 1, "/m/dog": 1}
-    assert any("--image-labels" in message for message in messages)
     assert defined(evaluate(hierarchy=None).ap) == {"/m/cat": 1, "/m/dog": 1}
 
 

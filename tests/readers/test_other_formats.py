@@ -122,7 +122,13 @@ def test_arrays_follow_the_order_of_an_image_set(tmp_path):
         ),
         (("yolo", "yolo"), {}, {}, "expected a class, a score and a box.*save_conf"),
         (("predict", "predict"), {}, {}, "the last is not 0 or 1.*swapped"),
-        (("yolo", "found.csv"), {}, {}, "nothing gives the size of image 'a'.*--images"),
+        (("yolo", "found.csv"), {}, {}, "look in pixels but the labels look normalised.*image_size"),
+        (
+            ("truth.csv", "predict"),
+            {},
+            {"names": ["cat", "hot dog"]},
+            "nothing gives the size of image 'a.jpg'.*--images",
+        ),
         (("truth.csv", "predict"), {}, {"image_size": 9}, "'1' is not among .*--names"),
         (("yolo/labels", "found.csv"), {}, {"image_size": 9}, "has only ids.*--names"),
         (("yolo", "predict"), {}, {"names": ["cat"]}, "class 1 is not among the 1 names"),
@@ -191,7 +197,7 @@ def test_normalised_boxes_take_their_sizes_from_the_pictures_or_say_what_is_unde
     write_voc(tmp_path, FILES)
     sides = tmp_path / "yolo", tmp_path / "predict"
     bare, said = with_warnings(gpu_map.evaluate, *sides)
-    assert "APs" not in bare.stats and ["small, medium and large" in text for text in said] == [True]
+    assert "APs" not in bare.stats and not said and "Values by size are undefined" in bare.repairs[0]
     (tmp_path / "yolo/images").mkdir()
     exif = Image.Exif()
     exif[274] = 6  # lying on its side
@@ -223,7 +229,7 @@ def test_classes_can_be_mapped_or_dropped(tmp_path):
 
 
 def test_two_files_under_one_name(tmp_path):
-    with pytest.warns(UserWarning, match="'a.jpg' and 'more/a.png' share the image id"):
+    with pytest.raises(gpu_map.InputError, match="'a.jpg' and 'more/a.png' share the image id"):
         ap_of(
             tmp_path,
             "text/truth",
@@ -310,9 +316,9 @@ def test_the_example_of_padilla_et_al(voc100):
     assert (f"{result.mean_ap:.2%}", f"{result.rescore('voc07').mean_ap:.2%}") == ("24.57%", "26.84%")
 
 
-def test_image_ids_that_a_spreadsheet_has_rounded_get_a_warning(tmp_path):
+def test_image_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path):
     (tmp_path / "gts.csv").write_text("image,class,x1,y1,x2,y2\na,cat,0,0,9,9\n1.23457E+15,cat,0,0,9,9\n")
     (tmp_path / "dets.csv").write_text("image,class,score,x1,y1,x2,y2\na,cat,1,0,0,9,9\n")
-    with pytest.warns(gpu_map.InputWarning) as said:
+    with pytest.raises(gpu_map.InputError) as said:
         gpu_map.evaluate(tmp_path / "gts.csv", tmp_path / "dets.csv")
-    assert "gts.csv: line 3: the image id '1.23457E+15' looks like" in str(said[0].message)
+    assert "gts.csv: line 3: the image id '1.23457E+15' looks like" in str(said.value)

@@ -9,7 +9,7 @@ from gpu_map import evaluate
 
 from . import drawn
 from .drawn import DETS, GTS, NAMES
-from .samples import with_warnings, write_voc
+from .samples import write_voc
 
 pytestmark = pytest.mark.filterwarnings("error::gpu_map.InputWarning")
 
@@ -51,11 +51,20 @@ def test_a_table_gives_what_coco_json_gives(tmp_path, columns, cells, box_format
     assert result.ap == expected_ap()
 
 
-@pytest.mark.parametrize(("columns", "cells"), [(CORNERS, corners), ("cx,cy,w,h,rotation", with_angle)])
-def test_a_table_is_scored_upright_only_with_a_warning(tmp_path, columns, cells):
-    result, said = with_warnings(evaluate, *tables(tmp_path, columns, cells))
-    assert result.mean_ap == pytest.approx(11 / 12) and len(said) == 2
-    assert "Of 3 objects, 2 " in said[0] and "line 2" in said[0] and "--iou-type rotated" in said[0]
+def test_tables_of_turned_corners_are_scored_rotated_unless_told(tmp_path):
+    paths = tables(tmp_path, CORNERS, corners)
+    assert evaluate(*paths).ap == evaluate(*paths, iou_type="rotated").ap
+    assert (evaluate(*paths).rules.iou_type, evaluate(*paths, iou_type="bbox").rules.iou_type) == (
+        "rotated",
+        "bbox",
+    )
+
+
+def test_a_table_with_angles_needs_its_iou_type(tmp_path):
+    paths = tables(tmp_path, "cx,cy,w,h,rotation", with_angle)
+    with pytest.raises(ValueError, match="Of 3 objects, 2 .*line 2.*--iou-type rotated"):
+        evaluate(*paths)
+    assert evaluate(*paths, iou_type="bbox").mean_ap == pytest.approx(11 / 12)
 
 
 @pytest.mark.parametrize(
@@ -113,8 +122,8 @@ def test_an_empty_angle_is_not_taken_for_0(tmp_path):
         evaluate(*paths, **ROTATED, box_format="cxcywh-deg-cw")
 
 
-def test_degrees_that_are_said_to_be_radians_get_a_warning():
-    with pytest.warns(UserWarning, match="more than a full circle"):
+def test_degrees_that_are_said_to_be_radians_are_refused():
+    with pytest.raises(ValueError, match="more than a full circle"):
         evaluate(
             [[[0, 50, 50, 80, 20, 30]]], [[[0, 1, 50, 50, 80, 20, 30]]], "dota", box_format="cxcywh-rad-cw"
         )

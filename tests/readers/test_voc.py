@@ -112,7 +112,6 @@ def test_a_variant_reads_as_the_clean_files(tmp_path, variant):
         (changed("test.txt", "000003", "x"), r"test.txt: line 3: image 'x' is not in the ground truth"),
         ({**VOC_FILES, "test.txt": "\n"}, r"test.txt: lists no images"),
         ({**VOC_FILES, "results/comp4_det_val_dog.txt": ""}, r"val_dog.txt: is for the same class as"),
-        (renamed("comp4_det_test_", ""), r"cat.txt: line 1: nothing says|is not among"),
         (changed(XML, "</annotation>", ""), r"000001.xml: line \d+: not valid XML"),
         (changed(XML, "annotation>", "annotations>"), r"000001.xml: line 1: not a VOC annotation"),
         (changed(XML, ">49<", ">49,5<"), r"line 5: <xmax> must be a finite number.* got '49,5'"),
@@ -189,11 +188,11 @@ def test_given_classes_set_the_order_and_admit_one_without_objects(tmp_path):
         read(tmp_path, class_names=("dog",))
 
 
-def test_names_that_differ_in_case_are_pointed_out_and_can_be_joined(tmp_path):
+def test_names_that_differ_in_case_are_joined_unless_both_are_listed(tmp_path):
     files = changed(XML, ">dog<", ">Dog<")
-    with pytest.warns(UserWarning) as caught:
-        assert read(tmp_path, files).class_names == ("Dog", "cat", "dog")
-    assert "differ only in case" in str(caught[0].message)
+    assert_same_dataset(read(tmp_path, files), read(tmp_path / "clean"))
+    with pytest.warns(UserWarning, match=r"no detections of \['Dog'\]"):
+        assert read(tmp_path, files, class_names=("Dog", "cat", "dog")).gts.classes[0] == 0
     assert_same_dataset(read(tmp_path, files, class_names=("cat", "dog")), read(tmp_path / "clean"))
 
 

@@ -94,7 +94,7 @@ def test_labels_in_subfolders_that_link_to_each_other(tmp_path):
 
 def test_subfolders_that_are_not_read_are_named(tmp_path):
     write_voc(tmp_path, {**yolo_files("set", GTS, yolo_box), "set/night/c.txt": "0 .5 .5 .1 .1"})
-    with pytest.warns(gpu_map.InputWarning, match=r"\['night'\] are not read"):
+    with pytest.raises(gpu_map.InputError, match=r"\['night'\] would not be read"):
         joined(tmp_path / "set", [], image_size=SIZE)
 
 
@@ -180,11 +180,9 @@ def test_poses_without_flags_are_not_taken_for_polygons(tmp_path):
     assert with_warnings(gpu_map.evaluate, *paths, **options)[0].ap == pytest.approx(expected.ap)
 
 
-def test_four_corners_are_scored_upright_only_with_a_warning(tmp_path):
+def test_four_corners_against_upright_detections_give_the_boxes_round_them(tmp_path):
     paths = sides(tmp_path, yolo_files("labels", GTS, YOLO_SHAPES["rotated"]))
-    with pytest.warns(gpu_map.InputWarning, match="--iou-type rotated.*--line-format polygon"):
-        joined(*paths, image_size=SIZE)
-    boxes = joined(*paths, image_size=SIZE, line_format="polygon").gts.boxes
+    boxes = joined(*paths, image_size=SIZE).gts.boxes
     np.testing.assert_allclose(boxes, [[*gt.corners.min(axis=0), *gt.corners.max(axis=0)] for gt in GTS])
 
 
@@ -218,31 +216,41 @@ def test_a_bad_line_is_named(tmp_path, labels, options, message):
 
 
 @pytest.mark.parametrize(("truth", "names"), [("yolo-bbox", None), ("yolo-bbox/labels/val", NAMES)])
-def test_ids_that_count_from_one_get_their_remedy(tmp_path, truth, names):
+def test_ids_that_count_from_one_are_shifted_unless_told(tmp_path, truth, names):
     write_voc(tmp_path, drawn.FILES)
     results = [{**entry, "category_id": entry["category_id"] + 1} for entry in drawn.as_coco("bbox")[1]]
-    with pytest.raises(ValueError, match=r"count from 1.*\(--class-map -1\)"):
-        joined(tmp_path / truth, results, names=names, image_size=SIZE)
+    assert_has(joined(tmp_path / truth, results, names=names, image_size=SIZE).dets, DETS)
+    with pytest.raises(gpu_map.InputError, match="not among"):
+        joined(tmp_path / truth, results, names=names, image_size=SIZE, class_map=0)
     assert_has(joined(tmp_path / truth, results, names=names, image_size=SIZE, class_map=-1).dets, DETS)
 
 
 @pytest.mark.parametrize(("side", "count"), [("labels", "5 objects, 2"), ("predict", "6 detections, 2")])
-def test_a_file_that_was_appended_to_gets_a_warning(tmp_path, side, count):
+def test_a_file_that_was_appended_to_counts_once(tmp_path, side, count):
     files = {**yolo_files("labels", GTS, yolo_box), **PREDICT}
     files[f"{side}/a.txt"] *= 2
-    with pytest.warns(gpu_map.InputWarning, match=f"Of {count} repeat .*{side}/a.txt: line 3"):
-        joined(*sides(tmp_path, files, {}), image_size=SIZE)
+    result = gpu_map.evaluate(*sides(tmp_path, files, {}), image_size=SIZE)
+    assert (
+        result.ap
+        == gpu_map.evaluate(
+            *sides(tmp_path / "once", yolo_files("labels", GTS, yolo_box)), image_size=SIZE
+        ).ap
+    )
+    (repair,) = result.repairs
+    assert f"Of {count} repeated" in repair and repair.endswith(f" at {side}/a.txt: line 3.")
 
 
-def test_in_a_large_set_one_repeated_image_gets_a_warning_and_a_stray_copy_none():
+def test_in_other_formats_only_a_whole_second_copy_is_left_out():
     truth, _ = drawn.as_coco("bbox")
     results = [
         {"image_id": "a" if row < 98 else "b", "category_id": 0, "bbox": [row, 0, 9, 9], "score": 0.5}
         for row in range(100)
     ]
     assert len(joined(truth, results + results[:1]).dets) == 101
-    with pytest.warns(gpu_map.InputWarning, match=r"Of 102 detections, 2 repeat .*\[100\]"):
-        joined(truth, results + results[98:])
+    assert len(joined(truth, results * 2).dets) == 100
+    assert len(joined(truth, results * 2, check_inputs=False).dets) == 200
+    with pytest.warns(gpu_map.InputWarning, match=r"Of 200 detections, 100 repeat .*\[1\]"):
+        assert len(joined(truth, [entry for entry in results for _ in range(2)]).dets) == 200
 
 
 def test_a_labelled_point_that_is_not_finite_is_named(tmp_path):

@@ -26,9 +26,9 @@ BATCHES = {
     "voc07": ((LABELS, PREDS), {}),
     "coco": ((LABELS, PREDS), {"image_ids": IDS}),
     "gluoncv": (columns(PREDS, LABELS), {}),
-    "COCOMaskMetric": (mask_scene(5), {}),
+    "COCOMaskMetric": (mask_scene(5, empty_labels=0.08), {}),
     "COCOKeypointMetric": (point_scene(5), {}),
-    "LVISMetric": (mask_scene(5)[:2], class_lists(5, 12)),
+    "LVISMetric": (mask_scene(5, empty_labels=0.08)[:2], class_lists(5, 12)),
 }
 # Sentences, which a release may word anew.
 PROSE = ("title", "notes", "note", "verdict", "heading")
@@ -139,6 +139,7 @@ def test_saved_results_and_pickled_metrics_open_whole(name, tmp_path):
 def test_pickled_metrics_take_more_batches(name):
     metric, (arrays, keywords) = unpickled(f"{name}_metric"), BATCHES[name]
     before, fresh = metric.result(), fresh_like(metric)
+    fresh.check_inputs = False  # as the pickled pass is
     for each in (metric, fresh):
         each.update(*arrays, **keywords)
     assert_identical(copy.deepcopy(metric).result(), gpu_map.merge([before, fresh.result()]))
@@ -146,7 +147,10 @@ def test_pickled_metrics_take_more_batches(name):
 
 
 def test_a_pickled_instance_metric_starts_another_pass():
-    metric, call = unpickled("COCOInstanceMetric_metric"), instance_calls(mask_scene(2, 1))[0]
+    metric, call = (
+        unpickled("COCOInstanceMetric_metric"),
+        instance_calls(mask_scene(2, 1, empty_labels=0.08))[0],
+    )
     with pytest.raises(ValueError, match="only 1 images"):
         metric.update(*call)
     fresh = fresh_like(metric)
@@ -158,8 +162,10 @@ def test_a_pickled_instance_metric_starts_another_pass():
 
 def test_a_pickled_instance_metric_finishes_its_pass(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    metric, scene = unpickled("more/COCOInstanceMetric_metric"), mask_scene(1, images=4)
-    fresh = gpu_map.gluoncv.COCOInstanceMetric(dataset_of(as_json(scene)[0]), "fresh", False)
+    metric, scene = unpickled("more/COCOInstanceMetric_metric"), mask_scene(1, images=4, empty_labels=0.08)
+    fresh = gpu_map.gluoncv.COCOInstanceMetric(
+        dataset_of(as_json(scene)[0]), "fresh", False, check_inputs=False
+    )
     for call in instance_calls(scene):
         fresh.update(*call)
     for call in instance_calls(scene)[2:]:

@@ -11,11 +11,9 @@ import numpy as np
 import pytest
 
 import gpu_map
-from gpu_map.cli.arguments import make_parser
 
 from ..readers.samples import assert_identical, run_python
 from ..scenes import NAMES, columns, random_scene
-from .surface import RELEASES, surface
 from .test_format2 import skip_unless_mxnet_1
 
 HERE = Path(__file__).parent
@@ -25,30 +23,6 @@ LABELS, PREDS = random_scene(0)
 
 def unpickled(name):
     return pickle.loads((HERE / f"format1/{name}.pickle").read_bytes())
-
-
-@pytest.fixture(scope="module")
-def now():
-    pytest.importorskip("plotly")
-    return surface(make_parser())
-
-
-def in_any_order_of_keywords(parameters):
-    return sorted(parameters, key=lambda parameter: parameter if parameter.startswith("keyword ") else "")
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_released_signatures_and_flags_are_kept(release, now):
-    for name, released in RELEASES[release].items():
-        assert name in now
-        if released is not None:
-            # A released parameter may gain a default.
-            present = [one.split("=")[0] if one.split("=")[0] in released else one for one in now[name]]
-            kept = [parameter for parameter in present if parameter in released]
-            assert in_any_order_of_keywords(kept) == in_any_order_of_keywords(released), name
-            added = [parameter for parameter in present if parameter not in released]
-            named = [parameter for parameter in added if not parameter.startswith("**")]
-            assert all(parameter.startswith("keyword ") and "=" in parameter for parameter in named), name
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -1,4 +1,4 @@
-"""Checks of the values, on the device. Good rows cost a few counts; only bad ones are looked at twice."""
+"""The evidence for the checks, counted on the device. Only bad rows are looked at twice."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import MAX_CLASS_ID, MAX_COORDINATE
+from ...checks.rotation import angle_flags
 from ...evidence import Evidence, Fault, Tally
 from ...structures.rules import Rules
 from ..ops.graph import Task, graph, host_int
@@ -27,6 +28,7 @@ class CheckedSide(NamedTuple):
     highest_class: int = 0
     fault: Fault | None = None  # its image is a position in the chunk
     all_finite: bool = True  # the padding too
+    num_blank: int = 0  # labels whose numbers are all 0
 
 
 class CheckedChunk(NamedTuple):
@@ -43,11 +45,7 @@ class CheckedChunk(NamedTuple):
 class _QuickCheck(NamedTuple):
     highest_class: int
     all_good: int
-    normalised: int
-    in_pixels: int
-    inverted: int = 0  # for labels only, as are the next two
-    zero_areas: int = 0
-    odd_flags: int = 0
+    counts: tuple[tuple[str, int], ...]  # by their fields in `Tally`, and "blank"
 
 
 class _BadRows(NamedTuple):
@@ -71,16 +69,11 @@ def _checked_side(
 ) -> Task[CheckedSide]:
     if side is None or quick is None:
         return CheckedSide()
-    tally = Tally(
-        rows=side.count,
-        normalised=quick.normalised,
-        in_pixels=quick.in_pixels,
-        inverted=quick.inverted,
-        zero_areas=quick.zero_areas,
-        odd_flags=quick.odd_flags,
-    )
+    counts = dict(quick.counts)
+    num_blank = counts.pop("blank", 0)
+    tally = Tally(side.count - num_blank, **counts)
     if quick.all_good and quick.highest_class <= MAX_CLASS_ID:
-        return CheckedSide(tally, quick.highest_class)
+        return CheckedSide(tally, quick.highest_class, num_blank=num_blank)
 
     # The quick check may have been alarmed by padding alone.
     first_bad_id, bad_ids, bad_geometry, num_bad_scores = yield from _inspect(side.rows, rules)
@@ -92,7 +85,7 @@ def _checked_side(
         cause = f"hold a NaN, an infinity or a coordinate beyond {MAX_COORDINATE:g}"
         faults.append(Fault(bad_geometry.first_image, f"{name} {cause}, and ground truth must be finite."))
     tally = tally._replace(bad_boxes=bad_geometry.count, bad_scores=num_bad_scores)
-    return CheckedSide(tally, quick.highest_class, min(faults, default=None), all_finite=False)
+    return CheckedSide(tally, quick.highest_class, min(faults, default=None), False, num_blank)
 
 
 @graph
@@ -111,32 +104,41 @@ def _quick_check(rows: Rows, rules: Rules) -> _QuickCheck:
     corners = rules.similarity().boxes(rows.geometry[:_SAMPLE_ROWS])  # (n, 4)
     reach = corners.column(2).maximum(corners.column(3))  # (n,)
     tells_units = logical_and(isfinite(reach), reach != 0, rows.images[:_SAMPLE_ROWS] >= 0)
-    return _QuickCheck(
-        highest_class=host_int(ids.max()),
-        all_good=host_int(all_good),
-        normalised=host_int(total(logical_and(reach <= _NORMALISED_REACH, tells_units))),
-        in_pixels=host_int(total(logical_and(reach > _NORMALISED_REACH, tells_units))),
-        **(_suspect_labels(rows, rules) if rows.scores is None else {}),
-    )
-
-
-def _suspect_labels(rows: Rows, rules: Rules) -> dict[str, int]:
-    """Counts, by their fields in `_QuickCheck`."""
-    # A rotated box's negative side has become 0. Masks with stored areas may be a data set's, whose
-    # reader has checked them, and which come without pixels where they can meet no detection.
-    if rules.kind.has_corners or (rules.kind.has_pixels and rows.areas is None):
-        suspect = {"inverted": rules.similarity().areas(rows.geometry) == 0}
-    else:
-        x1, y1, x2, y2 = rules.similarity().boxes(rows.geometry).T  # (G,) each
-        suspect = {"inverted": (x2 - x1).minimum(y2 - y1) < -rules.pixel_offset}
-    if rows.areas is not None:
-        suspect["zero_areas"] = rows.areas == 0
-    if rows.crowd_or_difficult is not None:
-        suspect["odd_flags"] = logical_and(rows.crowd_or_difficult > 0, rows.crowd_or_difficult != 1)
-    is_real = rows.images >= 0
-    return {
-        name: host_int(total(logical_and(flags.astype(np.int32), is_real))) for name, flags in suspect.items()
+    flags = {
+        "normalised": logical_and(reach <= _NORMALISED_REACH, tells_units),
+        "in_pixels": logical_and(reach > _NORMALISED_REACH, tells_units),
     }
+    if rows.scores is None:
+        flags.update(_suspect_labels(rows, rules))
+    if rows.angles is not None:
+        is_real = rows.images >= 0
+        flags.update((name, logical_and(own, is_real)) for name, own in angle_flags(rows.angles).items())
+    counts = tuple((name, host_int(total(own))) for name, own in flags.items())
+    return _QuickCheck(host_int(ids.max()), host_int(all_good), counts)
+
+
+def _suspect_labels(labels: Rows, rules: Rules) -> dict[str, Tensor]:
+    """(G,) flags, by their fields in `Tally`."""
+    similarity = rules.similarity()
+    x1, y1, x2, y2 = similarity.boxes(labels.geometry).T  # (G,) each
+    suspect = {"inverted": (x2 - x1).minimum(y2 - y1) < 0, "empty": similarity.is_empty(labels)}
+    lacks_area = similarity.lacks_area(labels)
+    if lacks_area is not None:
+        suspect["zero_areas"] = lacks_area
+    flags = labels.crowd_or_difficult
+    if flags is not None:
+        suspect["odd_flags"] = logical_and(flags != 0, abs(flags) != 1)
+        suspect["empty"] = logical_and(suspect["empty"], flags <= 0)
+    is_blank = blank_labels(labels, rules)
+    is_real = and_not(labels.images >= 0, is_blank)
+    return {"blank": is_blank, **{name: logical_and(own, is_real) for name, own in suspect.items()}}
+
+
+def blank_labels(labels: Rows, rules: Rules) -> Tensor:
+    """(G,) int32 flags of those whose numbers are all 0, as `np.zeros` and GluonCV's `Pad` leave them."""
+    conditions = [labels.classes == 0, rules.similarity().is_blank(labels.geometry)]
+    conditions += [column <= 0 for column in (labels.crowd_or_difficult, labels.areas) if column is not None]
+    return logical_and(*conditions).astype(np.int32)
 
 
 @graph

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
+from ...evidence import Evidence
 from ...records import ClassLists
 from ...structures.rules import Rules
 from ..ops.runtime import Context, Description, mxnet, runtime_of
@@ -41,6 +42,7 @@ class RowFormat(NamedTuple):
     widths: tuple[int, ...] = ()
     dtypes: tuple[str, ...] = ()  # as staged
     ragged: RaggedFormat | None = None
+    was_read: bool = False  # whether they are a data set's, whose reader has checked them
 
 
 class BatchLayout(NamedTuple):
@@ -61,6 +63,7 @@ class Batch(NamedTuple):
     arrays: Sequence[Any]  # the predictions', then the labels'
     ragged: Sequence[Any] = ()  # for geometry whose length varies, an (R, width) array for each side
     lists: Sequence[ClassLists] = ()  # by image, for rules that need class lists
+    evidence: Sequence[Callable[[], Evidence]] = ()  # that its intake has left to be fetched later
 
     def images(self, start: int, stop: int) -> Batch:
         """Some of the images, as views."""
@@ -68,6 +71,11 @@ class Batch(NamedTuple):
             return self
         layout = self.layout._replace(num_images=stop - start)
         return Batch(layout, _images(self.arrays, start, stop), self.ragged, self.lists[start:stop])
+
+    def of_dataset(self) -> Batch:
+        pred_format, label_format = self.layout.formats
+        formats = pred_format, label_format._replace(was_read=True)
+        return self._replace(layout=self.layout._replace(formats=formats))
 
 
 PRED_ROW: tuple[Field, ...] = (

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Sequence
+from functools import partial
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from ...exceptions import InputWarning, warn
+from ...checks.masks import tally_of_values
+from ...evidence import Evidence, Tally
 from ...structures import rle
 from ...structures.placements import Placements, require_small
 from ...structures.rle_reading import DamagedMask
 from ..budget import Budget
-from ..ops.runtime import Context, runtime_for
+from ..ops.runtime import Context, runtime_for, runtime_of
 from ..ops.transfer import to_host
 from ..similarity.rle import encode_masks
 from .geometry_inputs import geometry_batch, geometry_layout
@@ -21,16 +23,7 @@ from .pasting import Paster, joined_runs
 
 MASK_ARGUMENTS = "preds", "pred_masks", "labels", "label_masks"
 _SWAPPED_CORNERS = [1, 0, 3, 2]
-# Without counts, so that Python shows each once and not for every batch.
-_POLYGONS_OUTSIDE = (
-    "Polygons in label_masks reach far outside their image, and are cut off there. To fix it, give "
-    "image_sizes as width and height in the polygons' pixels; and if each predicted mask covers only "
-    "its box, pass masks_in_boxes=True."
-)
-_BOXES_OUTSIDE = (
-    "Many boxes in preds reach far outside their image, so their masks are cut off. To fix it, scale the "
-    "boxes from the network's input to the labels' pixels, and give image_sizes as width and height."
-)
+_SAMPLED_MASKS, _SAMPLED_SIDE = 4, 32
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,13 @@ class Segmentations:
 
 
 def mask_batch(
-    labels: Any, preds: Any, label_masks: Any, pred_masks: Any, budget: Budget, ctx: Context | None
+    labels: Any,
+    preds: Any,
+    label_masks: Any,
+    pred_masks: Any,
+    budget: Budget,
+    ctx: Context | None,
+    takes_sample: bool,
 ) -> Batch:
     """Each side's masks are an array, (B, N, H, W), or else `Segmentations` and `InBoxes`."""
     in_boxes = pred_masks if isinstance(pred_masks, InBoxes) else None
@@ -77,18 +76,43 @@ def mask_batch(
     if (in_boxes and segmentations) or 0 in whole_masks.shape[-2:]:
         canvas = None
     isolated = runtime_for(ctx).isolated
+    polygons_outside = boxes_outside = 0
     if segmentations:
         sizes = _image_sizes(segmentations.image_sizes, canvas, num_images)
-        gt_stats, gt_runs = _from_segmentations(segmentations, labels, sizes, canvas)
+        gt_stats, gt_runs, polygons_outside = _from_segmentations(segmentations, labels, sizes, canvas)
     else:
         gt_stats, gt_runs = isolated(encode_masks, label_masks, budget, ctx)
     if in_boxes:
         sizes = _image_sizes(in_boxes.image_sizes, canvas, num_images)
-        det_stats, det_runs = isolated(_from_boxes, pred_masks, preds, sizes, canvas, budget, ctx)
+        det_stats, det_runs, boxes_outside = isolated(
+            _from_boxes, pred_masks, preds, sizes, canvas, budget, ctx
+        )
     else:
         det_stats, det_runs = isolated(encode_masks, pred_masks, budget, ctx)
+    evidence: list[Callable[[], Evidence]] = []
+    if polygons_outside or boxes_outside:
+        evidence.append(partial(Evidence, Tally(outside=boxes_outside), Tally(outside=polygons_outside)))
+    if takes_sample and pred_masks.size:
+        evidence.append(isolated(_sampled_values, "preds", preds, pred_masks))
+    if takes_sample and label_masks.size and not segmentations:
+        evidence.append(isolated(_sampled_values, "labels", labels, label_masks))
     arrays = preds, det_stats, labels, gt_stats
-    return geometry_batch(arrays, MASK_ARGUMENTS, ctx, ragged=(det_runs, gt_runs))
+    return geometry_batch(arrays, MASK_ARGUMENTS, ctx, ragged=(det_runs, gt_runs))._replace(evidence=evidence)
+
+
+def _sampled_values(side: str, rows: Any, masks: Any) -> Callable[[], Evidence]:
+    """Copy a grid of the first masks' pixels, to be fetched once the values are asked for."""
+    first = (*[slice(0, 1)] * (masks.ndim - 3), slice(0, min(_SAMPLED_MASKS, masks.shape[-3])))
+    grid = tuple(slice(0, size, -(-size // _SAMPLED_SIDE)) for size in masks.shape[-2:])
+    ids = runtime_of(rows).copy_of_slice(rows, (*first, slice(0, 1)))
+    pixels = runtime_of(masks).copy_of_slice(masks, (*first, *grid))
+
+    def evidence() -> Evidence:
+        is_real = to_host(ids).ravel() >= 0
+        tally = tally_of_values(to_host(pixels).reshape(len(is_real), -1)[is_real])
+        return Evidence(preds=tally) if side == "preds" else Evidence(labels=tally)
+
+    return evidence
 
 
 def _require_mask_for_each_row(masks: Any, name: str, rows: Any, rows_name: str) -> None:
@@ -143,21 +167,20 @@ def _rows_on_host(rows: Any, num_images: int) -> np.ndarray:
 
 def _from_boxes(
     masks: Any, preds: Any, sizes: np.ndarray, canvas: tuple[int, ...] | None, budget: Budget, ctx: Context
-) -> tuple[np.ndarray, Any]:
-    """`MaskStats` and runs. A mask's corners are those of the rectangle that it is resized to."""
+) -> tuple[np.ndarray, Any, int]:
+    """`MaskStats`, runs, and how many lie outside. Their corners are those that they are resized to."""
     if preds.shape[-1] < 6:
         raise ValueError(f"with masks_in_boxes=True, preds need their boxes, got shape {preds.shape}")
     stats = np.zeros((*preds.shape[:-1], rle.STATS_WIDTH))
     no_runs = np.zeros((0, 2), np.int32)
     if not preds.size:
-        return stats, no_runs
+        return stats, no_runs, 0
     require_small(masks.shape[-2:])
     dets = _rows_on_host(preds, len(sizes)).reshape(-1, preds.shape[-1])
     rows = np.flatnonzero(dets[:, 0] >= 0)
     boxes = dets[rows, 2:6]
     own_sizes = sizes[rows // preds.shape[-2]]  # (n, 2)
-    if np.count_nonzero(_lie_outside(boxes[:, 2:], own_sizes)) > max(len(rows) / 4, 2):
-        warn(_BOXES_OUTSIDE, InputWarning)
+    num_outside = int(np.count_nonzero(_lie_outside(boxes[:, 2:], own_sizes)))
     placements = Placements.of(boxes, masks.shape[-2:], own_sizes)
     paster = Paster(masks.shape[-2:], ctx, budget, by_columns=canvas is None, expected=len(dets))
     paster.add(masks, rows, placements, None if canvas is None else canvas[0])
@@ -167,15 +190,16 @@ def _from_boxes(
     first_runs = np.cumsum(pasted.num_runs) - pasted.num_runs
     columns = corners, pasted.pixels, first_runs, pasted.num_runs
     stats.reshape(-1, rle.STATS_WIDTH)[rows] = np.column_stack(columns)
-    return stats, joined_runs(pasted.parts, ctx) if pasted.parts else no_runs
+    return stats, joined_runs(pasted.parts, ctx) if pasted.parts else no_runs, num_outside
 
 
 def _from_segmentations(
     segmentations: Segmentations, labels: Any, sizes: np.ndarray, canvas: tuple[int, ...] | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """`MaskStats` and runs."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """`MaskStats`, runs, and how many polygons lie outside."""
     is_real = ~(_rows_on_host(labels, len(sizes))[..., 0] < 0)  # (B, M) A NaN is reported later.
     masks, names = [], []
+    num_outside = 0
     for image, (objects, size) in enumerate(zip(segmentations.by_image, sizes.tolist())):
         name = f"label_masks[{segmentations.first_image + image}]"
         if len(objects) != is_real[image].sum():
@@ -190,7 +214,7 @@ def _from_segmentations(
             except ValueError as error:
                 raise ValueError(f"{names[-1]}: {error}") from None
             if isinstance(segmentation, list) and _lie_outside(_far_corner(segmentation), sizes[image]):
-                warn(_POLYGONS_OUTSIDE, InputWarning)
+                num_outside += 1
     try:
         rle.add_run_bounds(masks)
     except DamagedMask as damaged:
@@ -202,9 +226,10 @@ def _from_segmentations(
             [(_bounds_by_rows(mask, canvas[0]), canvas[0]) for mask in masks]
         )
         own_stats[:, :4] = own_stats[:, _SWAPPED_CORNERS]
+    own_stats[own_stats[:, 4] == 0, 2:4] = 1  # An empty mask that was given is no padding.
     stats = np.zeros((*is_real.shape, rle.STATS_WIDTH))
     stats[is_real] = own_stats
-    return stats.reshape(*labels.shape[:-1], rle.STATS_WIDTH), runs
+    return stats.reshape(*labels.shape[:-1], rle.STATS_WIDTH), runs, num_outside
 
 
 def _bounds_by_rows(mask: rle.RLE, row_length: int) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""A few boxes of the first images, taken to the host for the input checks."""
+"""What the checks need on the host: a few boxes of the first images, and a checksum of each image."""
 
 from __future__ import annotations
 
+from typing import Callable
+
 import numpy as np
 
+from ...checks.passes import class_sums
 from ...checks.sample import best_rows, first_images
-from ...evidence import Boxes
+from ...evidence import Boxes, Checksums
 from ...records import Records
 from ...structures.boxes import CORNERS, from_corners
-from ..ops.graph import Task, graph
-from ..ops.tensor import Tensor
+from ...structures.rules import Rules
+from ..ops.graph import Task, graph, wait_for
+from ..ops.tensor import Tensor, column_stack
 from ..ops.transfer import fetch, padded
-from ..tables import MatchInput
+from ..tables import ChunkSide, MatchInput, Rows
 
-SAMPLED_IMAGES = 128
+_SAMPLED_IMAGES = 128
 _SAMPLED_OBJECTS = 1024
 # Where so many of the objects were found, the input was read rightly.
 _GOOD_RECALL = 0.9
@@ -24,9 +28,16 @@ _RERANKED_DETS = 2**14
 
 
 def sample_of(
-    records: Records, match_input: MatchInput, arrivals: np.ndarray, box_formats: tuple[str, str]
+    records: Records,
+    match_input: MatchInput | None,
+    labels: ChunkSide | None,
+    arrivals: np.ndarray,
+    box_formats: tuple[str, str],
 ) -> Task[tuple[tuple[Boxes, Boxes], ...]]:
-    """Some objects and detections, or nothing if all is well. ``arrivals`` number the first images."""
+    """Some objects, as they were given, and detections; or nothing if all is well."""
+    arrivals = arrivals[arrivals < _SAMPLED_IMAGES]
+    if match_input is None or labels is None or not len(arrivals):
+        return ()
     gts, dets = records.objects, records.detections
     recall = np.count_nonzero(np.bincount(records.matches.objects)) / len(gts.images)
     # Corners that are read as sizes on both sides still match each other.
@@ -44,7 +55,8 @@ def sample_of(
     else:
         det_rows = best
 
-    geometry = match_input.gts.geometry, match_input.dets.geometry
+    given = labels.rows.given_boxes
+    geometry = match_input.gts.geometry if given is None else given, match_input.dets.geometry
     taken = yield from _take(geometry, (padded(gt_rows.astype(np.int32)), padded(det_rows.astype(np.int32))))
     gt_corners = fetch(taken[0], len(gt_rows)).astype(float)
     det_corners = fetch(taken[1], len(det_rows)).astype(float)
@@ -67,3 +79,26 @@ def sample_of(
 @graph
 def _take(boxes: tuple[Tensor, ...], rows: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return tuple(table.take(own).columns(0, 4) for table, own in zip(boxes, rows))
+
+
+def queued_box_sums(labels: ChunkSide, rules: Rules) -> Callable[[], np.ndarray]:
+    """What fetches `_weighted_corners`, which is done by the time that the chunk is matched."""
+    task = _weighted_corners(labels.rows, rules)
+    return lambda: fetch(wait_for(task), labels.count)
+
+
+@graph
+def _weighted_corners(labels: Rows, rules: Rules) -> Tensor:
+    """(G, 2) each label's image, and a weighted sum of its corners."""
+    x1, y1, x2, y2 = abs(rules.similarity().boxes(labels.geometry)).T  # (G,) each
+    return column_stack(labels.images, x1 * 2 + y1 * 3 + x2 * 5 + y2 * 7)
+
+
+def checksums_of(
+    records: Records, arrivals: np.ndarray, box_sums: Callable[[], np.ndarray] | None
+) -> Checksums:
+    values = class_sums(records)  # (I,)
+    if box_sums is not None:
+        images, sums = box_sums().T  # (G,) each
+        values = values * (1 + np.bincount(images.astype(int), sums, records.num_images))
+    return Checksums(arrivals, records.image_ids, values)

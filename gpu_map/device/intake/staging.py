@@ -113,7 +113,7 @@ class Stage:
 
         The ``counter`` goes up by one if, and when, the copy is made.
         """
-        layout, sources, ragged, lists = batch
+        layout, sources, ragged, lists, _ = batch
         images = layout.num_images
         num_dets, num_gts = layout.rows
         targets = self.preds.reserve(num_dets, images) + self.labels.reserve(num_gts, images)

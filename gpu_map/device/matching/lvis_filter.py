@@ -13,11 +13,11 @@ import numpy as np
 
 from ...records import ClassLists
 from ...structures.rules import Rules
-from ..ops.graph import Task, graph, host_int, trim
+from ..ops.graph import Task, graph, host_int
 from ..ops.segments import differs_from, flatnonzero, isin
 from ..ops.tensor import Tensor, and_not, concatenate, logical_and, scatter
 from ..ops.transfer import padded
-from ..tables import CLASS_BITS, ChunkSide, RankedDetections, Rows, image_and_class, take_or_pad
+from ..tables import CLASS_BITS, ChunkSide, RankedDetections, Rows, image_and_class, narrowed
 from .ranking import best_first
 
 _IMAGE_GROUPS = 2**16  # more than a chunk has images
@@ -44,7 +44,7 @@ def lvis_filter(
     """Both sides without the rows that the rules leave out. Rules that ask for no filter cost nothing."""
     if labels is not None and rules.drops_zero_areas:
         kept, count = yield from _gts_with_area(labels.rows, rules)
-        labels = yield from _narrowed(labels, kept, count)
+        labels = yield from narrowed(labels, kept, count)
     if preds is None:
         return preds, labels
 
@@ -57,25 +57,13 @@ def lvis_filter(
         return preds, labels
     label_rows = None if labels is None else labels.rows
     kept, count = yield from _kept_dets(preds.rows, label_rows, negative, det_limit, rules)
-    return (yield from _narrowed(preds, kept, count)), labels
+    return (yield from narrowed(preds, kept, count)), labels
 
 
 def is_verified(dets: Rows | RankedDetections, labels: Rows | None, listed: Tensor) -> Tensor:
     """(D,) flags: whether a detection's image has an object of its class, or lists that class."""
     verified = listed if labels is None else concatenate([listed, image_and_class(labels)])
     return isin(image_and_class(dets), verified)
-
-
-def _narrowed(side: ChunkSide, kept: Tensor, count: int) -> Task[ChunkSide | None]:
-    if count == 0:
-        return None
-    if count == side.count:
-        return side
-    rows = yield from _take(side.rows, trim(kept, count))
-    return side._replace(rows=rows, count=count)
-
-
-_take = graph(take_or_pad)
 
 
 @graph

@@ -24,7 +24,7 @@ from ..tables import (
     RankedDetections,
     Rows,
     image_and_class,
-    take_or_pad,
+    take_rows,
 )
 from .area_ranges import AreaRangeCodes
 from .lvis_filter import ClassListKeys
@@ -136,7 +136,7 @@ def _ranked_within_limit(
     if rules.det_limit is None or preds.most <= rules.det_limit:
         return ranked, preds.count
     kept, count = yield from _within_limit(ranked, rules.det_limit)
-    return (yield from _take(ranked, trim(kept, count))), count
+    return (yield from take_rows(ranked, trim(kept, count))), count
 
 
 @graph
@@ -165,9 +165,6 @@ def _within_limit(ranked: RankedDetections, det_limit: int) -> tuple[Tensor, int
     is_within = scatter(differs_from(keys.take(order), -det_limit), order, len(order))
     kept, count = flatnonzero(logical_and(is_within, ranked.images >= 0))
     return kept, host_int(count)
-
-
-_take = graph(take_or_pad)
 
 
 @graph

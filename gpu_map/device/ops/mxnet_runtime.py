@@ -156,6 +156,11 @@ def view(array: NDArray, start: int, stop: int) -> NDArray:
     return NDArray(handle)
 
 
+def copy_of_slice(array: NDArray, index: tuple[slice, ...]) -> NDArray:
+    begin, end, step = zip(*((span.start, span.stop, span.step or 1) for span in index))
+    return nd.slice(array, begin=begin, end=end, step=step)
+
+
 def _write(values: np.ndarray, target: NDArray) -> None:
     """``target[:] = values`` for values of its size and dtype. It is done when this returns."""
     values = np.ascontiguousarray(values)

@@ -60,6 +60,10 @@ def view(array: np.ndarray, start: int, stop: int) -> np.ndarray:
     return array[start:stop]
 
 
+def copy_of_slice(array: np.ndarray, index: tuple[slice, ...]) -> np.ndarray:
+    return array[index].copy()
+
+
 def copy_into(source: np.ndarray, target: np.ndarray) -> None:
     target[...] = source
 

@@ -54,6 +54,9 @@ class Runtime(Protocol):
     def view(self, array: Array, start: int, stop: int) -> Array:
         """``array[start:stop]``, for bounds that are known to be good."""
 
+    def copy_of_slice(self, array: Array, index: tuple[slice, ...]) -> Array:
+        """``array[index].copy()``, with a slice for each axis, whose bounds are known to be good."""
+
     def copy_into(self, source: Array, target: Array) -> None:
         """From a caller's array, or a view of one, in the target's shape and dtype."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...structures.boxes import to_corners
 from ...structures.rules import Rules
 from ..ops.graph import Task
-from ..ops.tensor import Tensor, column_stack
+from ..ops.tensor import Tensor, column_stack, concatenate, where
 from ..tables import MatchInput, Rows
 
 
@@ -52,6 +52,27 @@ class Similarity(ABC):
         """The rows, with ``geometry`` made from what came. ``ragged_starts`` (I,) is for masks."""
         return rows
 
+    def is_blank(self, geometry: Tensor) -> Tensor:
+        """(G,) flags of the labels whose geometry is all zeros."""
+        return (geometry == 0).min(1)
+
+    def lacks_area(self, labels: Rows) -> Tensor | None:
+        """(G,) flags of the labels whose stored area is no area; None if they come without."""
+        if labels.areas is None:
+            return None
+        return labels.areas < 0 if self.rules.drops_zero_areas else labels.areas <= 0
+
+    def is_empty(self, labels: Rows) -> Tensor:
+        """(G,) flags of the labels that nothing can match, even once they are `repaired`."""
+        return self.areas(labels.geometry) == 0
+
+    def repaired(self, labels: Rows) -> Rows:
+        """With each box's corners in order, and its own area where it `lacks_area`."""
+        lacks_area = self.lacks_area(labels)
+        if lacks_area is None or labels.areas is None:
+            return labels
+        return labels._replace(areas=where(lacks_area, self.areas(labels.geometry), labels.areas))
+
     def exact_overlaps(self, match_input: MatchInput, dets: Tensor, gts: Tensor) -> Task[Tensor]:
         """(n,) float64, for pairs of rows whose bound is above 0, followed by padding."""
         raise NotImplementedError
@@ -85,3 +106,11 @@ class Similarity(ABC):
     @abstractmethod
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         """With geometry of area 0, which overlaps nothing, wherever ``keep`` is 0."""
+
+
+def with_corners_in_order(geometry: Tensor) -> Tensor:
+    """(n, width), whose further columns stay as they are."""
+    columns = geometry.T  # (width, n)
+    first, second = columns[0:2], columns[2:4]
+    others = [columns[4:]] if len(columns) > 4 else []
+    return concatenate([first.minimum(second), first.maximum(second), *others]).T

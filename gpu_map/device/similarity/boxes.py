@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..ops.graph import Task
-from ..ops.tensor import Tensor, constant, full, logical_and, where, where_rows
-from ..tables import MatchInput
+from ..ops.tensor import Tensor, column_stack, constant, full, logical_and, where, where_rows
+from ..tables import MatchInput, Rows
 from . import grid
-from .base import Candidates, Similarity
+from .base import Candidates, Similarity, with_corners_in_order
+
+_NEARLY_ALL = 1 - 1e-9  # A mask with one pixel fewer than its box has less.
 
 
 class BoxIoU(Similarity):
@@ -24,7 +26,7 @@ class BoxIoU(Similarity):
         det, gt = _columns(dets), _columns(gts)  # (width, n)
         low, high = det[0:2].maximum(gt[0:2]), det[2:4].minimum(gt[2:4])  # (2, n)
         intersection = _area_between(low, high, self.rules.pixel_offset)  # (n,)
-        det_areas = self._areas(det)
+        det_areas = self._areas(det, may_be_masks=True)
         union = det_areas + self._areas(gt) - intersection
         ious = intersection / (union if crowds is None else where(crowds, det_areas, union))
         return ious.zeroed_unless(union >= self.rules.least_union) if self.rules.least_union else ious
@@ -37,14 +39,27 @@ class BoxIoU(Similarity):
         upright = columns[2:4] >= columns[0:2]  # (2, n)
         return where(logical_and(*upright), columns[4], 0)
 
+    def is_empty(self, labels: Rows) -> Tensor:
+        columns = labels.geometry.T  # (width, G)
+        return abs(columns[2:4] - columns[0:2]).min(0) + self.rules.pixel_offset == 0
+
+    def repaired(self, labels: Rows) -> Rows:
+        geometry = with_corners_in_order(labels.geometry)
+        if geometry.shape[1] > 4:
+            geometry = column_stack(self.boxes(geometry), abs(geometry.column(4)))
+        return super().repaired(labels._replace(geometry=geometry))
+
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         inverted = constant([[0, 0, -2, -2, 0][: geometry.shape[1]]], geometry.dtype)  # (1, width)
         return where_rows(keep, geometry, full(geometry.shape, 0, geometry.dtype) + inverted)
 
-    def _areas(self, columns: Tensor) -> Tensor:
-        if len(columns) > 4 and self.rules.area_ranges and self.rules.overlap_takes_given_areas:
+    def _areas(self, columns: Tensor, may_be_masks: bool = False) -> Tensor:
+        has_given_areas = len(columns) > 4 and self.rules.area_ranges and self.rules.overlap_takes_given_areas
+        if has_given_areas and not may_be_masks:
             return columns[4]
-        return _area_between(columns[0:2], columns[2:4], self.rules.pixel_offset)
+        areas = _area_between(columns[0:2], columns[2:4], self.rules.pixel_offset)
+        # A detection that came as a mask has that mask's area, which is only for the area ranges.
+        return where(columns[4] > areas * _NEARLY_ALL, columns[4], areas) if has_given_areas else areas
 
 
 def _area_between(low: Tensor, high: Tensor, offset: int) -> Tensor:

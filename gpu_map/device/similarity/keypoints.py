@@ -8,10 +8,10 @@ import numpy as np
 
 from ...arguments import MAX_COORDINATE
 from ..ops.graph import Task
-from ..ops.tensor import Tensor, column_stack, constant, full, where, where_rows
+from ..ops.tensor import Tensor, column_stack, constant, full, logical_and, where, where_rows
 from ..tables import MatchInput, Rows
 from . import grid
-from .base import Candidates, Similarity
+from .base import Candidates, Similarity, with_corners_in_order
 from .boxes import BoxIoU
 
 
@@ -56,6 +56,23 @@ class KeypointSimilarity(Similarity):
 
     def areas(self, geometry: Tensor) -> Tensor:
         return geometry.column(4)
+
+    def lacks_area(self, labels: Rows) -> Tensor:
+        return logical_and(self.areas(labels.geometry) <= 0, self._part(labels.geometry, 2).max(1))
+
+    def is_empty(self, labels: Rows) -> Tensor:
+        """OKS divides by the area."""
+        return logical_and(self.lacks_area(labels), BoxIoU(self.rules).is_empty(labels))
+
+    def repaired(self, labels: Rows) -> Rows:
+        assert labels.areas is not None
+        boxes = with_corners_in_order(self.boxes(labels.geometry))  # (G, 4)
+        lacks_area, box_areas = self.lacks_area(labels), BoxIoU(self.rules).areas(boxes)  # (G,) each
+        areas = where(lacks_area, box_areas, self.areas(labels.geometry))
+        return labels._replace(
+            geometry=column_stack(boxes, areas, labels.geometry.columns(5, labels.geometry.shape[1])),
+            areas=where(lacks_area, box_areas, labels.areas),
+        )
 
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         far = constant([[0] * 5 + [MAX_COORDINATE] * 2 * self._count], np.float64)  # (1, width)

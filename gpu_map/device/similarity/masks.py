@@ -36,7 +36,10 @@ class MaskIoU(Similarity):
         is_sized_by_box = rows.scores is not None and rows.geometry is not None
         sizes = BoxIoU(self.rules).areas(rows.geometry) if is_sized_by_box else stats.pixels
         first_runs = stats.first_run + ragged_starts.take(rows.images)
-        geometry = column_stack(stats.corners, sizes, stats.pixels, first_runs, stats.num_runs)
+        corners = stats.corners
+        if rows.scores is None and rows.geometry is not None:  # An empty mask with a box is no padding.
+            corners = where_rows(stats.pixels != 0, corners, corners + self.boxes(rows.geometry))
+        geometry = column_stack(corners, sizes, stats.pixels, first_runs, stats.num_runs)
         return rows._replace(geometry=geometry)
 
     def candidates(
@@ -66,6 +69,9 @@ class MaskIoU(Similarity):
 
     def areas(self, geometry: Tensor) -> Tensor:
         return geometry.column(_SIZE)
+
+    def is_blank(self, geometry: Tensor) -> Tensor:
+        return super().is_blank(geometry.columns(0, _FIRST_RUN))
 
     def blanked(self, geometry: Tensor, keep: Tensor) -> Tensor:
         return where_rows(keep, geometry, 0)

@@ -42,10 +42,11 @@ class RotatedIoU(Similarity):
         if box_format not in rotated.ANGLE_FORMATS:
             return rows
         *centre_and_size, angles = rows.raw_geometry.T.astype(np.float64)  # (n,) each
+        if rows.scores is None:  # A label's negative side is one that was drawn from its other end.
+            centre_and_size[2:] = map(abs, centre_and_size[2:])
         radians = angles * rotated.ANGLE_FORMATS[box_format]
-        return rows._replace(
-            raw_geometry=_table(rotated.turned(centre_and_size, radians.cos(), radians.sin()))
-        )
+        corners = _table(rotated.turned(centre_and_size, radians.cos(), radians.sin()))
+        return rows._replace(raw_geometry=corners, angles=angles)
 
     def completed(self, rows: Rows, ragged_starts: Tensor | None) -> Rows:
         assert rows.raw_geometry is not None

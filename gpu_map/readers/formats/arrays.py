@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 
 _LABEL_ROW = "id, x1, y1, x2, y2"
@@ -67,16 +68,16 @@ def as_floats(array: Any, location: str, expected: str = "", dtype: type = np.fl
     try:
         return np.asarray(on_host, dtype)
     except (OverflowError, RuntimeError, TypeError, ValueError) as error:  # PyTorch's say what to do.
-        raise ValueError(f"{location}: must be an array of numbers{expected} ({str(error)[:300]})") from None
+        raise InputError(f"{location}: must be an array of numbers{expected} ({str(error)[:300]})") from None
 
 
 def class_ids(column: np.ndarray, locate: Callable[[int], str], hint: str = "") -> IdColumn:
-    """From (n,) floats, which must be whole."""
-    is_whole = (column == np.floor(column)) & (column >= 0)
+    """From (n,) floats, which must be whole unless they mark padding."""
+    is_whole = (column == np.floor(column)) | (column < 0)
     if not is_whole.all():
         row = int(is_whole.argmin())
-        raise ValueError(f"{locate(row)}: has the class id {column[row]:g}.{hint}")
-    return IdColumn.of(column.clip(max=2**53).astype(np.int64).tolist())
+        raise InputError(f"{locate(row)}: has the class id {column[row]:g}.{hint}")
+    return IdColumn.of(np.floor(column).clip(-1, 2**53).astype(np.int64).tolist())
 
 
 def is_by_image_id(given: Any) -> bool:
@@ -93,7 +94,7 @@ def _image_rows(array: Any, location: str, request: Request) -> np.ndarray:
         request.rules.kind.require_row_width(location, request.is_truth, rows.shape[1], request.box_format)
     if rows.ndim != 2 or rows.shape[1] < len(expected.split()):
         hint = f" {ARGUMENT_ORDER}" if rows.shape[1:] == (5,) else ""
-        raise ValueError(f"{location}: must have rows of {expected}, got shape {rows.shape}.{hint}")
+        raise InputError(f"{location}: must have rows of {expected}, got shape {rows.shape}.{hint}")
     return rows
 
 

@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import refuse
 from ...progress import progress
 from ...records import ClassLists
 from ...structures.kind import Kind
-from ...structures.rules import Rules
+from ...structures.rules import Rules, make_rules
 from ..annotations import ARGUMENT_ORDER, Annotations, Image, Reader, Request, image_of
 from ..fields import flag
 from ..ids import Index
 from ..names import distinct_names
-from ..odd_rows import warn_of_rows
-from ..text import LARGE_JSON_BYTES, MAX_JSON_BYTES, is_path, parse_json, read_bytes, starts_like_json
+from ..text import (
+    MAX_JSON_BYTES,
+    is_path,
+    parse_json,
+    read_bytes,
+    starts_like_json,
+    suits_msgspec,
+)
 from .coco_entries import Entries
 
 _JSON_SCALARS = (str, int, float, bool, type(None))
+_OTHER_SHAPES = re.compile(rb'"(poly|rotation)"')
 
 
 def read(given: Any, request: Request) -> Annotations:
     if request.class_names is not None and request.is_truth:
-        raise ValueError(
+        raise InputError(
             "class_names is for VOC files and others without ids; COCO files name their categories"
         )
     if not is_path(given):
@@ -57,41 +67,41 @@ READER = Reader(
 def _from_file(path: str | Path, request: Request) -> Annotations:
     data = read_bytes(Path(path), MAX_JSON_BYTES)
     needs_only_boxes = type(request.rules.kind).read_coco is Kind.read_coco
-    if len(data) >= LARGE_JSON_BYTES and needs_only_boxes and not request.is_truth:
+    if needs_only_boxes and not request.is_truth and suits_msgspec(data):
         from .coco_boxes import read_plain_results
 
-        dets = read_plain_results(data, str(path))
-        if dets is not None:
-            return dets
+        dets = None if _OTHER_SHAPES.search(data, 0, 2**16) else read_plain_results(data, str(path))
+        if dets is not None and dets.boxes[:, 2:].any():
+            return replace(dets, is_ultralytics=b'"file_name"' in data[: 2**16])
     return _from_parsed(parse_json(data, Path(path)), str(path), request)
 
 
 def _from_parsed(content: Any, source: str, request: Request) -> Annotations:
     if request.is_truth:
-        return _ground_truth(content, source, request.rules)
+        return _ground_truth(content, source, request)
     return _results(content, source, request.rules)
 
 
-def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
+def _ground_truth(content: Any, source: str, request: Request) -> Annotations:
     """From a dict with ``images``, ``categories`` and ``annotations``, such as pycocotools' ``dataset``."""
     if isinstance(content, list):
-        raise ValueError(f"{source}: is a list, as results are. {ARGUMENT_ORDER}")
+        raise InputError(f"{source}: is a list, as results are. {ARGUMENT_ORDER}")
     if isinstance(content, dict) and "shapes" in content and "images" not in content:
-        raise ValueError(f"{source}: is LabelMe's file for one picture. Give the folder that holds it.")
+        raise InputError(f"{source}: is LabelMe's file for one picture. Give the folder that holds it.")
     for key in ("images", "categories", "annotations"):
         if not isinstance(content, dict) or key not in content:
-            raise ValueError(f"{source}: is not COCO ground truth: it has no {key!r}")
+            raise InputError(f"{source}: is not COCO ground truth: it has no {key!r}")
     images, categories, annotations = (
         Entries(content[key], source, key) for key in ("images", "categories", "annotations")
     )
     is_lvis = any("neg_category_ids" in image for image in images.entries[:1])
-    reads_lists = rules.needs_class_lists and (is_lvis or not rules.warning_without_class_lists)
-    if is_lvis and not reads_lists:
-        warn(
-            f"{source} looks like LVIS, whose federated rules are not applied, so its APs are too low. "
-            "To fix it, pass protocol='lvis' (--protocol lvis).",
-            InputWarning,
-        )
+    rules = request.rules
+    protocol = (
+        "lvis" if is_lvis and request.leaves_protocol_open and rules.iou_type in ("bbox", "segm") else None
+    )
+    if protocol is not None:
+        rules = make_rules(protocol, {"iou_type": rules.iou_type})
+    reads_lists = rules.needs_class_lists and (is_lvis or not rules.refusal_without_class_lists)
     stored = [entry.get("area") for entry in annotations.entries]
     areas = annotations.numbers("area", [math.nan if area is None else area for area in stored])
     annotations.require(
@@ -99,9 +109,10 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
     )
     key = rules.coco_ignore_key
     flags = annotations.numbers(key, [flag(entry.get(key)) for entry in annotations.entries])
-    annotations.require(flags >= 0, key, "must be 0 or 1")
+    is_padding = np.array([entry.get("category_id") == -1 for entry in annotations.entries], bool)
+    annotations.require((flags >= 0) | is_padding, key, "must be 0 or 1")
     classes = _known_classes(categories)
-    gts = annotations.as_annotations(
+    return annotations.as_annotations(
         rules,
         crowd_or_difficult=flags,
         marked_ignore=None if key == "ignore" else _marked_ignore(annotations),
@@ -109,30 +120,14 @@ def _ground_truth(content: Any, source: str, rules: Rules) -> Annotations:
         known_images=_known_images(images),
         known_classes=classes,
         lists_all_images=True,
+        area_from_box=None,
+        protocol=protocol,
         **(_lvis_fields(images, categories, list(classes)) if reads_lists else {}),
     )
-    if rules.kind.is_box:
-        warn_of_rows(
-            gts,
-            np.array([_is_turned(entry) for entry in annotations.entries], bool),
-            "attributes.rotation",
-            "are rotated in CVAT, but their bbox, which is scored, is the box before it was turned",
-            "pass iou_type='rotated' (--iou-type rotated)",
-        )
-    return gts
 
 
 def _marked_ignore(annotations: Entries) -> np.ndarray:
     return np.array([flag(entry.get("ignore")) in (1, "1") for entry in annotations.entries], bool)
-
-
-def _is_turned(entry: dict[str, Any]) -> bool:
-    attributes = entry.get("attributes")
-    rotation = attributes.get("rotation") if isinstance(attributes, dict) else None
-    try:
-        return float(rotation or 0) % 180 != 0
-    except (TypeError, ValueError, OverflowError):
-        return False
 
 
 def _results(results: Any, source: str, rules: Rules) -> Annotations:
@@ -141,14 +136,32 @@ def _results(results: Any, source: str, rules: Rules) -> Annotations:
     if isinstance(results, dict) and "annotations" in results:
         entries = Entries(results["annotations"], source, "annotations")
         if entries.entries and not any("score" in entry for entry in entries.entries):
-            raise ValueError(f"{source}: looks like ground truth, since it has no scores. {ARGUMENT_ORDER}")
+            raise InputError(f"{source}: looks like ground truth, since it has no scores. {ARGUMENT_ORDER}")
         if results.get("images"):
             known["known_images"] = _known_images(Entries(results["images"], source, "images"))
         if results.get("categories"):
             known["known_classes"] = _known_classes(Entries(results["categories"], source, "categories"))
     else:
         entries = Entries(results, source, "")
-    return entries.as_annotations(rules, scores=entries.numbers("score", entries.column("score")), **known)
+        first = entries.entries[0] if entries.entries else {}
+        if len(entries.entries) == 1 and _is_placeholder(first):
+            entries = Entries([], source, "")
+        known["is_ultralytics"] = "file_name" in first
+    dets = entries.as_annotations(rules, scores=entries.numbers("score", entries.column("score")), **known)
+    if rules.kind.is_box and not dets.boxes[:, 2:].any():
+        for key, iou_type in (("segmentation", "segm"), ("keypoints", "keypoints")):
+            if dets.own_sizes is None and any(entry.get(key) for entry in entries.entries[:1]):
+                refuse(
+                    f"{source}: every bbox has no area, and the detections have their {key} beside it. To "
+                    f"fix it, pass iou_type={iou_type!r} (--iou-type {iou_type})."
+                )
+    return dets
+
+
+def _is_placeholder(entry: dict[str, Any]) -> bool:
+    """What GluonCV writes where it found nothing."""
+    box = entry.get("bbox")
+    return isinstance(box, list) and [entry.get("category_id"), entry.get("score"), *box] == [0] * 6
 
 
 def _known_images(entries: Entries) -> dict[Any, Image]:
@@ -163,10 +176,9 @@ def _known_images(entries: Entries) -> dict[Any, Image]:
             shared.append(f"{shown(first.file_name)} and {shown(image.file_name)} share the id {shown(id_)}")
     if shared:
         others = f", and {len(shared) - 1:,} more files have a repeated one" if len(shared) > 1 else ""
-        warn(
-            f"{entries.source}: the images {shared[0]}{others}. Their boxes are scored as those of one "
-            "image. To fix it, give each file an id of its own.",
-            InputWarning,
+        refuse(
+            f"{entries.source}: the images {shared[0]}{others}, so their boxes would be scored as those of "
+            "one image. To fix it, give each file an id of its own."
         )
     return images
 
@@ -189,11 +201,10 @@ def _lvis_fields(images: Entries, categories: Entries, category_ids: list[Any]) 
     lists = []
     for key in ("neg_category_ids", "not_exhaustive_category_ids"):
         listed = images.column(key, ", which LVIS's rules need")
-        class_indices = [list(map(classes.find, ids)) if isinstance(ids, list) else [None] for ids in listed]
-        images.require(
-            np.array([None not in ids for ids in class_indices], bool), key, "must list known categories"
-        )
-        lists.append([np.array(ids, np.int64) for ids in class_indices])
+        images.require(np.array([isinstance(ids, list) for ids in listed], bool), key, "must list categories")
+        # A file that was cut down to some categories may still name the others.
+        found = ([index for index in map(classes.find, ids) if index is not None] for ids in listed)
+        lists.append([np.array(indices, np.int64) for indices in found])
     letters = categories.column("frequency", ", which LVIS's rules need")
     categories.require(
         np.array([letter in ("r", "c", "f") for letter in letters], bool), "frequency", "must be r, c or f"

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Callable, NoReturn
 
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
+from ...findings import REPAIR
+from ...structures import rle
+from ...structures.boxes import from_corners
+from ...structures.kind import KINDS
+from ...structures.rotated import upright_boxes
 from ...structures.rules import Rules
 from ..annotations import Annotations, IdColumn
 from ..ids import id_fault, own_ids
+from ..odd_rows import report_rows
+from ..shapes import checked_masks
 
 _KEYS = {"image": "image_id", "class": "category_id", "box": "bbox", "mask": "segmentation"}
 _OTHER_KINDS = ". For masks or keypoints, give iou_type (--iou-type), as for rotated boxes"
@@ -25,7 +34,7 @@ class Entries:
 
     def __init__(self, entries: Any, source: str, name: str) -> None:
         if not isinstance(entries, (list, tuple)):
-            raise ValueError(f"{source}: {name or 'results'} must be a list, got {shown(entries)}")
+            raise InputError(f"{source}: {name or 'results'} must be a list, got {shown(entries)}")
         self.entries = entries
         self.source = source
         self.locate = json_locator(source, name)
@@ -40,30 +49,59 @@ class Entries:
         classes = IdColumn.of(self.column("category_id"))
         is_ground_truth = "scores" not in more
         geometry = rules.kind.read_coco(self, is_ground_truth)
-        needs_boxes = geometry is None or (is_ground_truth and rules.kind.gts_need_boxes)
-        has_boxes = needs_boxes or all(_has_box(entry) for entry in self.entries)
-        boxes = np.zeros((len(self.entries), 4))
-        if has_boxes:
-            hint = _OTHER_KINDS if geometry is None else ""
-            boxes = self.numbers(
-                "bbox", self.column("bbox", hint), (4,), "four numbers, [x, y, width, height]"
-            )
-        return Annotations(
+        side = Annotations(
             self.source,
             self.locate,
             images,
             classes,
-            boxes,
+            np.zeros((len(self.entries), 4)),
             "xywh",
             in_pixels=True,
             geometry=geometry,
-            has_boxes=has_boxes,
             **more,
+        )
+        if geometry is None:
+            return self._with_upright_boxes(side)
+        if (is_ground_truth and rules.kind.gts_need_boxes) or all(map(_has_box, self.entries)):
+            return replace(side, boxes=self._boxes())
+        return replace(side, has_boxes=False)
+
+    def _with_upright_boxes(self, side: Annotations) -> Annotations:
+        """Each ``bbox``; or the box round a detection's mask, or round a box that is turned."""
+        first = self.entries[0] if self.entries else {}
+        if side.scores is not None and not _has_box(first) and isinstance(first.get("segmentation"), dict):
+            masks = self._masks()
+            corners, pixels = rle.corners_and_pixels(masks)
+            return replace(side, boxes=_as_sizes(corners), own_sizes=pixels)
+        if "poly" in first or (
+            any("attributes" in entry for entry in self.entries)
+            and report_rows(
+                REPAIR,
+                side,
+                np.array(list(map(_is_turned, self.entries)), bool),
+                "attributes.rotation",
+                "were turned by CVAT's rotation, since a bbox is the box before that",
+            )
+        ):
+            corners = KINDS["rotated"].of().read_coco(self, is_ground_truth=False)
+            return replace(side, boxes=_as_sizes(upright_boxes(corners)), corners=corners)
+        return replace(side, boxes=self._boxes(_OTHER_KINDS))
+
+    def _boxes(self, hint: str = "") -> np.ndarray:
+        return self.numbers("bbox", self.column("bbox", hint), (4,), "four numbers, [x, y, width, height]")
+
+    def _masks(self) -> list[rle.RLE]:
+        segmentations = self.column("segmentation")
+        return checked_masks(
+            segmentations,
+            range(len(segmentations)),
+            [(np.nan, np.nan)] * len(segmentations),
+            lambda row, cause: self.fail(row, "segmentation", cause),
         )
 
     def fail(self, row: int, key: str, cause: str) -> NoReturn:
         member = f".{key}" if key else ""
-        raise ValueError(f"{self.source}: {self._name}[{row}]{member}: {cause}") from None
+        raise InputError(f"{self.source}: {self._name}[{row}]{member}: {cause}") from None
 
     def require(self, holds: np.ndarray, key: str, requirement: str) -> None:
         """Fail at the first entry where the (n,) mask is false."""
@@ -93,6 +131,19 @@ class Entries:
             row = next(row for row, value in enumerate(values) if _as_numbers(value, shape) is None)
             self.fail(row, key, f"must be {expected}, got {shown(values[row])}")
         return array
+
+
+def _as_sizes(corners: np.ndarray) -> np.ndarray:
+    return np.column_stack(from_corners(list(corners.T), "xywh"))
+
+
+def _is_turned(entry: dict[str, Any]) -> bool:
+    attributes = entry.get("attributes")
+    rotation = attributes.get("rotation") if isinstance(attributes, dict) else None
+    try:
+        return float(rotation or 0) % 180 != 0
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _has_box(entry: dict[str, Any]) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ...structures.rle import MAX_PIXELS
 from ..annotations import Annotations, Image, Reader, Request, image_of
 from ..fields import flag
@@ -38,6 +40,7 @@ def read(given: Any, request: Request) -> Annotations:
         root = read_xml(path, MAX_CVAT_BYTES)
         if root.tag != "annotations":
             raise XMLError(root.line, f"not CVAT's XML: the root is <{root.tag}>, not <annotations>")
+        point_names = _point_names(root, request)
         for element in root.children:
             if element.tag == "track":
                 raise XMLError(element.line, "<track> is of a video. Export the task as 'CVAT for images'.")
@@ -48,15 +51,46 @@ def read(given: Any, request: Request) -> Annotations:
                 raise XMLError(element.line, f"a second image is named {shown(name)}; export each task alone")
             images[name] = image_of(name, element.attributes.get("width"), element.attributes.get("height"))
             # A tag is about the whole image.
-            drawings += [_drawing(child, name, path) for child in element.children if child.tag != "tag"]
+            drawings += [
+                _drawing(child, name, path, point_names) for child in element.children if child.tag != "tag"
+            ]
         if not images:
             raise XMLError(root.line, "<annotations> holds no <image>")
     except XMLError as error:
-        raise ValueError(f"{path}: {error}") from None
-    return as_annotations(str(path), drawings, images, request)
+        raise InputError(f"{path}: {error}") from None
+    return as_annotations(str(path), drawings, images, request, point_names=point_names)
 
 
-def _drawing(element: Element, image: str, path: Path) -> Drawing:
+def _point_names(root: Element, request: Request) -> dict[str, list[str]]:
+    """Each skeleton's points, in the order of the ground truth, else of the task, else of their first use."""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    known = request.truth and request.truth.point_names
+    for skeleton, points in (known or {}).items():
+        names[skeleton] = dict.fromkeys(points)
+    for element in _descendants(root):
+        if element.tag == "label":
+            fields = {child.tag: child.text for child in element.children}
+            if fields.get("parent"):
+                names[fields["parent"]].setdefault(fields.get("name", ""))
+        elif element.tag == "skeleton":
+            names[_attribute(element, "label")].update(dict.fromkeys(_joints(element)))
+    return {skeleton: list(points) for skeleton, points in names.items()}
+
+
+def _descendants(element: Element) -> Iterator[Element]:
+    for child in element.children:
+        yield child
+        yield from _descendants(child)
+
+
+def _joints(skeleton: Element) -> dict[str, Element]:
+    """By label, or by position for those without one of their own."""
+    joints = [child for child in skeleton.children if child.tag == "points"]
+    labels = [joint.attributes.get("label", "").strip() for joint in joints]
+    return dict(zip(labels if len(set(labels)) == len(labels) else map(str, range(len(labels))), joints))
+
+
+def _drawing(element: Element, image: str, path: Path, point_names: dict[str, list[str]]) -> Drawing:
     # The attributes that a project defines are elements.
     fields = {child.attributes.get("name", "").lower(): child.text for child in element.children}
     score = fields.get("score") or fields.get("confidence") or element.attributes.get("score")
@@ -67,7 +101,7 @@ def _drawing(element: Element, image: str, path: Path) -> Drawing:
         image,
         _attribute(element, "label"),
         element.tag,
-        _shape(element),
+        _shape(element, point_names),
         bitmap=_bitmap(element) if element.tag == "mask" else None,
         group=None if group in ("", "0") else group,
         score=finite_number(score, element.line, "its score") if score else None,
@@ -75,7 +109,7 @@ def _drawing(element: Element, image: str, path: Path) -> Drawing:
     )
 
 
-def _shape(element: Element) -> Shape | None:
+def _shape(element: Element, point_names: dict[str, list[str]]) -> Shape | None:
     """A box or an ellipse is written as it was before it was turned, clockwise about its centre."""
     (degrees,) = _numbers(element, "rotation") if "rotation" in element.attributes else [0.0]
     if element.tag == "box":
@@ -93,8 +127,11 @@ def _shape(element: Element) -> Shape | None:
         points = _points(element)
         return _pose(np.column_stack([points, np.full(len(points), _VISIBLE)]))
     if element.tag == "skeleton":
-        joints = [child for child in element.children if child.tag == "points"]
-        return _pose(np.array([[*_points(joint)[0], _visibility(joint)] for joint in joints]).reshape(-1, 3))
+        joints = map(_joints(element).get, point_names[_attribute(element, "label")])
+        rows = [
+            [*_points(joint)[0], _visibility(joint)] if joint else [0, 0, _NOT_LABELLED] for joint in joints
+        ]
+        return _pose(np.array(rows, np.float64).reshape(-1, 3))
     return None
 
 
@@ -116,10 +153,10 @@ def _bitmap(element: Element) -> Bitmap:
 
     def pixels() -> np.ndarray:
         if not (width > 0 and height > 0 and width * height <= MAX_PIXELS):
-            raise ValueError(f"a mask's box must have from 1 to {MAX_PIXELS:,} pixels")
+            raise InputError(f"a mask's box must have from 1 to {MAX_PIXELS:,} pixels")
         runs = [int(run) if run.strip().isdecimal() else -1 for run in text.split(",")]
         if min(runs) < 0 or sum(runs) != width * height:
-            raise ValueError(f"its rle must be whole numbers that add up to its {width * height:,} pixels")
+            raise InputError(f"its rle must be whole numbers that add up to its {width * height:,} pixels")
         return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
 
     return Bitmap(left, top, pixels)

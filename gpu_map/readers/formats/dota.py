@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ...progress import progress
 from ...structures.rotated import upright_boxes
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
@@ -38,11 +39,11 @@ def read_labels(given: Any, request: Request) -> Annotations:
     if not request.is_truth:
         if _results_files(Path(given)):  # A data set's folder may hold its results too.
             return read_results(given, request)
-        raise ValueError(f"{given}: holds DOTA's labels, and no Task1_<class>.txt. {ARGUMENT_ORDER}")
+        raise InputError(f"{given}: holds DOTA's labels, and no Task1_<class>.txt. {ARGUMENT_ORDER}")
     files = files_by_image(_labels_folder(Path(given)), ".txt")
     files = {id_: path for id_, path in files.items() if _is_labels_name(id_)}
     if not files:
-        raise ValueError(f"{given}: holds no .txt file for each image")
+        raise InputError(f"{given}: holds no .txt file for each image")
     by_file = [_read_image(path) for path in progress(list(files.values()), "Reading labels")]
     difficult, common = _joined(given, list(files.values()), by_file, request)
     return Annotations(
@@ -57,7 +58,7 @@ def read_labels(given: Any, request: Request) -> Annotations:
 
 def read_results(given: Any, request: Request) -> Annotations:
     if request.is_truth:
-        raise ValueError(f"{given}: holds no labelTxt, but results. {ARGUMENT_ORDER}")
+        raise InputError(f"{given}: holds no labelTxt, but results. {ARGUMENT_ORDER}")
     files = _results_files(Path(given))
     by_file = [_read_class(path) for path in progress(list(files.values()), "Reading detections")]
     scores, common = _joined(given, list(files.values()), by_file, request)
@@ -102,7 +103,7 @@ def _read_image(path: Path) -> _Rows:
         has_flag = len(words) > 1 and is_number(str(flag(words[-1])))
         difficult = flag(words.pop()) if has_flag else 0
         if not words or (len(words) > 1 and (is_number(words[0]) or is_number(words[-1]))):
-            raise ValueError(
+            raise InputError(
                 f"{path}: line {number}: expected '{_CORNERS} class difficult', got {shown(line)}"
             )
         names.append(" ".join(words))
@@ -112,7 +113,7 @@ def _read_image(path: Path) -> _Rows:
     is_flag = np.isin(values[:, 0], (0, 1, 2))
     if not is_flag.all():
         row = int(is_flag.argmin())
-        raise ValueError(
+        raise InputError(
             f"{path}: line {lines[row]}: difficult must be 0, 1 or 2, got {shown(cells[row][0])}. "
             f"{ARGUMENT_ORDER}"
         )
@@ -129,7 +130,7 @@ def _read_class(path: Path) -> _Rows:
             continue
         # An id may hold spaces, but a number after its first word is more likely a column too many.
         if len(fields) < 10 or (len(fields) > 10 and is_number(fields[-10])):
-            raise ValueError(f"{path}: line {number}: expected 'image score {_CORNERS}', got {shown(line)}")
+            raise InputError(f"{path}: line {number}: expected 'image score {_CORNERS}', got {shown(line)}")
         images.append(" ".join(fields[:-9]))
         lines.append(number)
         cells.append(fields[-9:])
@@ -154,7 +155,7 @@ def _results_files(folder: Path) -> dict[str, Path]:
     for path in files_in(folder, ".txt"):
         name = _RESULTS_NAME.fullmatch(path.stem)
         if name and files.setdefault(name[1], path) != path:
-            raise ValueError(f"{path}: is for the same class as {files[name[1]].name}; keep one of them")
+            raise InputError(f"{path}: is for the same class as {files[name[1]].name}; keep one of them")
     return files
 
 

@@ -8,7 +8,8 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import caution
 from ...structures import rle
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Request
 from ..shapes import Shape, box_round, geometry_fields
@@ -77,7 +78,7 @@ def as_annotations(
     if not request.is_truth:
         for drawing in firsts:
             if drawing.score is None:
-                raise ValueError(f"{drawing.location}: has no score. {ARGUMENT_ORDER}")
+                raise InputError(f"{drawing.location}: has no score. {ARGUMENT_ORDER}")
         scores = np.array([drawing.score for drawing in firsts], np.float64)
     shapes = [_shape_of(parts) for parts in objects]
     if kind.name == "segm":
@@ -122,10 +123,9 @@ def _objects(drawings: Sequence[Drawing], with_poses: bool) -> list[list[Drawing
     if unused:
         counts = Counter(drawing.tool for drawing in unused)
         hint = " For poses, pass iou_type='keypoints' (--iou-type keypoints)."
-        warn(
+        caution(
             f"{len(unused):,} shapes enclose nothing and are left out, {shown(dict(counts))}, such as "
-            f"{unused[0].location}.{hint if any(drawing.is_pose for drawing in unused) else ''}",
-            InputWarning,
+            f"{unused[0].location}.{hint if any(drawing.is_pose for drawing in unused) else ''}"
         )
     return objects
 
@@ -160,6 +160,6 @@ def _painted(shape: Shape, parts: list[Drawing], image: Image) -> Shape:
             window = canvas[max(top, 0) :, max(left, 0) :][: pixels.shape[0], : pixels.shape[1]]
             window |= pixels[: window.shape[0], : window.shape[1]]
     except ValueError as error:
-        raise ValueError(f"{parts[0].location}: {error}") from None
+        raise InputError(f"{parts[0].location}: {error}") from None
     coco = rle.pycocotools()
     return shape._replace(mask=coco.merge([mask, coco.encode(canvas)]))

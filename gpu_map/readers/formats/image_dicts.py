@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any, Mapping
 
 import numpy as np
 
 from ...arguments import shown
+from ...checks.masks import check_values, tally_of_values
+from ...evidence import Tally
+from ...exceptions import InputError
 from ...structures import rle
 from ...structures.rotated import ANGLE_CHOICES
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
@@ -27,7 +31,7 @@ def read(given: Any, request: Request) -> Annotations:
     locations = [f"{request.argument}[{shown(key)}]" for key in entries]
     for location, entry in zip(locations, entries.values()):
         if not isinstance(entry, Mapping):
-            raise ValueError(f"{location}: must be a dict of 'boxes' and 'labels', got {shown(entry)}")
+            raise InputError(f"{location}: must be a dict of 'boxes' and 'labels', got {shown(entry)}")
     dicts = [_ImageDict(entry, location) for entry, location in zip(entries.values(), locations)]
     has_ids = isinstance(given, Mapping) or any("image_id" in entry for entry in entries.values())
     ids = _own_ids(dicts) if has_ids and not isinstance(given, Mapping) else list(entries)
@@ -44,6 +48,9 @@ def read(given: Any, request: Request) -> Annotations:
     if kind.name == "segm":  # Their boxes follow from them.
         boxes = np.zeros((len(images), 4))
         masks = [mask for image in dicts for mask in image.masks()]
+        check_values(
+            reduce(Tally.plus, (image.mask_values for image in dicts)), f"The masks of {request.argument}"
+        )
         fields.update(geometry=masks, has_boxes=False, box_format="xywh", in_pixels=True)
     else:
         boxes = column("boxes", width=(kind.box_width(request.box_format),))
@@ -80,6 +87,7 @@ class _ImageDict:
         self.entry = entry
         self.location = location
         self.labels = self._array("labels").ravel()
+        self.mask_values = Tally()
 
     def column(self, key: str, default: float | None, width: tuple[int, ...]) -> np.ndarray:
         """(n, *width). Without a default, the key is needed."""
@@ -101,6 +109,9 @@ class _ImageDict:
             masks = masks[:, 0]
         if masks.ndim != 3 or len(masks) != len(self.labels) or not masks.size:
             raise self._wrong_shape("masks", f"({len(self.labels)}, height, width)", masks)
+        self.mask_values = tally_of_values(
+            masks[np.flatnonzero(self.labels >= 0)[:1]].reshape(-1, masks[0].size)
+        )
         pixels = np.asfortranarray((masks > _MASK_THRESHOLD).transpose(1, 2, 0), np.uint8)  # (H, W, n)
         return rle.pycocotools().encode(pixels)
 
@@ -116,12 +127,12 @@ class _ImageDict:
     def _array(self, key: str, dtype: type = np.float64) -> np.ndarray:
         if key not in self.entry:
             hint = f" {ARGUMENT_ORDER}" if key == "scores" else ""
-            raise ValueError(f"{self.location}: has no {key!r}.{hint}")
+            raise InputError(f"{self.location}: has no {key!r}.{hint}")
         return as_floats(self.entry[key], f"{self.location}[{key!r}]", dtype=dtype)
 
-    def _wrong_shape(self, key: str, expected: str, array: np.ndarray) -> ValueError:
+    def _wrong_shape(self, key: str, expected: str, array: np.ndarray) -> InputError:
         may_be_rotated = key == "boxes" and array.shape in ((len(self.labels), 5), (len(self.labels), 8))
-        return ValueError(
+        return InputError(
             f"{self.location}[{key!r}]: must have shape {expected}, a row for each label; got {array.shape}"
             f"{_ROTATED if may_be_rotated else ''}"
         )
@@ -132,7 +143,7 @@ def _own_ids(dicts: list[_ImageDict]) -> list[Any]:
     locations: dict[Any, str] = {}
     for image in dicts:
         if "image_id" not in image.entry:
-            raise ValueError(f"{image.location}: has no 'image_id', though other images have")
+            raise InputError(f"{image.location}: has no 'image_id', though other images have")
         id_ = image.entry["image_id"]
         if not isinstance(id_, (str, int)):
             values = np.ravel(np.asarray(id_)).tolist()
@@ -140,7 +151,7 @@ def _own_ids(dicts: list[_ImageDict]) -> list[Any]:
         fault = id_fault(id_)
         if fault or id_ in locations:
             cause = fault or f"{shown(id_)} is also that of {locations[id_]}"
-            raise ValueError(f"{image.location}: its image_id {cause}")
+            raise InputError(f"{image.location}: its image_id {cause}")
         locations[id_] = image.location
     return list(locations)
 

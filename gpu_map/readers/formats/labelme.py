@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...arguments import MAX_COORDINATE, shown
+from ...exceptions import InputError
 from ...extras import require
 from ...progress import progress
 from ..annotations import Annotations, Image, Reader, Request, image_of
@@ -23,6 +24,7 @@ from .drawings import RULE_OPTIONS, Bitmap, Drawing, as_annotations, ellipse
 MAX_LABELME_BYTES = 256 * 2**20
 
 _OWN_KEY = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
+_NO_OBJECTS = ("__ignore__", "_background_")  # LabelMe's own labels for regions
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
@@ -35,7 +37,7 @@ def read(given: Any, request: Request) -> Annotations:
     for id_, path in progress(list(files.items()), f"Reading {request.argument}"):
         content = parse_json(read_bytes(path, MAX_LABELME_BYTES), path)
         if not isinstance(content, dict) or not isinstance(content.get("shapes"), list):
-            raise ValueError(
+            raise InputError(
                 f"{path}: has no list of 'shapes', as LabelMe's files do; move it out of the folder"
             )
         images[id_] = image_of(None, content.get("imageWidth"), content.get("imageHeight"))
@@ -44,7 +46,8 @@ def read(given: Any, request: Request) -> Annotations:
             try:
                 drawings.append(_drawing(entry, id_, location))
             except ValueError as error:
-                raise ValueError(f"{location}: {error}") from None
+                raise InputError(f"{location}: {error}") from None
+    drawings = [drawing for drawing in drawings if drawing.label not in _NO_OBJECTS]
     return as_annotations(
         str(given), drawings, images, request, ids_are_file_names=True, pictures=Path(given)
     )
@@ -52,14 +55,14 @@ def read(given: Any, request: Request) -> Annotations:
 
 def _drawing(entry: Any, image: str, location: str) -> Drawing:
     if not isinstance(entry, dict):
-        raise ValueError(f"must be an object, got {shown(entry)}")
+        raise InputError(f"must be an object, got {shown(entry)}")
     label = entry.get("label")
     if isinstance(label, bool) or not isinstance(label, (str, int)) or not str(label).strip():
-        raise ValueError(f"its label must be a name, got {shown(label)}")
+        raise InputError(f"its label must be a name, got {shown(label)}")
     tool = entry.get("shape_type") or "polygon"  # Early releases had no other.
     points = _numbers(entry.get("points"), "its points must be pairs of finite numbers")
     if points.ndim != 2 or points.shape[1] != 2:
-        raise ValueError(f"its points must be pairs of finite numbers, got {shown(entry.get('points'))}")
+        raise InputError(f"its points must be pairs of finite numbers, got {shown(entry.get('points'))}")
     shape = _shape(tool, points)
     score = entry.get("score")
     flags = entry["flags"] if isinstance(entry.get("flags"), dict) else {}
@@ -84,9 +87,9 @@ def _shape(tool: Any, points: np.ndarray) -> Shape | None:
     if tool in _POLYGONS:
         return Shape.of_polygon(points)
     if tool not in ("rectangle", "circle", "mask"):
-        raise ValueError(f"its shape_type {shown(tool)} is not known")
+        raise InputError(f"its shape_type {shown(tool)} is not known")
     if len(points) != 2 and not (tool == "rectangle" and len(points) == 4):
-        raise ValueError(f"a {tool} must have two points, got {len(points)}")
+        raise InputError(f"a {tool} must have two points, got {len(points)}")
     if tool == "circle":  # its centre, and a point on it
         radius = float(np.hypot(*(points[1] - points[0])))
         return ellipse(points[0], [radius, radius])
@@ -104,7 +107,7 @@ def _bitmap(encoded: Any, points: np.ndarray) -> Bitmap:
             with pillow.open(io.BytesIO(base64.b64decode(encoded)), formats=["PNG"]) as picture:
                 return np.asarray(picture.convert("L")) > 0
         except (OSError, SyntaxError, TypeError, ValueError, pillow.DecompressionBombError):
-            raise ValueError(f"its mask must be a PNG picture in base64, got {shown(encoded)}") from None
+            raise InputError(f"its mask must be a PNG picture in base64, got {shown(encoded)}") from None
 
     left, top = points.min(axis=0).tolist()
     return Bitmap(int(left), int(top), pixels)
@@ -113,7 +116,7 @@ def _bitmap(encoded: Any, points: np.ndarray) -> Bitmap:
 def _score(value: Any) -> float:
     score = _numbers(value, "its score must be a finite number")
     if score.ndim:
-        raise ValueError(f"its score must be a finite number, got {shown(value)}")
+        raise InputError(f"its score must be a finite number, got {shown(value)}")
     return float(score)
 
 
@@ -123,7 +126,7 @@ def _numbers(value: Any, requirement: str) -> np.ndarray:
     except (TypeError, ValueError, OverflowError):
         array = np.array(np.nan)
     if not (np.abs(array) <= MAX_COORDINATE).all():
-        raise ValueError(f"{requirement}, got {shown(value)}")
+        raise InputError(f"{requirement}, got {shown(value)}")
     return array
 
 

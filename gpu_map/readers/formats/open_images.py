@@ -9,6 +9,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from ...arguments import MAX_CLASS_ID, shown
+from ...exceptions import InputError
 from ...structures.rules import Rules
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 from ..fields import flag, numbers
@@ -54,7 +55,7 @@ def read_submission(given: Any, request: Request) -> Annotations:
     """A row for each image, whose second cell repeats: label, score, x1, y1, x2, y2."""
     source = str(given) if is_path(given) else request.argument
     if request.is_truth:
-        raise ValueError(f"{source}: holds detections. {ARGUMENT_ORDER}")
+        raise InputError(f"{source}: holds detections. {ARGUMENT_ORDER}")
     with long_cells():  # One holds all of an image's detections.
         header, rows, locations = read_table(given, source, _SubmissionHeader)
     image_ids = _checked_ids(header, rows, "image", source, locations)
@@ -63,7 +64,7 @@ def read_submission(given: Any, request: Request) -> Annotations:
     for row, cell in enumerate(header.cells(rows, "detections")):
         fields = str(cell).split()
         if len(fields) % _FIELDS_PER_DETECTION:
-            raise ValueError(
+            raise InputError(
                 f"{source}: {locations[row]}: each detection must be a label, a score, XMin, YMin, XMax and "
                 f"YMax, but there are {len(fields):,} values"
             )
@@ -92,7 +93,7 @@ def read_class_labels(options: ReadingOptions, rules: Rules) -> ClassLabels:
     for name in ("image_labels", "hierarchy"):
         if getattr(options, name) is not None and "image_labels" not in rules.class_list_names:
             flag_name = name.replace("_", "-")
-            raise ValueError(f"{name} (--{flag_name}) needs Open Images' rules: give protocol 'openimages'")
+            raise InputError(f"{name} (--{flag_name}) needs Open Images' rules: give protocol 'openimages'")
     return ClassLabels(
         None if options.image_labels is None else read_image_labels(options.image_labels),
         None if options.hierarchy is None else read_hierarchy(options.hierarchy),
@@ -106,18 +107,18 @@ def read_image_labels(given: Any) -> ImageLabels:
     source = str(given) if is_path(given) else "image_labels"
     header, rows, locations = read_table(given, source, _LabelHeader)
     if "x1" in header.columns:
-        raise ValueError(f"{source}: holds boxes, and image-level labels were expected")
+        raise InputError(f"{source}: holds boxes, and image-level labels were expected")
     if not rows:
-        raise ValueError(f"{source}: holds no labels")
+        raise InputError(f"{source}: holds no labels")
     cells = header.cells(rows, "confidence")
     if "" in cells:
-        raise ValueError(f"{source}: {locations[cells.index('')]}: has no Confidence, which must be 0 or 1")
+        raise InputError(f"{source}: {locations[cells.index('')]}: has no Confidence, which must be 0 or 1")
     confidences = numbers([[flag(cell)] for cell in cells], 1, lambda row: f"{source}: {locations[row]}")[
         :, 0
     ]
     odd = np.flatnonzero((confidences != 0) & (confidences != 1))
     if len(odd):
-        raise ValueError(
+        raise InputError(
             f"{source}: {locations[odd[0]]}: Confidence must be 0 or 1, got {shown(cells[odd[0]])}. Only the "
             "labels that people verified count, not the machine's."
         )
@@ -138,28 +139,28 @@ def read_hierarchy(given: Any) -> Hierarchy:
         children = node.get("Subcategory", [])
         parent = shown(above[-1]) if above else "the root"
         if not isinstance(children, list):
-            raise ValueError(f"{source}: the Subcategory of {parent} must be a list, got {shown(children)}")
+            raise InputError(f"{source}: the Subcategory of {parent} must be a list, got {shown(children)}")
         if children and len(above) == MAX_HIERARCHY_DEPTH:
-            raise ValueError(f"{source}: is nested too deeply: the limit is {MAX_HIERARCHY_DEPTH} levels")
+            raise InputError(f"{source}: is nested too deeply: the limit is {MAX_HIERARCHY_DEPTH} levels")
         for child in children:
             name = child.get("LabelName") if isinstance(child, Mapping) else None
             if not isinstance(name, str) or not name or id_fault(name):
-                raise ValueError(
+                raise InputError(
                     f"{source}: a Subcategory of {parent} has no usable LabelName: {shown(child)}"
                 )
             if name in above:
-                raise ValueError(f"{source}: {shown(name)} is among its own subcategories")
+                raise InputError(f"{source}: {shown(name)} is among its own subcategories")
             ancestors.setdefault(name, set()).update(above)  # A class may stand in several places.
             add_children(child, (*above, name))
 
     if isinstance(root, Mapping):
         add_children(root, ())
     if not ancestors:
-        raise ValueError(
+        raise InputError(
             f"{source}: must be an object whose Subcategory lists classes, each with a LabelName"
         )
     if len(ancestors) > MAX_CLASS_ID + 1:
-        raise ValueError(f"{source}: has {len(ancestors):,} classes, and the limit is {MAX_CLASS_ID + 1:,}")
+        raise InputError(f"{source}: has {len(ancestors):,} classes, and the limit is {MAX_CLASS_ID + 1:,}")
     return Hierarchy(source, ancestors)
 
 
@@ -168,7 +169,7 @@ def _checked_ids(header: Header, rows: list[Row], role: str, source: str, locati
     for id_, location in zip(ids, locations):
         fault = "is missing" if isinstance(id_, str) and not id_ else id_fault(id_)
         if fault:
-            raise ValueError(f"{source}: {location}: the {role} {fault}")
+            raise InputError(f"{source}: {location}: the {role} {fault}")
     return ids
 
 

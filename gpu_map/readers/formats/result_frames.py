@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import caution
 from ...records import ClassLists
 from ...scoring.scorecard import Scorecard, origin_of
 from ...structures.rotated import upright_boxes
@@ -105,24 +106,24 @@ def _with_new_names(names: list[str], classes: list[Any]) -> list[str]:
     known = Index(names)
     new = [name for name in dict.fromkeys(classes) if isinstance(name, str) and known.find(name) is None]
     if new:
-        warn(f"truth: {shown(new)} were no classes of the result, and are scored as new ones.", InputWarning)
+        caution(f"truth: {shown(new)} were no classes of the result, and are scored as new ones.")
     return [*names, *new]
 
 
 def _require_columns(frame: Any, rules: Rules, request: Request) -> None:
     if request.is_truth and not rules.can_rematch:
-        raise ValueError(
+        raise InputError(
             f"truth: comes from a result under {rules}. That keeps neither masks, nor points, nor LVIS's "
             "lists of classes, so its tables cannot be scored again."
         )
     if ("score" in frame) == request.is_truth and "outcome" in frame:
-        raise ValueError(
+        raise InputError(
             f"{request.argument}: {'has' if request.is_truth else 'lacks'} scores. {ARGUMENT_ORDER}"
         )
     needed = CORNER_COLUMNS if rules.kind.has_corners else BOX_COLUMNS
     lacking = [name for name in (needed if request.is_truth else (*needed, "score")) if name not in frame]
     if lacking:
-        raise ValueError(
+        raise InputError(
             f"{request.argument}: has no column {', '.join(lacking)}. A result's tables have boxes only if "
             "it was evaluated with diagnostics=True."
         )
@@ -137,9 +138,9 @@ WITHOUT_SOURCE = Reader(
     _has_lost_its_source,
     spreadsheet.read,
     "voc",
-    warning_without_protocol=(
+    refusal_without_protocol=(
         "truth is a result's table of objects, but has lost that result's rules, as through concat or CSV. "
-        "It is scored by VOC's all-point AP. To fix it, give the protocol and its options."
+        "To fix it, give the protocol (--protocol) and its options."
     ),
 )
 READER = Reader("a result's objects() or detections()", recognises, read, rules_of=rules_of)

@@ -8,7 +8,8 @@ from typing import Any, Callable, Iterable, Sequence
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import refuse
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request, image_of
 from ..fields import flag, numbers
 from ..ids import is_picture
@@ -77,7 +78,7 @@ def read(given: Any, request: Request, header_type: type[BoxHeader] = BoxHeader)
     header, rows, locations = read_table(given, source, header_type)
     header = _without_pictures_as_classes(header, rows, source)
     if not request.is_truth and "score" not in header.columns:
-        raise ValueError(f"{source}: has no column for the score. {ARGUMENT_ORDER}")
+        raise InputError(f"{source}: has no column for the score. {ARGUMENT_ORDER}")
     images = _images_in_rows(header, rows, lambda row: f"{source}: {locations[row]}")
     # A row without a box lists an image that has none.
     boxes = list(zip(*(header.cells(rows, role) for role in header.box)))
@@ -93,7 +94,7 @@ def read(given: Any, request: Request, header_type: type[BoxHeader] = BoxHeader)
 
     classes = header.cells(rows, "class")
     if "" in classes:
-        raise ValueError(f"{locate(classes.index(''))}: has a box, but no class")
+        raise InputError(f"{locate(classes.index(''))}: has a box, but no class")
     if header.box_format is None:
         boxes = [_in_one_cell(cell, locate(row)) for row, (cell,) in enumerate(boxes)]
     if not request.is_truth:  # Scores and boxes are read together, since they share their decimal mark.
@@ -128,7 +129,7 @@ def _without_pictures_as_classes(header: BoxHeader, rows: Sequence[Row], source:
     names[column] = "" if "file" in header.columns else "filename"
     header = type(header)(names)
     if header.missing_roles:
-        raise ValueError(
+        raise InputError(
             f"{source}: has no column for the class: 'name' holds file names, such as {shown(cells[0])}"
         )
     return header
@@ -139,18 +140,17 @@ def _images_in_rows(header: Header, rows: Sequence[Row], locate: Callable[[int],
     columns = [header.cells(rows, role) for role in ("image", "file", "width", "height")]
     for row, (id_, file_name, width, height) in enumerate(zip(*columns)):
         if not isinstance(id_, (str, int, float)) or id_ == "":
-            raise ValueError(f"{locate(row)}: names no image")
+            raise InputError(f"{locate(row)}: names no image")
         known = images.get(id_) or images.setdefault(id_, image_of(file_name, width, height))
         if file_name != "" and known.file_name not in (None, file_name):
             files = f"{shown(known.file_name)} and {shown(file_name)}"
-            raise ValueError(f"{locate(row)}: {files} share the image id {shown(id_)}; give each its own")
+            raise InputError(f"{locate(row)}: {files} share the image id {shown(id_)}; give each its own")
     rounded = [id_ for id_ in images if isinstance(id_, str) and _ROUNDED_NUMBER.fullmatch(id_)]
     if rounded:
-        warn(
+        refuse(
             f"{locate(columns[0].index(rounded[0]))}: the image id {shown(rounded[0])} looks like one that a "
-            f"spreadsheet has rounded ({len(rounded):,} in all), so its boxes are on an image of their own. "
-            "To fix it, import the original file with that column as text.",
-            InputWarning,
+            f"spreadsheet has rounded ({len(rounded):,} in all), so it no longer names its image. To fix it, "
+            "import the original file with that column as text."
         )
     return images
 
@@ -158,7 +158,7 @@ def _images_in_rows(header: Header, rows: Sequence[Row], locate: Callable[[int],
 def _in_one_cell(cell: Any, location: str) -> Any:
     box = re.findall(r"[^\s,;()\[\]]+", cell) if isinstance(cell, str) else np.ravel(cell).tolist()
     if len(box) != 4:
-        raise ValueError(f"{location}: a box must be four numbers, got {shown(cell)}")
+        raise InputError(f"{location}: a box must be four numbers, got {shown(cell)}")
     return box
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...exceptions import InputError
+from ...findings import REFUSAL
 from ...structures.rotated import ANGLE_CHOICES, ANGLE_FORMATS, upright_boxes
 from ..annotations import Annotations, Request
 from ..fields import is_number, numbers
-from ..odd_rows import warn_of_rows
-
-_ROTATED = "pass iou_type='rotated' (--iou-type rotated)"
+from ..odd_rows import report_rows
+from ..shapes import if_any_is_turned
 
 
 def with_corners(side: Annotations, corners: np.ndarray, request: Request) -> Annotations:
@@ -19,28 +20,28 @@ def with_corners(side: Annotations, corners: np.ndarray, request: Request) -> An
     side = replace(side, boxes=upright_boxes(corners), box_format="xyxy")
     if request.rules.kind.has_corners:
         return replace(side, geometry=corners)
-    # A corner of an upright box lies on two sides of the box round it.
-    is_on_side = (corners == side.boxes[:, None, :2]) | (corners == side.boxes[:, None, 2:])  # (n, 4, 2)
-    fault = "are rotated, but the upright boxes round their four corners are scored"
-    warn_of_rows(side, ~is_on_side.all(axis=(1, 2)), "box", fault, _ROTATED)
-    return side
+    return replace(side, corners=if_any_is_turned(corners))
 
 
 def with_angles(side: Annotations, cells: list[object], request: Request) -> Annotations:
     """``cells`` are the column of angles."""
     if not request.rules.kind.has_corners:  # It may be another angle, such as a camera's, and even a word.
         is_turned = [is_number(str(cell)) and float(str(cell).replace(",", ".")) != 0 for cell in cells]
-        fault = "have an angle, but are scored as upright boxes"
-        fix = f"{_ROTATED}; or rename the column, if it does not turn the box"
-        warn_of_rows(side, np.array(is_turned, bool), "box", fault, fix)
+        fault = "have an angle, which upright boxes would lose"
+        fix = (
+            "pass iou_type='rotated' (--iou-type rotated) with a box_format of "
+            f"{ANGLE_CHOICES}; or iou_type='bbox', if that column does not turn the box"
+        )
+        if "iou_type" not in request.given:
+            report_rows(REFUSAL, side, np.array(is_turned, bool), "box", fault, fix)
         return side
     if side.box_format not in (None, "cxcywh"):
-        raise ValueError(
+        raise InputError(
             f"{side.source}: has an angle but no centre, and tools turn a box about different points. Give "
             "the columns cx, cy, width and height, or four corners as x1, y1 to x4, y4."
         )
     if request.box_format not in ANGLE_FORMATS:
-        raise ValueError(
+        raise InputError(
             f"{side.source}: nothing says what its angles mean. Give box_format (--box-format) as one of "
             f"{ANGLE_CHOICES}."
         )

@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar, Iterable, Iterator, Mapping, Sequence, TypeVar
 
+from ...exceptions import InputError
 from ..text import decode, first_bytes, is_path, read_text, starts_like_json
 
 MAX_CSV_BYTES = 512 * 2**20
@@ -46,9 +47,9 @@ class Header:
         index = self.columns.get(role)
         return [row[index] if index is not None and index < len(row) else "" for row in rows]
 
-    def refusal(self, source: str) -> ValueError:
+    def refusal(self, source: str) -> InputError:
         missing = " or the ".join(self.missing_roles)
-        return ValueError(f"{source}: has no column for the {missing}. A header must name {self.expected}")
+        return InputError(f"{source}: has no column for the {missing}. A header must name {self.expected}")
 
 
 def plain_name(name: Any) -> str:
@@ -97,7 +98,7 @@ def read_table(
     else:
         header, rows, locations = _read_frame(given, source, header_type)
     if header.repeated:
-        raise ValueError(f"{source}: has more than one column named {header.repeated!r}")
+        raise InputError(f"{source}: has more than one column named {header.repeated!r}")
     return header, rows, locations
 
 
@@ -116,7 +117,7 @@ def _read_csv(path: Path, header_type: type[SomeHeader]) -> tuple[SomeHeader, li
                     return header, *_body(rows, names, path)
                 nearest = min(nearest, header, key=lambda candidate: len(candidate.missing_roles))
     except csv.Error as error:
-        raise ValueError(f"{path}: line {reader.line_num}: not valid CSV ({error})") from None
+        raise InputError(f"{path}: line {reader.line_num}: not valid CSV ({error})") from None
     raise nearest.refusal(str(path))
 
 
@@ -124,7 +125,7 @@ def _body(rows: Iterable[tuple[list[str], str]], names: list[str], path: Path) -
     body = [(row, line) for row, line in rows if row != names]  # Joined files repeat their header.
     for row, line in body:
         if any(row[len(names) :]):
-            raise ValueError(f"{path}: {line}: has more cells than the header. Are there commas in decimals?")
+            raise InputError(f"{path}: {line}: has more cells than the header. Are there commas in decimals?")
     return [row for row, _ in body], [line for _, line in body]
 
 

@@ -9,15 +9,18 @@ from typing import Any, Iterable, NamedTuple
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import refuse
 from ...progress import progress
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
-from ..fields import are_track_ids, flag, is_heading, is_number, numbers, split
+from ..fields import MAX_NORMALISED, are_track_ids, flag, is_heading, is_number, numbers, split
 from ..folders import files_under
+from ..ids import PICTURE_SUFFIXES, Index, class_key, stem
 from ..names import names_in_folder
-from ..pictures import PICTURE_SUFFIXES, PictureFolder
+from ..pictures import PictureFolder
 from ..shapes import geometry_fields
 from ..text import files_in, is_folder, read_lines, subfolder_hint
+from .voc import read_class_files
 from .yolo_lines import NO_SCORE, read_yolo_lines
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -26,6 +29,7 @@ MAX_FILE_BYTES = 64 * 2**20
 _SUBFOLDERS = ("labels", "obj_train_data")
 _NOT_LABELS = re.compile(r"classes|readme(\..*)?", re.IGNORECASE)
 _SPLIT = re.compile(r"(train|val|valid|validation|test)(?![a-z]).*", re.IGNORECASE)
+_POSE_SHARE = 0.53  # of its box, which Ultralytics takes for a pose's area
 _NO_ANGLES = "If it is an angle: these files must have four corners, and tables and arrays may have angles."
 
 
@@ -50,9 +54,11 @@ def read(given: Any, request: Request) -> Annotations:
         _refuse_splits(folder)
     files = label_files(files_under(folder, [".txt"]) if is_nested else files_in(folder, ".txt"))
     if not files:
-        raise ValueError(f"{folder}: holds no .txt file for each image.{subfolder_hint(folder)}")
+        raise InputError(f"{folder}: holds no .txt file for each image.{subfolder_hint(folder)}")
     if not is_nested:
-        _warn_of_subfolders(folder)
+        _refuse_subfolders(folder, files)
+    if request.truth is not None and _are_named_after_classes(files, request.truth):
+        return read_class_files(str(given), list(files.items()))
     pictures = twin_folder(folder.absolute(), "labels", "images")
     if not pictures.is_dir():  # Darknet keeps them beside the labels.
         pictures = folder
@@ -85,7 +91,7 @@ def read_files(
             _ragged(lines), lambda row: lines[row].location, request
         )
         more.update(geometry_fields(shapes, request.rules.kind, lambda row: lines[row].location))
-        more.update(line_format=line_format)
+        more.update(line_format=line_format, kpt_shape=request.kpt_shape)
         # Corners are scaled along with boxes.
         more.update(has_normalised_geometry="geometry" in more and not request.rules.kind.has_corners)
     if request.is_truth:
@@ -103,6 +109,8 @@ def read_files(
         box_format=None if are_only_boxes else "cxcywh",
         known_classes=dict(enumerate(names)) if names and has_class_ids else None,
         ids_are_file_names=True,
+        is_yolo=has_class_ids and bool((np.abs(values[:, 1:4]) <= MAX_NORMALISED).all()),
+        area_from_box=_POSE_SHARE,
         **more,
     )
 
@@ -116,7 +124,7 @@ def label_files(paths: Iterable[Path]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in paths:
         if not _NOT_LABELS.fullmatch(path.stem) and files.setdefault(path.stem, path) != path:
-            raise ValueError(
+            raise InputError(
                 f"{path}: is the same image as {files[path.stem]}, since images go by name; keep one of "
                 "them, or give each a name of its own"
             )
@@ -147,17 +155,25 @@ def _refuse_splits(folder: Path) -> None:
     """The training set must not be scored along with the validation set."""
     splits = [path for path in folder.iterdir() if path.is_dir() and _SPLIT.fullmatch(path.name)]
     if len(splits) > 1 or (splits and label_files(files_in(folder, ".txt"))):
-        raise ValueError(f"{folder}: holds the labels of several splits.{subfolder_hint(folder)}")
+        raise InputError(f"{folder}: holds the labels of several splits.{subfolder_hint(folder)}")
 
 
-def _warn_of_subfolders(folder: Path) -> None:
-    unread = sorted({path.parent.name for path in folder.glob("[!.]*/*.txt")})
+def _refuse_subfolders(folder: Path, files: dict[str, Path]) -> None:
+    others = (path for path in folder.glob("[!.]*/*.txt") if not _NOT_LABELS.fullmatch(path.stem))
+    unread = sorted({path.parent.name for path in others if path.stem not in files})
     if unread:
-        warn(
-            f"{folder}: the .txt files in {shown(unread)} are not read. Subfolders count only below a folder "
-            "named 'labels'.",
-            InputWarning,
+        refuse(
+            f"{folder}: the .txt files in {shown(unread)} would not be read, since subfolders count only "
+            "below a folder named 'labels'. To fix it, name it so, or move them."
         )
+
+
+def _are_named_after_classes(files: dict[str, Path], truth: Annotations) -> bool:
+    """As VOC's results are, if they lack its prefix."""
+    images = Index([stem(image.file_name or str(id_)) for id_, image in (truth.known_images or {}).items()])
+    classes = truth.class_keys()
+    are_classes = [class_key(name) in classes and not name.isdecimal() for name in files]
+    return any(are_classes) and all(images.find(name) is None for name in files)
 
 
 def _read_file(path: Path, is_truth: bool) -> list[_Line]:
@@ -169,6 +185,14 @@ def _read_file(path: Path, is_truth: bool) -> list[_Line]:
         # A class name may have several words.
         num_words = next((index for index in range(1, len(fields)) if is_number(fields[index])), len(fields))
         name = _class_of(" ".join(fields[:num_words]))
+        if is_number(name):
+            if float(name.replace(",", ".")) < 0:  # padding
+                continue
+            if not name.isdecimal():
+                raise InputError(
+                    f"{path}: line {number}: begins with {shown(name)}, which is no class id. If the class "
+                    "comes last, move it in front of the box."
+                )
         values: list[Any] = fields[num_words:]
         if is_truth and len(values) == 5:
             values[4] = flag(values[4])
@@ -188,7 +212,7 @@ def _require_lengths(lines: list[_Line], is_truth: bool) -> None:
     for line in lines:
         if len(line.values) < shortest or (len(line.values) > 5 and not line.name.isdecimal()):
             hint = f" {NO_SCORE}" if len(line.values) == 4 else ""
-            raise ValueError(f"{line.location}: expected {expected}, got {shown(line.text)}.{hint}")
+            raise InputError(f"{line.location}: expected {expected}, got {shown(line.text)}.{hint}")
 
 
 def _class_of(field: str) -> str:
@@ -217,7 +241,7 @@ def _difficult(values: np.ndarray, lines: list[_Line], request: Request) -> np.n
     if not is_flag.all():
         location = lines[int(is_flag.argmin())].location
         hint = _NO_ANGLES if request.rules.kind.has_corners else ARGUMENT_ORDER
-        raise ValueError(f"{location}: has five numbers, and the last is not 0 or 1 for difficult. {hint}")
+        raise InputError(f"{location}: has five numbers, and the last is not 0 or 1 for difficult. {hint}")
     return values[:, 4]
 
 

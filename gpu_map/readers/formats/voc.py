@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ...progress import progress
 from ..annotations import ARGUMENT_ORDER, Annotations, IdColumn, Image, Reader, Request
 from ..fields import is_heading, is_number, numbers, split
-from ..ids import Index, chosen_images
+from ..ids import Index, chosen_images, class_key
 from ..text import files_by_image, files_in, is_folder, read_lines
 from .voc_xml import AnnotatedObject, read_annotation
 
 # comp4_det_test_<class>, with any competition, set or salt: comp3_1f0c_det_val_<class>.
 # DOTA's Task2_<class> has the same lines.
-_RESULTS_NAME = re.compile(r"(?:(?:.*?[_-])??det_[^_]+|Task2)_(.+)", re.IGNORECASE)
+_RESULTS_NAME = re.compile(r"(?:(?:.*?[_-])??det_(?P<set>[^_]+)|Task2)_(?P<class>.+)", re.IGNORECASE)
 _LINE = "image score xmin ymin xmax ymax"
 
 
@@ -28,7 +29,7 @@ def read_annotations(given: Any, request: Request) -> Annotations:
         # A data set's folder may hold its results too.
         if _results_files(Path(given)):
             return read_results(given, request)
-        raise ValueError(f"{given}: holds annotations, and no detections. {ARGUMENT_ORDER}")
+        raise InputError(f"{given}: holds annotations, and no detections. {ARGUMENT_ORDER}")
     files = files_by_image(_annotations_folder(Path(given)), ".xml")
     chosen = chosen_images(request.image_set, Index(list(files), file_names=True))
     images = dict.fromkeys(files, Image())
@@ -57,25 +58,31 @@ def read_annotations(given: Any, request: Request) -> Annotations:
         ids_are_file_names=True,
         classes_are_names=True,
         in_pixels=True,
+        image_sets=_image_sets(_annotations_folder(Path(given))),
     )
 
 
 def read_results(given: Any, request: Request) -> Annotations:
     if request.is_truth:
-        raise ValueError(f"{given}: holds no .xml annotations, but results. {ARGUMENT_ORDER}")
-    files = _results_files(Path(given))
+        raise InputError(f"{given}: holds no .xml annotations, but results. {ARGUMENT_ORDER}")
+    files, set_name = _with_whole_set_name(_results_files(Path(given)), request)
+    return read_class_files(str(given), files, set_name)
+
+
+def read_class_files(source: str, files: list[tuple[str, Path]], set_name: str | None = None) -> Annotations:
+    """From each class's name and file."""
     for (name, path), (earlier_name, earlier) in zip(files[1:], files):
         if (
             name.casefold() == earlier_name.casefold()
             and path.stem[: -len(name)] != earlier.stem[: -len(name)]
         ):
-            raise ValueError(f"{path}: is for the same class as {earlier.name}; keep one of them")
+            raise InputError(f"{path}: is for the same class as {earlier.name}; keep one of them")
     images, lines, values = zip(*(_read_class(path) for _, path in progress(files, "Reading detections")))
     file_indices = np.repeat(np.arange(len(files)), list(map(len, lines)))  # (D,)
     line_numbers = np.concatenate(lines)  # (D,)
     rows = np.concatenate(values)  # (D, 5)
     return Annotations(
-        str(given),
+        source,
         lambda row, field: f"{files[file_indices[row]][1]}: line {line_numbers[row]}",
         IdColumn.of([image for of_class in images for image in of_class]),
         IdColumn.of([files[file_index][0] for file_index in file_indices.tolist()]),
@@ -86,6 +93,7 @@ def read_results(given: Any, request: Request) -> Annotations:
         ids_are_file_names=True,
         classes_are_names=True,
         has_file_for_each_class=True,
+        set_name=set_name,
         in_pixels=True,
     )
 
@@ -94,10 +102,34 @@ def _annotations_folder(folder: Path) -> Path:
     return folder / "Annotations" if (folder / "Annotations").is_dir() else folder
 
 
+def _image_sets(annotations: Path) -> dict[str, Path]:
+    folder = annotations.absolute().parent / "ImageSets" / "Main"
+    return {path.stem: path for path in files_in(folder, ".txt")} if folder.is_dir() else {}
+
+
+def _with_whole_set_name(
+    files: list[tuple[str, Path]], request: Request
+) -> tuple[list[tuple[str, Path]], str | None]:
+    """A set's name may hold underscores, as a class's may. The ground truth's classes show where it ends."""
+    sets = {match["set"] for _, path in files if (match := _RESULTS_NAME.fullmatch(path.stem))}
+    if len(sets) != 1 or None in sets:
+        return files, None
+    known = request.truth.class_keys() if request.truth else set()
+    first = files[0][0]
+    ends = [0, *(at + 1 for at, letter in enumerate(first[:-1]) if letter == "_")]
+    length = max(
+        (end for end in ends if all(name.startswith(first[:end]) and name[end:] for name, _ in files)),
+        key=lambda length: sum(class_key(name[length:]) in known for name, _ in files),
+    )
+    return [(name[length:], path) for name, path in files], f"{sets.pop()}_{first[:length]}"[:-1]
+
+
 def _results_files(folder: Path) -> list[tuple[str, Path]]:
     """Each file with the class in its name."""
     named = [(_RESULTS_NAME.fullmatch(path.stem), path) for path in files_in(folder, ".txt")]
-    return sorted(((name[1], path) for name, path in named if name), key=lambda file: file[0].casefold())
+    return sorted(
+        ((name["class"], path) for name, path in named if name), key=lambda file: file[0].casefold()
+    )
 
 
 def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -111,7 +143,7 @@ def _read_class(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
         if not is_row and (line.startswith("#") or not fields or (not images and is_heading(fields))):
             continue
         if not is_row:
-            raise ValueError(f"{path}: line {number}: expected {_LINE!r}, got {shown(line)}")
+            raise InputError(f"{path}: line {number}: expected {_LINE!r}, got {shown(line)}")
         # From the right, since an id may hold spaces.
         images.append(fields[0] if len(fields) == 6 else " ".join(fields[:-5]))
         lines.append(number)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
+from ...exceptions import InputError
 from ..annotations import Image, image_of
 from ..fields import flag
 from ..markup import Element, XMLError, finite_number, read_xml
@@ -32,7 +33,7 @@ def read_annotation(path: Path) -> tuple[Image, list[AnnotatedObject]]:
             _object(element) for element in _objects_in(root)
         ]
     except XMLError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 def _objects_in(parent: Element) -> Iterator[Element]:

@@ -10,7 +10,7 @@ from typing import Callable, NamedTuple, Sequence
 
 import numpy as np
 
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
 from ..annotations import ARGUMENT_ORDER, Request
 from ..fields import TRACK_ID_FOR_SCORE, are_track_ids
 from ..shapes import Shape, corners_of_box
@@ -35,7 +35,7 @@ def read_yolo_lines(rows: Sequence[np.ndarray], locate: Callable[[int], str], re
     longest_box = 5 if request.is_truth else 6
     long_rows = {row: numbers for row, numbers in enumerate(rows) if len(numbers) > longest_box}
     line_format = _line_format(long_rows, locate, request) if long_rows else None
-    point_width = _point_width(list(long_rows.values())) if line_format == "pose" else 2
+    point_width = _point_width(list(long_rows.values()), request) if line_format == "pose" else 2
     shapes = []
     values = np.zeros((len(rows), 5))
     for row, numbers in enumerate(rows):
@@ -47,22 +47,19 @@ def read_yolo_lines(rows: Sequence[np.ndarray], locate: Callable[[int], str], re
             form = "box"
             width = 4
         if (np.abs(numbers[: width if form == "polygon" else 4]) > _MAX_COORDINATE).any():
-            raise ValueError(
+            raise InputError(
                 f"{locate(row)}: is not normalised, as YOLO's lines must be where some hold more than a box"
             )
         fault = _ending_fault(numbers[width:], request.is_truth)
         if fault:
-            raise ValueError(f"{locate(row)}: has {len(numbers)} numbers: a {form}, and {fault}")
+            raise InputError(f"{locate(row)}: has {len(numbers)} numbers: a {form}, and {fault}")
         shape = _polygon(numbers[:width]) if form == "polygon" else _box(numbers[:width], point_width)
         shapes.append(shape)
         values[row, :4] = _centre_and_size(shape.box) if form == "polygon" else numbers[:4]
         if len(numbers) > width and (form == "box" or not request.is_truth):
             values[row, 4] = numbers[width]
     if not request.is_truth and are_track_ids(values[:, 4], values[:, :4]):
-        raise ValueError(f"{locate(int(values[:, 4].argmax()))}: {TRACK_ID_FOR_SCORE}")
-    is_unasked = request.line_format is None and request.rules.kind.is_box
-    if is_unasked and line_format == "polygon" and len(long_rows) == len(rows):
-        _warn_of_rotated_boxes(shapes, locate)
+        raise InputError(f"{locate(int(values[:, 4].argmax()))}: {TRACK_ID_FOR_SCORE}")
     return YoloLines(line_format, shapes, values)
 
 
@@ -85,7 +82,7 @@ def _line_format(long_rows: dict[int, np.ndarray], locate: Callable[[int], str],
         return "pose"
     if request.usual_line_format is not None:
         return request.usual_line_format
-    raise ValueError(
+    raise InputError(
         f"{locate(next(iter(long_rows)))}: nothing says whether lines of {lengths[0]} numbers hold a "
         "polygon, or a box and its keypoints. Give line_format (--line-format) as polygon or pose."
     )
@@ -113,9 +110,14 @@ def _share_in_boxes(rows: list[np.ndarray], point_width: int) -> float:
     return num_inside / max(num_points, 1)
 
 
-def _point_width(rows: list[np.ndarray]) -> int:
+def _point_width(rows: list[np.ndarray], request: Request) -> int:
     """How many numbers a keypoint has: x and y, and mostly a flag or a confidence."""
-    if min(map(len, rows)) < 7:
+    shortest = min(map(len, rows))
+    count, usual = request.kpt_shape or (len(request.rules.kind.options().get("sigmas", ())), 3)
+    for width in (usual, 5 - usual) if count else ():
+        if 0 <= shortest - (4 if request.is_truth else 5) - count * width <= 1:  # A track id may follow.
+            return width
+    if shortest < 7:
         return 2
     return 2 if _share_in_boxes(rows, 2) > _share_in_boxes(rows, 3) else 3
 
@@ -163,13 +165,3 @@ def _box(numbers: np.ndarray, point_width: int) -> Shape:
 def _centre_and_size(box: Sequence[float]) -> list[float]:
     x1, y1, x2, y2 = box
     return [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
-
-
-def _warn_of_rotated_boxes(shapes: list[Shape], locate: Callable[[int], str]) -> None:
-    if all(shape.corners is not None for shape in shapes):
-        warn(
-            f"{locate(0)}: this line and all others have four corners, as YOLO's rotated boxes (OBB) do, but "
-            "the upright boxes round them are scored. To score them rotated, pass iou_type='rotated' "
-            "(--iou-type rotated). If they are polygons, pass line_format='polygon' (--line-format polygon).",
-            InputWarning,
-        )

@@ -9,10 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Callable
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ..annotations import ARGUMENT_ORDER, Annotations, Image, Reader, Request
 from ..folders import files_under
+from ..ids import PICTURE_SUFFIXES, as_number
 from ..names import checked_names, read_yaml
-from ..pictures import PICTURE_SUFFIXES, PictureFolder
+from ..pictures import PictureFolder
 from ..text import files_in, is_path, read_lines, starts_like_json
 from .text_folder import label_files, labels_folder, read_files, twin_folder
 
@@ -25,7 +27,7 @@ def read(given: Any, request: Request) -> Annotations:
     """As in Ultralytics, the pictures make the set, and one without labels is empty."""
     path = Path(given) if Path(given).is_file() else _yaml_files(Path(given))[0]
     if not request.is_truth:
-        raise ValueError(f"{path}: describes ground truth, and has no detections. {ARGUMENT_ORDER}")
+        raise InputError(f"{path}: describes ground truth, and has no detections. {ARGUMENT_ORDER}")
     content = read_yaml(path)
     pictures: list[Path] = []
     labels: list[Path] = []
@@ -35,32 +37,46 @@ def read(given: Any, request: Request) -> Annotations:
         labels += more_labels
     files = label_files(labels)
     if not files:
-        raise ValueError(f"{path}: its validation set has no .txt labels, under 'labels' or by the pictures")
+        raise InputError(f"{path}: its validation set has no .txt labels, under 'labels' or by the pictures")
     names = checked_names(content["names"], str(path)) if "names" in content else None
     gts = read_files(
         str(path),
         files,
         names,
-        replace(request, usual_line_format="pose" if "kpt_shape" in content else "polygon"),
+        replace(
+            request,
+            usual_line_format="pose" if "kpt_shape" in content else "polygon",
+            kpt_shape=_kpt_shape(content, path),
+        ),
         known_images=dict.fromkeys([*files, *(picture.stem for picture in pictures)], Image()),
         lists_all_images=bool(pictures),
         pictures=PictureFolder(path.parent, pictures),
     )
-    return replace(gts, usual_format="cxcywh")
+    return replace(gts, usual_format="cxcywh", is_ultralytics=True)
+
+
+def _kpt_shape(content: dict[str, Any], path: Path) -> tuple[int, int] | None:
+    shape = content.get("kpt_shape")
+    if shape is None:
+        return None
+    sizes = list(map(as_number, shape)) if isinstance(shape, list) else []
+    if len(sizes) != 2 or not sizes[0] or sizes[1] not in (2, 3):
+        raise InputError(f"{path}: kpt_shape must be the number of points, and 2 or 3; got {shown(shape)}")
+    return sizes[0], sizes[1]
 
 
 def _validation_entries(content: dict[str, Any], path: Path) -> list[str]:
     """The folders and lists that ``val`` names. An export of a single split may call it otherwise."""
     splits = [split for split in _SPLITS if content.get(split) not in (None, "", "null")]
     if not splits or (splits[0] == "test" and len(splits) > 1):
-        raise ValueError(
+        raise InputError(
             f"{path}: has no 'val' to say which pictures to score. Give the folder of their labels, and this "
             "file as names (--names)."
         )
     value = content[splits[0]]
     entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) for entry in entries):
-        raise ValueError(f"{path}: {splits[0]} must be a path or a list of paths, got {shown(value)}")
+        raise InputError(f"{path}: {splits[0]} must be a path or a list of paths, got {shown(value)}")
     return entries
 
 
@@ -74,7 +90,7 @@ def _files_of(entry: str, roots: list[Path], yaml_path: Path) -> tuple[list[Path
     """The pictures and the label files for a folder of pictures, or for a file that lists pictures."""
     place = _located(_portable(entry), roots)
     if place is None:
-        raise ValueError(
+        raise InputError(
             f"{yaml_path}: its validation set {shown(entry)} is not found from {yaml_path.parent}. Correct "
             "its 'path', or give the folder of the labels, and this file as names (--names)."
         )
@@ -102,7 +118,7 @@ def _listed_pictures(path: Path, roots: list[Path]) -> list[Path]:
         listed = _portable(line)
         folder = locate_folder(listed.parent)
         if folder is None or listed.suffix.lower() not in PICTURE_SUFFIXES:
-            raise ValueError(f"{path}: line {number}: expected a picture in the data set, got {shown(line)}")
+            raise InputError(f"{path}: line {number}: expected a picture in the data set, got {shown(line)}")
         pictures.append(folder / listed.name)
     return pictures
 

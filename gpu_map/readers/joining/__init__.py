@@ -5,21 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import caution
 from ...records import Origin, id_array
 from ...structures.dataset import Dataset, DetectionTable, GroundTruthTable
-from ...structures.kind import KINDS, Kind
+from ...structures.rules import Rules
 from ..annotations import Annotations
 from .classes import join_classes
 from .flags import crowd_or_difficult
 from .geometry import with_geometry_in_pixels
+from .image_set import in_the_set_that_was_run, without_corrupt_labels
 from .images import join_images
 from .layouts import is_normalised, with_layouts
 from .options import ReadingOptions
-from .repeats import warn_of_repeated_rows
+from .repeats import without_copies, without_padding
 from .units import in_common_units
 
 
@@ -31,22 +31,26 @@ class Joined(NamedTuple):
     lacks_sizes: bool  # whether some boxes could not be brought to pixels
 
 
-def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kind | None = None) -> Joined:
+def join(gts: Annotations, dets: Annotations, options: ReadingOptions, rules: Rules) -> Joined:
     """Match two sides' images and classes, and bring their boxes to one format and one unit."""
-    kind = KINDS["bbox"].of() if kind is None else kind
+    kind = rules.kind
+    gts, dets = (without_copies(without_padding(side)) for side in (gts, dets))
     kind.require_geometry(gts, dets, options)
     if options.line_format and not (gts.line_format or dets.line_format):
-        raise ValueError(
+        raise InputError(
             "line_format is for YOLO's lines that hold more than a box, and neither side has any"
         )
     images = join_images(gts, dets, options)
+    if options.image_set is None:
+        images = images._replace(chosen=in_the_set_that_was_run(gts, dets, images))
+    if gts.is_ultralytics or (gts.is_yolo and rules.protocol.startswith("ultralytics")):
+        images = images._replace(chosen=without_corrupt_labels(gts, images))
+    takes_score_column = dets.scores is None or dets.score_column == "first"
     gts, dets, images = with_geometry_in_pixels(gts, dets, images, options)
     gts, dets = kind.completed(gts, dets, images)
     if not kind.has_corners:
         gts, dets = with_layouts(gts, dets, options)
-    classes = join_classes(gts, dets, options)
-    warn_of_repeated_rows(gts)
-    warn_of_repeated_rows(dets)
+    classes = join_classes(gts, dets, options, rules.drops_unlisted_dets)
     gt_boxes, det_boxes, sizes, lacks_sizes = in_common_units(gts, dets, images, options, kind)
     assert gts.box_format and dets.box_format and dets.scores is not None
     with_pixel_areas = replace(gts, areas=None) if is_normalised(gts) else gts
@@ -81,19 +85,15 @@ def join(gts: Annotations, dets: Annotations, options: ReadingOptions, kind: Kin
         (gts.source, dets.source),
         Origin(ids_are_positions=are_positions, from_files=not are_positions),
         row_widths=(gts.row_width, dets.row_width),
+        stray_classes=classes.strays,
+        takes_score_column=takes_score_column,
     )
-    return Joined(_with_chosen_images(dataset, images.chosen), is_normalised(gts), lacks_sizes)
-
-
-def _with_chosen_images(dataset: Dataset, chosen: np.ndarray) -> Dataset:
-    """The chosen images alone, with a warning if that leaves detections out."""
-    if chosen.all():
-        return dataset
-    outside = dataset.dets.images[~chosen[dataset.dets.images]]
-    if len(outside):
-        warn(
-            f"{len(outside):,} detections are on images outside the image set, and are left out "
-            f"(the first is on {shown(dataset.image_ids.item(outside[0]))}).",
-            InputWarning,
-        )
-    return dataset.of_images(chosen)
+    if not images.chosen.all():
+        outside = det_table.images[~images.chosen[det_table.images]]
+        if options.image_set is not None and len(outside):
+            caution(
+                f"{len(outside):,} detections are on images outside the image set, and are left out "
+                f"(the first is on {shown(dataset.image_ids.item(outside[0]))})."
+            )
+        dataset = dataset.of_images(images.chosen)
+    return Joined(dataset, is_normalised(gts), lacks_sizes)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ...structures.boxes import from_corners, to_corners
 from ..annotations import Annotations
 from .images import Images
@@ -29,7 +30,7 @@ def with_geometry_in_pixels(
     lacking = wanted & np.isnan(sizes[:, 0])
     if lacking.any():
         source = gts.source if gts.has_normalised_geometry else dets.source
-        raise ValueError(
+        raise InputError(
             f"{source}: its shapes must be scaled to pixels, but nothing gives "
             f"the size of image {shown(images.ids[int(lacking.argmax())])}. {GIVE_SIZES}"
         )

@@ -12,7 +12,8 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple, Optional, Seque
 import numpy as np
 
 from ...arguments import shown
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import caution
 from ...records import ClassLists
 from ...structures.dataset import Dataset, GroundTruthTable
 from ..annotations import Annotations, IdColumn, Image
@@ -87,7 +88,7 @@ def _with_images(gts: Annotations, labels: ImageLabels) -> Annotations:
     index = Index(list(known), file_names=True)
     others = [id_ for id_ in labels.images.distinct if index.find(id_) is None]
     if len(others) == len(labels.images.distinct):
-        raise ValueError(
+        raise InputError(
             f"{labels.source}: none of its images, such as {shown(others[0])}, is in {gts.source}. "
             "Are these the labels of another set?"
         )
@@ -104,11 +105,11 @@ def _with_ancestors(dataset: Dataset, hierarchy: Hierarchy, find: _FindClass) ->
     if missing:
         names = shown([dataset.class_names[id_] for id_ in missing] if dataset.class_names else missing)
         if len(missing) == len(classes):
-            raise ValueError(
+            raise InputError(
                 f"{hierarchy.source}: has none of the classes of {dataset.sources[0]}, {names}. Its own are "
                 f"such as {shown(next(iter(hierarchy.ancestors)))}."
             )
-        warn(f"{hierarchy.source} lacks {names}, so their boxes count for no other class.", InputWarning)
+        caution(f"{hierarchy.source} lacks {names}, so their boxes count for no other class.")
     ancestors = [
         _class_ids(hierarchy.ancestors[name_of[id_]], find) - {id_} if id_ in name_of else set()
         for id_ in classes.tolist()
@@ -144,7 +145,7 @@ def _class_lists(
             verified.append(_class_ids([label, *related], find))
     # The labels' own classes may have been added to the ground truth's, so those prove nothing.
     if not set().union(*verified) & {*dataset.gts.classes.tolist(), *dataset.dets.classes.tolist()}:
-        raise ValueError(
+        raise InputError(
             f"{labels.source}: none of its classes, such as {shown(labels.classes.distinct[0])}, has an "
             f"object in {dataset.sources[0]} or a detection. Both must name the classes alike."
         )
@@ -167,7 +168,7 @@ def _expanded(
     sizes = np.array([len(classes) for classes in class_sets], np.int64)
     counts = sizes[choices]  # (n,)
     if counts.sum() > MAX_EXPANDED_ROWS:
-        raise ValueError(
+        raise InputError(
             f"{source}: the hierarchy makes {counts.sum():,} rows, and the limit is {MAX_EXPANDED_ROWS:,}"
         )
     all_classes = np.fromiter(itertools.chain.from_iterable(map(sorted, class_sets)), np.int64)

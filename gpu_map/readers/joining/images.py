@@ -8,7 +8,8 @@ import numpy as np
 
 from ...arguments import shown
 from ...evidence import OtherImages
-from ...exceptions import InputWarning, warn
+from ...exceptions import InputError
+from ...findings import caution, refuse
 from ..annotations import Annotations, Image
 from ..ids import (
     Index,
@@ -51,7 +52,7 @@ class _ImageLookup:
         self.has_names = any(names)
         self.by_id = Index(self.ids, file_names=ids_are_file_names).find
         self._names = Index(names)
-        self._stems = Index(list(map(stem, names)), file_names=True)
+        self._stems = Index([stem(name or str(id_)) for name, id_ in zip(names, self.ids)], file_names=True)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,14 +82,13 @@ def join_images(gts: Annotations, dets: Annotations, options: ReadingOptions) ->
         known.update(dict.fromkeys((name for name in names if not id_fault(name)), Image()))
         lookup = _ImageLookup(known, gts.ids_are_file_names)
         ways = {way: _ways(dets, lookup, options, added=True)[way]}
-        warn(
+        caution(
             f"{gts.source} has nothing on {len(names):,} images that have detections, such as "
-            f"{shown(names[0])}. They are taken to be empty, so none of those detections is a TP.",
-            InputWarning,
+            f"{shown(names[0])}. They are taken to be empty, so none of those detections is a TP."
         )
     of_detections = _row_positions(dets, ways[way], lookup, way)
     of_objects = _row_positions(gts, list(map(lookup.by_id, gts.images.distinct)), lookup, "id")
-    _warn_of_shared_images(dets, ways[way], lookup)
+    _refuse_shared_images(dets, ways[way], lookup)
 
     details = list(lookup.details)
     for label, position in zip(dets.images.distinct, ways[way]):
@@ -105,7 +105,7 @@ def _own_images(gts: Annotations) -> dict[Any, Image]:
     images = dict(gts.known_images or {})
     for id_, fault in zip(images, map(id_fault, images)):
         if fault:
-            raise ValueError(f"{gts.source}: image {shown(id_)}: its id {fault}")
+            raise InputError(f"{gts.source}: image {shown(id_)}: its id {fault}")
     # A table's cells are text, but its ids may be plain numbers.
     if not gts.lists_all_images and not gts.ids_are_file_names:
         are_numbers = all(str(as_number(id_)) == str(id_) for id_ in images)
@@ -124,7 +124,7 @@ def _by_position(
         if count == len(listed) or count != len(order):  # There may be an array for every image too.
             order = listed
     if count != len(order):
-        raise ValueError(f"{dets.source}: holds {count:,} arrays, but there are {len(order):,} images")
+        raise InputError(f"{dets.source}: holds {count:,} arrays, but there are {len(order):,} images")
     return [order[label] for label in dets.images.distinct]
 
 
@@ -168,7 +168,7 @@ def _row_positions(side: Annotations, positions: Positions, lookup: _ImageLookup
     return np.array(positions, np.int64)[side.images.indices]
 
 
-def _warn_of_shared_images(side: Annotations, positions: Positions, lookup: _ImageLookup) -> None:
+def _refuse_shared_images(side: Annotations, positions: Positions, lookup: _ImageLookup) -> None:
     first_names: dict[int, str] = {}
     for label, position in zip(side.images.distinct, positions):
         name = _file_name(side, label)
@@ -176,11 +176,10 @@ def _warn_of_shared_images(side: Annotations, positions: Positions, lookup: _Ima
             continue
         first_name = first_names.setdefault(position, name)
         if first_name.casefold() != name.casefold():
-            warn(
+            refuse(
                 f"{side.source}: the files {shown(first_name)} and {shown(name)} share the image id "
-                f"{shown(lookup.ids[position])}, so both are scored on it. To fix it, give each a name of "
-                "its own.",
-                InputWarning,
+                f"{shown(lookup.ids[position])}, so both would be scored on it. To fix it, give each a name "
+                "of its own."
             )
             return
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arguments import shown
+from ...exceptions import InputError
 from ...structures.boxes import checked_formats, to_corners
 from ..annotations import Annotations
 from ..fields import MAX_NORMALISED, TRACK_ID_FOR_SCORE, are_track_ids
@@ -26,6 +27,8 @@ def with_layouts(
         gts_lack_format = _lacks_format(gts, dets)
         gt_format = gt_format if gts_lack_format else None
         det_format = det_format if _lacks_format(dets, gts) or not gts_lack_format else None
+    if gts.is_yolo and dets.is_yolo and (gt_format or gts.box_format or gts.usual_format) in (None, "cxcywh"):
+        dets = replace(dets, usual_format="cxcywh")  # A weak network's boxes may not show it.
     gts = _with_format(gts, gt_format)
     return gts, _with_format(_with_scores(dets, det_format, options.score_column), det_format)
 
@@ -64,7 +67,7 @@ def _with_scores_as_told(side: Annotations, column: str | None) -> Annotations:
     if side.scores is None or column in (None, side.score_column) or not len(side.boxes):
         return side
     if side.score_column != "first":
-        raise ValueError(
+        raise InputError(
             f"{side.source}: says itself where its scores are. score_column (--score-column) is for lines "
             "and arrays of a class, a score and a box."
         )

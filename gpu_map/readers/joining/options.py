@@ -33,6 +33,7 @@ class ReadingOptions(NamedTuple):
     image_labels: Any = None
     hierarchy: Any = None
     line_format: str | None = None
+    check_inputs: bool = True
 
     def checked(self) -> ReadingOptions:
         """With the lists read from their files, and every size as a pair."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import MAX_COORDINATE, shown
+from ...exceptions import InputError
 from ...structures.boxes import to_corners
 from ...structures.kind import Kind
 from ...structures.rotated import areas_of
@@ -70,7 +71,10 @@ def in_common_units(
     if lacking.any() and gt_frame and (det_frame or not len(det_boxes.areas)):
         return gt_boxes, det_boxes.scaled(1 / np.array([det_frame or (1, 1)])), None, True
     if (lacking & has_gts & has_dets).any():
-        raise ValueError(
+        if not (dets.in_pixels or dets.is_yolo or options.detection_size):
+            # An early or a diverged network's boxes may only look so. The matching tells.
+            return gt_boxes, det_boxes, None, False
+        raise InputError(
             f"{(gts if gt_frame else dets).source}: its boxes must be scaled to the pixels of "
             f"{(dets if gt_frame else gts).source}, but nothing gives the size of image "
             f"{shown(images.ids[int((lacking & has_gts & has_dets).argmax())])}. {GIVE_SIZES}"

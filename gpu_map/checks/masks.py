@@ -1,0 +1,47 @@
+"""Masks whose values are not from 0 to 1, and shapes that lie outside their images."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..evidence import Tally
+from ..findings import caution, refuse
+
+# Bicubic resizing takes probabilities a little past 0 and 1.
+_OVERSHOOT = 0.5
+
+
+def tally_of_values(masks: np.ndarray) -> Tally:
+    """For (n, pixels), or a sample of each mask's. A diverged network's NaN and infinity say nothing."""
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(masks.astype(np.float32), nan=0, posinf=0, neginf=0)
+    lowest, highest = values.min(axis=1, initial=0), values.max(axis=1, initial=0)  # (n,) each
+    # Two values make a hard mask, whichever they are.
+    has_shades = ((values > lowest[:, None]) & (values < highest[:, None]) & (values != 0)).any(axis=1)
+    are_logits = has_shades & (lowest < -_OVERSHOOT)
+    are_bytes = has_shades & ~are_logits & (highest > 1 + _OVERSHOOT)
+    return Tally(logits=int(are_logits.sum()), soft_bytes=int(are_bytes.sum()))
+
+
+def check_values(tally: Tally, argument: str) -> None:
+    cut = "A pixel is set above 0.5, so give values from 0 to 1"
+    if tally.logits:
+        refuse(f"{argument} hold negative values, as logits do. {cut}: apply a sigmoid.")
+    elif tally.soft_bytes:
+        refuse(f"{argument} hold shades above 1, as soft masks from 0 to 255 do. {cut}: divide them by 255.")
+
+
+def check_reach(labels: Tally, preds: Tally) -> None:
+    if labels.outside:
+        # A few are left so by a crop.
+        (refuse if labels.outside > labels.rows / 4 else caution)(
+            f"Of {labels.rows:,} labels, {labels.outside:,} are polygons that reach far outside their image, "
+            "and are cut off there. To fix it, give image_sizes as width and height in the polygons' pixels; "
+            "and if each predicted mask covers only its box, pass masks_in_boxes=True."
+        )
+    if preds.outside > max(preds.rows / 4, 2):
+        caution(
+            f"Of {preds.rows:,} detections, {preds.outside:,} have boxes that reach far outside their image, "
+            "so their masks are cut off. If they are at the network's input size, scale them to the labels' "
+            "pixels, and give image_sizes as width and height."
+        )

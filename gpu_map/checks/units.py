@@ -1,0 +1,42 @@
+"""Normalised boxes under rules that count in pixels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Collection
+
+import numpy as np
+
+from ..evidence import Evidence
+from ..findings import repair
+from ..records import UNMATCHED, take_rows
+from ..scoring.scorecard import Scorecard
+from ..structures.rules import UNLIMITED_AREA, Rules
+
+ADDS_A_PIXEL = "The boxes are normalised, so a pixel added to each side would inflate every IoU."
+
+
+def are_normalised(evidence: Evidence) -> bool:
+    return evidence.labels.units == "normalised" and evidence.preds.units != "in pixels"
+
+
+def has_pixel_ranges(rules: Rules) -> bool:
+    return any(1 < end < UNLIMITED_AREA for _, *ends in rules.area_ranges for end in ends)
+
+
+def without_sizes_if_normalised(card: Scorecard, evidence: Evidence, given: Collection[str]) -> Scorecard:
+    """With nothing in any range but "all", where the ranges are in pixels and the boxes are not."""
+    if not are_normalised(evidence) or not has_pixel_ranges(card.rules) or "area_ranges" in given:
+        return card
+    if not repair("The boxes are normalised, so values by size are undefined. They need boxes in pixels."):
+        return card
+    records = card.records
+    is_all = np.arange(len(card.rules.area_ranges)) == 0  # (A,)
+    matches = records.matches._replace(outcomes=records.matches.outcomes * is_all[:, None])
+    records = replace(
+        records,
+        detections=records.detections._replace(in_range=records.detections.in_range & is_all),
+        objects=records.objects._replace(counted=records.objects.counted & is_all),
+        matches=take_rows(matches, np.flatnonzero((matches.outcomes != UNMATCHED).any(axis=(1, 2)))),
+    )
+    return replace(card, records=records)
