@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Iterator
+
+# One slash is enough, since pathlib squeezes two. A single letter is a drive of Windows.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]")
 
 
 @contextmanager
@@ -25,15 +29,26 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
         draft.replace(target)
 
 
+def local_path(given: str | os.PathLike, argument: str) -> Path:
+    """Refuse a URL, which the file system would take for a folder named after its scheme."""
+    if _URL.match(os.fspath(given)):
+        raise ValueError(
+            f"{argument} must be a local path, not the URL {os.fspath(given)!r}. "
+            "Use a local one and copy the files, or mount the storage."
+        )
+    return Path(given)
+
+
 def checked_file_path(path: Any) -> Path:
     """A user's ``path`` argument."""
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"path must be a string or a Path, got {type(path).__name__}")
-    return Path(path)
+    return local_path(path, "path")
 
 
-def check_replaceable(path: str | os.PathLike) -> None:
-    """Raise now the OSError that writing would raise later, as far as it can be foreseen."""
+def check_replaceable(path: str | os.PathLike, argument: str = "path") -> None:
+    """Raise now the error that writing would raise later, as far as it can be foreseen."""
+    local_path(path, argument)
     with _drafting(path) as (draft, _):
         draft.touch(exist_ok=False)
 
@@ -42,7 +57,7 @@ def writable_folder(folder: Any, argument: str) -> Path:
     """Make the folder and prove that it takes files. The path is absolute, so a later chdir is harmless."""
     if not isinstance(folder, (str, os.PathLike)):
         raise TypeError(f"{argument} must be the path of a folder, got {folder!r}")
-    path = Path(folder).expanduser().absolute()
+    path = local_path(folder, argument).expanduser().absolute()
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
