@@ -24,9 +24,11 @@ CUDA_11 = [
         for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvtx")
     ),
 ]
+# 0.18 corrupts some integers above 2^64, but is the last for Python 3.8.
+MSGSPEC = ["msgspec>=0.19; python_version >= '3.9'", "msgspec>=0.18; python_version < '3.9'"]
 PLOT = ["matplotlib>=3.6"]
 YOLO = ["pyyaml", "pillow"]
-TENSORBOARD = ["tensorboardX>=2.6"]
+TENSORBOARD = ["tensorboardX>=2.6", "tensorboard>=2.12"]  # the one writes, and the other reads
 EXPLORE = [*PLOT, "plotly>=5", "pandas", "jinja2", "tabulate"]
 RUST_PEERS = [f"{peer}; python_version >= '3.9'" for peer in ("hotcoco", "ultrafast-pycocotools")]
 PEERS = ["gluoncv==0.10.5.post0", "pycocotools", "faster-coco-eval", "shapely", *RUST_PEERS]
@@ -37,7 +39,6 @@ TEST_TOOLS = [
     "jupyterlab",
     "nbclient",
     "playwright",
-    "tensorboard",
     "tidecv",
     "lvis",
 ]
@@ -62,7 +63,7 @@ setup(
     package_data={"gpu_map": ["py.typed"], "gpu_map.pages": ["assets/*"]},
     python_requires=">=3.8",
     # Every build of MXNet installs the same files, so requiring one would overwrite the user's.
-    install_requires=["numpy>=1.20", "msgspec>=0.18", "tqdm"],
+    install_requires=["numpy>=1.20", *MSGSPEC, "filelock>=3.10", "tqdm"],
     extras_require={
         "cpu": ["mxnet>=1.6,<2", *FOR_MXNET],
         "cu112": ["mxnet-cu112>=1.8,<2", *FOR_MXNET],

@@ -5,8 +5,8 @@ from __future__ import annotations
 import atexit
 import math
 import os
+import re
 import socket
-import struct
 import time
 import uuid
 from pathlib import Path
@@ -30,7 +30,7 @@ _MOST_OPEN_FILES = 16
 
 
 class TensorBoardLog:
-    """An output that appends to one event file for each process.
+    """An output that appends to one event file for each process, until another writer opens a newer one.
 
     tensorboardX's ``SummaryWriter`` is not used: its thread would hide a failed write from the caller.
     ``class_aps`` may give other APs than a result's own.
@@ -51,11 +51,13 @@ class TensorBoardLog:
         events = [Event(wall_time=now, step=step, summary=summary) for summary in self._summaries(result)]
         # Forgotten until the write succeeds: a reader stops at half a record, so nothing may follow one.
         writer = _writers.pop((self._folder, host, os.getpid()), None)
-        if writer is None or not Path(writer.path).exists():
+        last = max((path.name for path in _event_files(self._folder)), default="")
+        # TensorBoard's loader follows the file whose name is last, and never returns to another.
+        if writer is None or Path(writer.path).name != last:
+            if writer is not None:
+                writer.close()
             self._folder.mkdir(parents=True, exist_ok=True)
-            writer = RecordWriter(
-                str(self._folder / f"events.out.tfevents.{now:.0f}.{host}.{uuid.uuid4().hex[:8]}")
-            )
+            writer = RecordWriter(str(self._folder / _name_after(last, f"{int(now)}.{host}")))
             atexit.register(writer.close)
             events.insert(0, Event(wall_time=now, file_version="brain.Event:2"))
         for event in events:
@@ -88,16 +90,29 @@ class TensorBoardLog:
 
 def checked_folder(folder: Any) -> Path:
     require("tensorboardX", "tensorboard", "tensorboard_path")
+    require("tensorboard", "tensorboard", "tensorboard_path")
     return writable_folder(folder, "tensorboard_path")
 
 
 def logged_steps(folder: Path) -> list[int]:
     """The steps that have an mAP. The folder may hold other logs, counted in batches."""
-    from tensorboardX.proto.event_pb2 import Event
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-    records = (record for path in folder.glob("*tfevents*") for record in _records(path))
-    events = (Event.FromString(record) for record in records if b"mAP" in record)
+    events = (event for path in _event_files(folder) for event in LegacyEventFileLoader(str(path)).Load())
     return [event.step for event in events if any(value.tag == "mAP" for value in event.summary.value)]
+
+
+def _event_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*tfevents*") if path.is_file()]
+
+
+def _name_after(last: str, time_and_host: str) -> str:
+    """The usual name, unless ``last`` is of the same second, or from a clock that is ahead."""
+    name, token = f"events.out.tfevents.{time_and_host}", uuid.uuid4().hex[:8]
+    if name <= last:
+        ours = re.fullmatch(r"(.+)\.next-(\d{6})\.\w{8}", last)
+        name = f"{last}.next-000001" if ours is None else f"{ours[1]}.next-{int(ours[2]) + 1:06}"
+    return f"{name}.{token}"
 
 
 def _pr_columns(curve: Any, are_probabilities: bool) -> tuple[np.ndarray, ...]:
@@ -119,17 +134,3 @@ def _pr_columns(curve: Any, are_probabilities: bool) -> tuple[np.ndarray, ...]:
     tps = np.append(0, np.rint(curve.recall * num_gts).astype(int))[kept]  # (101,)
     true_negatives = np.zeros_like(tps)  # Detection has none to count.
     return tps, kept - tps, true_negatives, num_gts - tps, tps / np.maximum(kept, 1), tps / max(num_gts, 1)
-
-
-def _records(path: Path) -> Iterator[bytes]:
-    """An event file's whole records, for which tensorboardX has no reader. A kill can leave half of one."""
-    from tensorboardX.record_writer import masked_crc32c
-
-    with path.open("rb") as file:
-        while len(header := file.read(12)) == 12:
-            length, checksum = struct.unpack("<QI", header)
-            if checksum != masked_crc32c(header[:8]):
-                return
-            body = file.read(length + 4)
-            if len(body) == length + 4:
-                yield body[:length]
