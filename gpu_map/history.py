@@ -11,11 +11,12 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
-from .analysis.best_step import best_step, by_worth_keeping, doubts, ranked_steps
+from .analysis.best_step import best_step, doubts, image_sets, killed_step, ranked_steps, steps_to_keep
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES
+from .analysis.placement import Pass, Placement
 from .analysis.regressions import regressions
 from .arguments import either, whole_number
-from .exceptions import HistoryWarning, warn
+from .exceptions import HistoryWarning, InputError, warn
 from .extras import require
 from .pages import explorer, report
 from .pages.following import FollowingExplorer, Watch
@@ -28,7 +29,7 @@ from .result import Classes, Result, card_of, load
 from .scoring.scorecard import ClassKey, Scorecard, no_such_class
 from .scoring.setting import Setting
 from .storage import steps_folder
-from .storage.atomic import checked_file_path, writable_folder
+from .storage.atomic import checked_file_path, local_path, writable_folder
 from .storage.step_reader import StepReader
 from .storage.steps_folder import StepSummary
 from .table import ShownAsTable, Table, table_number
@@ -42,16 +43,16 @@ class History(ShownAsTable):
     """The results of a run, kept in a folder that is read afresh at each call.
 
     So it survives a kill and a restart, and a notebook can read it while training writes. It shows as a table
-    of the steps. Only those on the most images are ranked, so a pass that was cut short is never the best.
-    ``history[step]`` loads a step's `Result`.
+    of the steps. Only those on the largest set of images that two steps share are ranked, so one pass that
+    was cut short, or was on more images, is not the best. ``history[step]`` loads a step's `Result`.
 
     Parameters
     ----------
     folder
         It is made by the first `add`.
     keep
-        How many steps keep their records after an `add`: that of the best mAP, and the latest. Every step
-        keeps its APs and its summary. By default, all keep their records too.
+        How many ranked steps keep their records: that of the best mAP, and the latest. So does the best on
+        each other set of images. Every step keeps its APs and its summary. By default, all keep everything.
 
     Examples
     --------
@@ -66,7 +67,7 @@ class History(ShownAsTable):
     def __init__(self, folder: str | os.PathLike[str], keep: int | None = None) -> None:
         if not isinstance(folder, (str, os.PathLike)):
             raise TypeError(f"history must be the path of a folder, got {folder!r}")
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = local_path(folder, "history").expanduser().absolute()
         self.keep = None if keep is None else whole_number(keep, "keep", least=1)
         self._reader = StepReader(self.folder)
 
@@ -76,7 +77,10 @@ class History(ShownAsTable):
         return steps_folder.steps_in(self.folder)
 
     def add(self, result: Result, step: int | None = None) -> None:
-        """Save a result, in place of any at that step.
+        """Save a result at a step. What it replaces moves to a folder ``abandoned-<n>`` inside this one.
+
+        If the step had another result on the same images, training has gone back, and the steps that followed
+        it move too. A result on other images does not replace a ranked one, and goes to ``waiting``.
 
         Parameters
         ----------
@@ -87,19 +91,11 @@ class History(ShownAsTable):
         """
         card = card_of(result, "add")
         step = None if step is None else whole_number(step, "step", least=0)
-        steps = self.steps
-        self._check_terms(card, [other for other in steps if other != step])
-        folder = writable_folder(self.folder, "history")
-        if step is None:
-            with steps_folder.claimed_step(folder, max(steps, default=-1) + 1) as free_step:
-                steps_folder.write_step(folder, free_step, card)
-        else:
-            steps_folder.write_step(folder, step, card)
-        if self.keep is not None:
-            self._prune(self.keep)
+        for note in self._save(card, step):
+            warn(note, HistoryWarning)
 
     def resume_at(self, step: int) -> Path | None:
-        """Set aside the steps that training is about to make anew, so that none of them can be the best.
+        """Set aside the steps that training is about to make anew, before the first of them is replaced.
 
         Nothing is deleted: they move to a folder ``abandoned-<n>`` inside this one, which opens as a history.
         Returns that folder, or None if there were no such steps.
@@ -110,8 +106,10 @@ class History(ShownAsTable):
             The first step to set aside.
         """
         step = whole_number(step, "step", least=0)
-        abandoned = [other for other in self.steps if other >= step]
-        return steps_folder.set_aside(self.folder, abandoned) if abandoned else None
+        if not any(other >= step for other in self.steps):
+            return None
+        with steps_folder.locked(self.folder):
+            return steps_folder.set_aside(self.folder, [n for n in reversed(self.steps) if n >= step])
 
     def best(self, by: ClassKey = "mAP") -> Best:
         """The ranked step with the highest value; among equal steps, the first.
@@ -137,9 +135,7 @@ class History(ShownAsTable):
             ``"mAP"``, another value of the summary such as ``"AP50"``, or a class. Give ``"AP/<name>"`` for a
             class that is named like such a value.
         """
-        values = self._ranked_values(by)
-        best = best_step(values)
-        return 0 if best is None else sum(step > best for step in values)
+        return self._steps_since_best(by, math.inf)
 
     def plot(
         self, classes: Classes = None, ax: Any = None, *, label: str | None = None, color: Any = None
@@ -227,12 +223,8 @@ class History(ShownAsTable):
         step = max(ranked) if step is None else whole_number(step, "step", least=None)
         if step not in summaries:
             raise KeyError(f"no step {step} in {self.folder}, whose last is {max(summaries)}")
-        size = summaries[step].num_images
-        rivals = (
-            ranked
-            if step in ranked
-            else {n: summary for n, summary in summaries.items() if summary.num_images == size}
-        )
+        (alike,) = (steps for steps in image_sets(summaries) if step in steps)
+        rivals = {n: summaries[n] for n in alike}
         table = regressions(step, rivals, self._reader.scorecard, level, seed, draws)
         notes = list(table.notes)
         if len(rivals) < len(summaries):
@@ -336,6 +328,42 @@ class History(ShownAsTable):
     def __reduce__(self) -> tuple[type, tuple]:
         return History, (os.fspath(self.folder), self.keep)
 
+    def _save(
+        self, card: Scorecard, step: int | None, running: Pass | None = None, is_counted: bool = False
+    ) -> list[str]:
+        """Returns what to warn of. A ``running`` pass may be saved again, and is told its step."""
+        with steps_folder.locked(writable_folder(self.folder, "history")):
+            steps = self.steps
+            step = max(steps, default=-1) + 1 if step is None else step
+            self._check_terms(card, [other for other in steps if other != step])
+            placement = Placement(self.folder, self._reader, card, running)
+            if running is not None and is_counted:
+                step = running.step = placement.counted_step(step)
+            placement.write(step)
+            if self.keep is not None:
+                self._prune(self.keep, None if running is None else step)
+        return placement.notes
+
+    def _move(self, pass_id: str | None, step: int) -> None:
+        """Give a pass another step, if that is free."""
+        with steps_folder.locked(self.folder):
+            for former, summary in self._reader.summaries_without_classes().items():
+                if summary.pass_id == pass_id and step not in self.steps:
+                    steps_folder.move_step(self.folder, former, self.folder, step)
+
+    def _next_step(self, may_resume: bool) -> int | None:
+        """Where a run goes on; None if it has never had a step."""
+        steps = self.steps
+        if not steps:
+            return 0 if any(self.folder.glob("abandoned-*")) else None
+        is_killed = may_resume and killed_step(self._reader.summaries_without_classes()) == steps[-1]
+        return steps[-1] if is_killed else steps[-1] + 1
+
+    def _steps_since_best(self, by: ClassKey, until: float) -> int:
+        values = {step: value for step, value in self._ranked_values(by).items() if step <= until}
+        best = best_step(values)
+        return 0 if best is None else sum(step > best for step in values)
+
     def _summaries(self) -> dict[int, StepSummary]:
         return self._reader.summaries()
 
@@ -375,17 +403,18 @@ class History(ShownAsTable):
             if summary is None:
                 continue
             if summary.terms != StepSummary.terms_of(card):
-                raise ValueError(
+                raise InputError(
                     f"{self.folder} holds another kind of result, so use another folder. "
                     f"Step {step} has {summary.heading}; this has {card.heading}, or other class names."
                 )
             return
 
-    def _prune(self, keep: int) -> None:
-        summaries = self._reader.summaries(steps_folder.steps_in(self.folder, ".npz"))
-        with_records = {step: summary for step, summary in summaries.items() if summary.has_records}
-        for step in by_worth_keeping(with_records)[keep:]:
-            steps_folder.drop_records(self.folder, step, summaries[step])
+    def _prune(self, keep: int, running: int | None) -> None:
+        summaries = self._reader.summaries_without_classes()
+        kept = steps_to_keep(summaries, keep, running)
+        dropped = [step for step, summary in summaries.items() if summary.has_records and step not in kept]
+        for step, summary in self._reader.summaries(dropped).items():
+            steps_folder.drop_records(self.folder, step, summary)
 
     def _table(self) -> Table:
         summaries = self._reader.summaries_without_classes()

@@ -55,8 +55,10 @@ def test_steps_results_and_the_best(tmp_path):
     assert_identical(history[2], result_with(0.9, 0.1))
     assert [history.best(by).step for by in ("mAP", "c0", 1, "AP/c1")] == [1, 2, 0, 0]
     assert history.best().result.mean_ap == history.best().value == result_with(0.8, 0.7).mean_ap
-    history.add(result_with(0.1, 0.1), step=1)
-    assert history.best().step == 0 and len(history) == 4
+    with pytest.warns(gpu_map.HistoryWarning, match="up to step 1000000, have moved to .*abandoned-1"):
+        history.add(result_with(0.1, 0.1), step=1)
+    assert history.best().step == 0 and history.steps == [0, 1]
+    assert History(history.folder / "abandoned-1").steps == [1, 2, 1_000_000]
     with pytest.raises(KeyError, match="no step 7"):
         history[7]
     with pytest.raises(ValueError, match="no class 'AP50'"):
@@ -82,6 +84,16 @@ def test_a_folder_that_is_not_there_yet_is_empty_and_is_not_made(tmp_path, capsy
     with pytest.raises(ValueError, match="has no step"):
         history.best()
     assert main(["show", str(tmp_path)]) == 1 and "without steps" in capsys.readouterr().err
+
+
+def test_a_url_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="history must be a local path"):
+        History("s3://bucket/run")
+    for option in ("history", "tensorboard_path", "roc_output_path"):
+        with pytest.raises(ValueError, match=f"{option} must be a local path"):
+            gpu_map.MApMetric(**{option: "s3://bucket/run"})
+    assert not list(tmp_path.iterdir())
 
 
 def test_keep_bounds_the_records_and_spares_the_best_and_all_figures(tmp_path):
@@ -119,6 +131,7 @@ def test_a_copy_of_the_folder_opens_and_damage_is_named(tmp_path):
             assert history.best().step == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*training has gone back")
 def test_it_can_be_read_while_it_is_written(tmp_path):
     results = [result_with(share) for share in (0.2, 0.4, 0.6)]
     figures = {result.mean_ap for result in results}

@@ -23,9 +23,18 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     state = dict(state)
     if "_engine" not in state:
         _from_format_1(state)
-    if "step_is_chosen" not in state["_engine"]:
-        _from_format_2(state)
+    if "steps" not in state["_engine"]:
+        if "step_is_chosen" not in state["_engine"]:
+            _from_format_2(state)
+        state["_engine"] = {**state["_engine"], "steps": _steps_of(state["_engine"])}
     return state
+
+
+def _steps_of(engine: dict[str, Any]) -> dict[str, Any]:
+    """Passes had no ids. One that was written keeps its step, although no history knows it as its own."""
+    is_chosen, is_used = engine["step_is_chosen"], engine["step_is_used"]
+    present = {"step": engine["step"], "is_named": is_chosen or is_used, "id": "unknown" if is_used else None}
+    return {"passes": [present], "habit": "before" if is_chosen else "counted"}
 
 
 def _from_format_1(state: dict[str, Any]) -> None:

@@ -1,61 +1,73 @@
 """Which of a run's steps can be ranked against each other, and which is the best.
 
-An AP depends on its images, and a small set tends to score higher. So a pass that was cut short, or a quick
-one on a subset, must not compete with the full passes.
+An AP depends on its images, and a small set tends to score higher. So a pass that was cut short, a quick one
+on a subset, or a final test on more images must not compete with the run's validations.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from typing import Mapping
 
 from ..storage.steps_folder import StepSummary
 
-# A step on so many of the images was probably meant as a full pass.
-_NEARLY_ALL = 0.9
+Summaries = Mapping[int, StepSummary]  # by ascending step
+
+# A set that has gained or lost a few images is still the same validation set.
+_NEARLY_ALL = 0.95
 
 
-def ranked_steps(summaries: Mapping[int, StepSummary]) -> list[int]:
-    """The steps on the most images. If at least half of those share their images, only these."""
-    image_sets = _largest_image_sets(summaries)
-    counts = Counter(image_set for image_set in image_sets.values() if image_set is not None)
-    usual, count = max(counts.items(), key=lambda item: item[1], default=(None, 0))
-    if count < 2 or count < sum(counts.values()) / 2:
-        return list(image_sets)
-    return [step for step, image_set in image_sets.items() if image_set in (usual, None)]
+def ranked_steps(summaries: Summaries) -> list[int]:
+    """The steps on the largest set of images that two of them share; until there is one, on the most."""
+    sets = image_sets(summaries)
+    shared = [steps for steps in sets if len(steps) > 1]
+    if not shared:
+        most = max((summary.num_images for summary in summaries.values()), default=0)
+        return [step for step, summary in summaries.items() if summary.num_images == most]
+    shared.sort(key=lambda steps: (summaries[steps[0]].num_images, len(steps), steps[-1]), reverse=True)
+    ranked, largest = shared[0], summaries[shared[0][0]]
+    for steps in shared[1:]:
+        is_interleaved = any(steps[0] < step < steps[-1] for step in ranked)
+        if not is_interleaved and _is_edit_of(summaries[steps[0]], largest):
+            ranked = ranked + steps
+    return sorted(ranked)
 
 
-def doubts(summaries: Mapping[int, StepSummary]) -> list[str]:
-    """A sentence for each reason to doubt that the right steps are ranked."""
-    notes = _mixed_images_note(summaries), _nearly_whole_note(summaries)
-    return [note for note in notes if note is not None]
+def image_sets(summaries: Summaries) -> list[list[int]]:
+    """The steps of each set. Where a run draws its images anew each time, all draws count as one set."""
+    by_size: dict[int, list[int]] = defaultdict(list)
+    for step, summary in summaries.items():
+        by_size[summary.num_images].append(step)
+    sets = []
+    for steps in by_size.values():
+        alike: list[list[int]] = []
+        for step in steps:
+            same = next((known for known in alike if summaries[step].has_images_of(summaries[known[-1]])), [])
+            if not same:
+                alike.append(same)
+            same.append(step)
+        sets += alike if 2 * max(map(len, alike)) >= len(steps) else [steps]
+    return sets
 
 
-def _nearly_whole_note(summaries: Mapping[int, StepSummary]) -> str | None:
-    """One such step may be a pass that was killed, or is still running. Several in a row are not."""
-    ranked = ranked_steps(summaries)
-    later = [step for step in _nearly_whole(summaries) if step > ranked[-1]]
-    most = max((summary.num_images for summary in summaries.values()), default=0)
-    smaller = [step for step in later if summaries[step].num_images < most]
-    if len(smaller) < 2:
-        return None
-    return (
-        f"The steps from {smaller[0]} on are not ranked: they have {summaries[smaller[0]].num_images:,} "
-        f"images, and step {ranked[-1]} has {most:,}. If the set has changed, use another folder."
-    )
-
-
-def _mixed_images_note(summaries: Mapping[int, StepSummary]) -> str | None:
-    """A sentence, if the steps on the most images are not all on the same ones."""
-    image_sets = _largest_image_sets(summaries)
-    if len(set(image_sets.values()) - {None}) < 2:
-        return None
-    ranked = ranked_steps(summaries)
-    cause = f"The steps on {summaries[ranked[0]].num_images:,} images are not all on the same images."
-    if len(ranked) == len(image_sets):
-        return f"{cause} They are ranked together, so the best may just have had the easiest."
-    return f"{cause} Only the {len(ranked):,} that share those of step {ranked[-1]} are ranked."
+def doubts(summaries: Summaries) -> list[str]:
+    """A sentence for each way in which a run may be deliberate, and yet has no sure best."""
+    ranked, notes = ranked_steps(summaries), []
+    for steps in image_sets(summaries):
+        first = summaries[steps[0]]
+        if steps[0] in ranked and not all(first.has_images_of(summaries[step]) for step in steps):
+            notes.append(
+                f"The steps on {first.num_images:,} images are not all on the same images. They are ranked "
+                "together, so the best may just have had the easiest."
+            )
+        if steps[0] > ranked[-1] and len(steps) > len(ranked):
+            notes.append(
+                f"The steps from {steps[0]} on are not ranked: they have {first.num_images:,} images, and "
+                f"step {ranked[-1]} has {summaries[ranked[-1]].num_images:,}. If the validation set has "
+                "changed, use another folder."
+            )
+    return notes
 
 
 def best_step(values: Mapping[int, float]) -> int | None:
@@ -64,38 +76,45 @@ def best_step(values: Mapping[int, float]) -> int | None:
     return max(defined, key=values.__getitem__, default=None)
 
 
-def by_worth_keeping(summaries: Mapping[int, StepSummary]) -> list[int]:
-    """The steps that could be a run's best, the highest first, and then the others, the latest first.
+def steps_to_keep(summaries: Summaries, keep: int, running: int | None) -> set[int]:
+    """The best and the latest of the ranked steps. Beside them, the best of each other set, and the last.
 
-    The steps that have records are enough to tell: the best of each large image set comes first, whichever
-    of those is ranked.
+    The pass at step ``running`` may go on to more images, so the best that it has beaten stays.
     """
-    image_sets = _image_sets(_nearly_whole(summaries))
-    mean_aps = {step: summaries[step].stats["mAP"] for step in image_sets}
+    finished = {step: summary for step, summary in summaries.items() if step != running}
     bests = {
-        best_step({step: ap for step, ap in mean_aps.items() if image_sets[step] in (image_set, None)})
-        for image_set in set(image_sets.values())
+        best_step({step: summaries[step].stats["mAP"] for step in steps})
+        for steps in image_sets(summaries) + image_sets(finished)
     }
-    leaders = sorted(
-        (step for step in mean_aps if step in bests),
-        key=lambda step: (-summaries[step].num_images, -mean_aps[step]),
-    )
-    return leaders + sorted(set(summaries) - bests, reverse=True)
+    ranked = ranked_steps(summaries)
+    by_worth = sorted(ranked, key=lambda step: (step in bests, step), reverse=True)
+    odd = [step for step in summaries if step not in ranked]
+    return {*by_worth[:keep], *(step for step in bests if step is not None), *odd[-1:]}
 
 
-def _nearly_whole(summaries: Mapping[int, StepSummary], share: float = _NEARLY_ALL) -> dict[int, StepSummary]:
-    most = max((summary.num_images for summary in summaries.values()), default=0)
-    return {step: summary for step, summary in summaries.items() if summary.num_images >= share * most}
+def takes_the_step(new: StepSummary, step: int, summaries: Summaries) -> bool:
+    """Whether a pass replaces the one at its step. One on other images does not replace a validation."""
+    ranked, former = ranked_steps(summaries), summaries.get(step)
+    if former is None or new.has_images_of(former):
+        return True
+    if any(new.num_images == summaries[other].num_images for other in ranked):
+        return step in ranked_steps({**summaries, step: new})
+    return new.num_images > former.num_images and not (step in ranked and len(ranked) > 1)
 
 
-def _largest_image_sets(summaries: Mapping[int, StepSummary]) -> dict[int, int | None]:
-    return _image_sets(_nearly_whole(summaries, share=1))
+def killed_step(summaries: Summaries) -> int | None:
+    """The last step, if it looks like a metric's pass that was cut short: smaller, and alone in its size."""
+    if not summaries:
+        return None
+    step = max(summaries)
+    sizes = [summary.num_images for summary in summaries.values()]
+    is_short = sizes[-1] < summaries[ranked_steps(summaries)[-1]].num_images and sizes.count(sizes[-1]) == 1
+    was_added = summaries[step].pass_id is None and summaries[step].order is not None
+    return step if is_short and not was_added else None
 
 
-def _image_sets(summaries: Mapping[int, StepSummary]) -> dict[int, int | None]:
-    """For each step, a checksum of its images: of their ids, or else of their ground truth."""
-    known = [summary for summary in summaries.values() if summary.gts_checksum is not None]
-    by_ids = all(summary.ids_checksum is not None for summary in known)
-    return {
-        step: summary.ids_checksum if by_ids else summary.gts_checksum for step, summary in summaries.items()
-    }
+def _is_edit_of(summary: StepSummary, largest: StepSummary) -> bool:
+    """As many images under other ids are another set. Without ids, they may have had a label corrected."""
+    if summary.num_images == largest.num_images:
+        return summary.ids_checksum is None
+    return summary.num_images > _NEARLY_ALL * largest.num_images

@@ -59,13 +59,13 @@ class BaseMetric(metrics.EvalMetric):
     def step(self) -> int:
         """Where the outputs put this evaluation. It can be set, and `reset` advances it once it was used.
 
-        Unless it is given, it starts after the last step in the history and in TensorBoard's folder.
+        Unless it is given, it starts where the history ends, or else the log in TensorBoard's folder.
         """
-        return self._publisher.current_step()
+        return self._publisher.numbering.step()
 
     @step.setter
     def step(self, step: int) -> None:
-        self._publisher.set_step(step)
+        self._publisher.numbering.set(step, lambda: self._values(window=False))
 
     def reset(self) -> None:
         """Forget all batches. The step advances if anything was written at it."""
@@ -73,7 +73,7 @@ class BaseMetric(metrics.EvalMetric):
         self._is_fitting = validators is not None
         self._also_validates = any(map(self._shares_outputs_with, validators or ()))
         self._evaluator.reset(is_validation_set=not self._also_validates)
-        self._publisher.advance()
+        self._publisher.numbering.advance()
         self._reported: dict[bool, tuple[Scorecard, np.ndarray]] = {}
 
     def reset_local(self) -> None:

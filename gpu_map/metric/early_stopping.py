@@ -105,7 +105,8 @@ class EarlyStopping(_estimator.BatchEnd, _estimator.EpochEnd):
             step = self._seen_step = self._metric.step
             if self._save is not None:
                 self._save(step)
-            self._is_out_of_patience = self._history.steps_since_best(self._by) >= self._patience
+            # Later steps are left over from a run that this one has gone back on.
+            self._is_out_of_patience = self._history._steps_since_best(self._by, step) >= self._patience
         return self._is_out_of_patience
 
     def _check_by(self) -> None:

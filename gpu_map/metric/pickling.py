@@ -26,9 +26,7 @@ def written(snapshot: Snapshot, publisher: Publisher) -> dict[str, Any]:
         "damage": snapshot.damage,
         "warned": sorted(snapshot.warned),
         "outputs": publisher.destinations,
-        "step": publisher.step,
-        "step_is_used": publisher.is_used,
-        "step_is_chosen": publisher.is_chosen,
+        "steps": publisher.numbering.state(),
     }
 
 
@@ -46,6 +44,4 @@ def restored(saved: dict[str, Any], outputs: Any) -> tuple[Snapshot, Publisher]:
         saved["damage"],
         frozenset(saved["warned"]),
     )
-    return snapshot, Publisher(
-        saved["outputs"], outputs, saved["step"], saved["step_is_used"], saved["step_is_chosen"]
-    )
+    return snapshot, Publisher(saved["outputs"], outputs, **saved["steps"])

@@ -1,4 +1,4 @@
-"""A run's folder: for each step, a saved result and its summary. docs/history.md has the format."""
+"""A run's folder: for each step, a saved result and its summary. docs/training.md has the format."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ import os
 import re
 import zipfile
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Any, ContextManager, NamedTuple
 
 import numpy as np
+from filelock import FileLock
 
 from ..records import Records
 from ..scoring.scorecard import ClassKey, Scorecard
@@ -22,6 +23,10 @@ from . import saved
 from .atomic import replacing
 
 FORMAT, VERSION = "gpu_map figures", 1
+WAITING = "waiting"  # the folder for passes whose step another holds
+
+# Another batch size or device moves the values of one checkpoint by less than this.
+_NOISE = 1e-3
 
 _NAME = re.compile(r"step-(\d{6}|[1-9]\d{6,})\.(json|npz)")
 
@@ -37,11 +42,16 @@ class StepSummary(NamedTuple):
     class_ids: dict[ClassKey, int]
     ids_checksum: int | None  # None without image ids
     gts_checksum: int | None  # None in folders of format 2
+    mean_score: float | None  # None in older folders, and without detections
     has_records: bool = True
+    pass_id: str | None = None  # None unless a metric wrote it
+    revision: int = 0  # how often that pass was written
+    order: int | None = None  # rises as steps are added; None in older folders, and after a broken write
 
     @classmethod
     def of(cls, card: Scorecard) -> StepSummary:
         records = card.records
+        scores = records.detections.scores[np.isfinite(records.detections.scores)]
         return cls(
             heading=card.heading,
             terms=cls.terms_of(card),
@@ -51,7 +61,22 @@ class StepSummary(NamedTuple):
             class_ids=dict(zip(card.keys, card.class_ids.tolist())),
             ids_checksum=_checksum_of(records.image_ids.tolist()) if records.has_ids else None,
             gts_checksum=_gts_checksum(records),
+            mean_score=float(np.sum(scores / len(scores), dtype=float)) if len(scores) else None,
         )
+
+    def has_images_of(self, other: StepSummary) -> bool:
+        """By their ids, or else by their ground truth, as far as both are known."""
+        checksums = (self.ids_checksum, other.ids_checksum), (self.gts_checksum, other.gts_checksum)
+        ours, theirs = next((pair for pair in checksums if None not in pair), (0, 0))
+        return self.num_images == other.num_images and ours == theirs
+
+    def repeats(self, other: StepSummary | None) -> bool:
+        """Whether both are of one checkpoint. Untrained ones all have AP 0, and differ only in scores."""
+        if other is None or not self.has_images_of(other) or self.ap.keys() != other.ap.keys():
+            return False
+        if self.mean_score and other.mean_score and abs(self.mean_score / other.mean_score - 1) > _NOISE:
+            return False
+        return not any(abs(ap - other.ap[key]) > _NOISE for key, ap in self.ap.items())
 
     @staticmethod
     def terms_of(card: Scorecard) -> int:
@@ -89,27 +114,16 @@ def steps_in(folder: Path, suffix: str = "") -> list[int]:
     return sorted({int(match[1]) for match in matches if match})
 
 
-@contextmanager
-def claimed_step(folder: Path, first: int) -> Iterator[int]:
-    """Yield the first free step from ``first`` on, which no other writer can claim meanwhile."""
-    for step in itertools.count(first):
-        claim = folder / f".step-{step:06}.claim"
-        try:
-            claim.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        try:
-            if not records_path(folder, step).exists() and not summary_path(folder, step).exists():
-                yield step
-                return
-        finally:
-            claim.unlink(missing_ok=True)
+def locked(folder: Path) -> ContextManager[Any]:
+    """Writers take turns. The system frees the lock of one that is killed, and readers need none."""
+    return FileLock(folder / ".lock")
 
 
-def write_step(folder: Path, step: int, card: Scorecard) -> None:
+def write_step(folder: Path, step: int, card: Scorecard, summary: StepSummary) -> None:
     """The records come first. If nothing follows them, `read_step` works the summary out again."""
+    folder.mkdir(exist_ok=True)
     saved.save(card, records_path(folder, step))
-    _write_summary(folder, step, StepSummary.of(card))
+    _write_summary(folder, step, summary)
 
 
 def drop_records(folder: Path, step: int, summary: StepSummary) -> None:
@@ -118,20 +132,37 @@ def drop_records(folder: Path, step: int, summary: StepSummary) -> None:
 
 
 def remove_step(folder: Path, step: int) -> None:
-    for path in (records_path(folder, step), summary_path(folder, step)):
+    for path in (summary_path(folder, step), records_path(folder, step)):
         path.unlink(missing_ok=True)
+    _tidy(folder)
 
 
-def set_aside(folder: Path, steps: list[int]) -> Path:
-    """Move the steps into a new folder inside this one, and return that."""
+def move_step(source: Path, step: int, target: Path, new_step: int) -> None:
+    """The summary is out of sight while the records move, so that a kill leaves the step in one place."""
+    target.mkdir(exist_ok=True)
+    summary, records = summary_path(source, step), records_path(source, step)
+    if records.exists():
+        with suppress(FileNotFoundError):
+            summary = summary.replace(source / f".{summary.name}.moving")
+        records.replace(records_path(target, new_step))
+    with suppress(FileNotFoundError):
+        summary.replace(summary_path(target, new_step))
+    _tidy(source)
+
+
+def set_aside(folder: Path, steps: list[int], source: Path | None = None) -> Path:
+    """Move the steps, of this folder or of ``source``, into a new folder inside this one. Return that."""
     names = (folder / f"abandoned-{number}" for number in itertools.count(1))
     aside = next(name for name in names if not name.exists())
-    aside.mkdir(exist_ok=True)
     for step in steps:
-        for path in (summary_path(folder, step), records_path(folder, step)):
-            with suppress(FileNotFoundError):
-                path.rename(aside / path.name)
+        move_step(source or folder, step, aside, step)
     return aside
+
+
+def hold_the_same(folder: Path, other: Path, step: int) -> bool:
+    """Whether both have the very same records at this step."""
+    paths = records_path(folder, step), records_path(other, step)
+    return all(path.exists() for path in paths) and len({path.read_bytes() for path in paths}) == 1
 
 
 def read_step(folder: Path, step: int) -> StepFiles:
@@ -189,6 +220,12 @@ def file_stamps(folder: Path, step: int) -> list[tuple[int, int, int] | None]:
     return stamps
 
 
+def _tidy(folder: Path) -> None:
+    if folder.name == WAITING:
+        with suppress(OSError):  # It is not empty.
+            folder.rmdir()
+
+
 def _checksum_of(value: Any) -> int:
     return zlib.crc32(json.dumps(value).encode())
 
@@ -222,6 +259,10 @@ def _write_summary(folder: Path, step: int, summary: StepSummary) -> None:
         "num_images": summary.num_images,
         "image_ids": summary.ids_checksum,
         "ground_truth": summary.gts_checksum,
+        "mean_score": summary.mean_score,
+        "pass": summary.pass_id,
+        "revision": summary.revision,
+        "order": summary.order,
         "stats": {key: _or_none(value) for key, value in summary.stats.items()},
         "classes": [[key, summary.class_ids[key], _or_none(ap)] for key, ap in summary.ap.items()],
     }
@@ -255,6 +296,10 @@ def _summary_from(content: dict[str, Any]) -> StepSummary:
         class_ids={key: int(class_id) for key, class_id, _ in classes},
         ids_checksum=_int_or_none(content.get("image_ids")),
         gts_checksum=_int_or_none(content.get("ground_truth")),
+        mean_score=None if content.get("mean_score") is None else float(content["mean_score"]),
+        pass_id=content.get("pass"),
+        revision=int(content.get("revision", 0)),
+        order=_int_or_none(content.get("order")),
     )
 
 

@@ -53,12 +53,14 @@ def test_a_running_get_on_voc2007_spares_the_best_steps_records(voc2007, tmp_pat
 
 
 @pytest.mark.parametrize("keep", [None, 1, 2])
-def test_a_pass_that_was_killed_is_never_the_best(keep, tmp_path):
+def test_a_pass_that_was_killed_is_not_the_best_and_shifts_no_step(keep, tmp_path):
     history = History(tmp_path, keep)
     validate(MApMetric(history=history), *scene(100, 0.6))
     validate(MApMetric(history=history), *scene(100, 0.5), stop=20)
+    assert rows_of(history) == [(0, 100, 0.6), (1, 20, 1)] and history.best().step == 0
     validate(MApMetric(history=history), *scene(100, 0.4))
-    assert rows_of(history) == [(0, 100, 0.6), (1, 20, 1), (2, 100, 0.4)]
+    assert rows_of(history) == [(0, 100, 0.6), (1, 100, 0.4)]
+    assert rows_of(History(tmp_path / "abandoned-1")) == [(1, 20, 1)]
     assert history.best().result.mean_ap == pytest.approx(0.6) and history.steps_since_best() == 1
 
 
@@ -98,8 +100,8 @@ def test_as_many_other_images_are_not_ranked_with_the_usual_ones(tmp_path):
     history = History(tmp_path, keep=2)
     for first_id, recall in [(0, 0.5), (0, 0.6), (100, 0.9), (0, 0.4), (0, 0.3)]:
         add_on(history, first_id, recall)
-    with pytest.warns(UserWarning, match="Only the 4 that share those of step 4"):
-        assert history.best().result.mean_ap == pytest.approx(0.6)
+    assert history.best().result.mean_ap == pytest.approx(0.6)
+    assert history[2].mean_ap == pytest.approx(0.9)
 
 
 def test_steps_that_each_have_their_own_images_are_ranked_with_a_warning(tmp_path):
@@ -239,7 +241,7 @@ def test_a_damaged_step_costs_one_warning_and_nothing_else(suffixes, how, tmp_pa
     (best, worse, _), (message,) = with_warnings(go_on)
     assert "step-000001" in message and history.steps == [0, 1, 2, 3] and worse == ["c0"]
     assert best == (2 if len(suffixes) == 2 else 1)
-    assert len(list(tmp_path.iterdir())) == 8
+    assert len(list(tmp_path.rglob("step-*"))) == 8
 
 
 def test_a_folder_of_a_later_release_is_not_taken_for_damage(tmp_path):
@@ -319,21 +321,23 @@ def test_resume_at_sets_steps_aside_and_deletes_nothing(tmp_path):
     assert History(aside).steps == [2, 3]
 
 
-def test_going_back_without_resume_at_gets_one_warning(tmp_path):
+def test_going_back_without_resume_at_sets_the_abandoned_steps_aside(tmp_path):
     metric = MApMetric(history=tmp_path)
     for _ in range(4):
-        validate(metric, *scene(20, 0.9))
+        validate(metric, *scene(40, 0.9))
     metric = MApMetric(history=tmp_path, step=1)
     _, (message,) = with_warnings(lambda: [validate(metric, *scene(40, 0.5)) for _ in range(2)])
-    assert "resume_at(1)" in message and History(tmp_path)[1].num_images == 40
+    assert "abandoned-1" in message and History(tmp_path / "abandoned-1").steps == [1, 2, 3]
+    assert rows_of(History(tmp_path)) == [(0, 40, 0.9), (1, 40, 0.5), (2, 40, 0.5)]
 
 
 def test_a_warning_that_is_an_error_does_not_cost_the_step(tmp_path):
-    validate(MApMetric(history=tmp_path, step=5), *scene(20, 0.9))
-    with warnings.catch_warnings(), pytest.raises(UserWarning, match="resume_at"):
+    for step in (1, 5):
+        validate(MApMetric(history=tmp_path, step=step), *scene(20, 0.9))
+    with warnings.catch_warnings(), pytest.raises(gpu_map.HistoryWarning, match="gone back"):
         warnings.simplefilter("error")
         validate(MApMetric(history=tmp_path, step=1), *scene(20, 0.5))
-    assert History(tmp_path).steps == [1, 5]
+    assert rows_of(History(tmp_path)) == [(1, 20, 0.5)]
 
 
 def test_a_step_that_is_set_after_get_is_honoured(tmp_path):
@@ -387,21 +391,21 @@ def test_reading_the_last_pass_after_setting_the_next_step_moves_nothing(read, t
     assert rows_of(History(tmp_path)) == [(1, 20, 0.4), (2, 20, 0.8), (3, 20, 0.5)]
 
 
-def test_a_partial_pass_does_not_destroy_a_whole_one_at_its_step(tmp_path):
+def test_a_partial_pass_does_not_replace_a_whole_one_at_its_step(tmp_path):
     validate(MApMetric(history=tmp_path, step=2), *scene(100, 0.8))
-    with pytest.warns(gpu_map.HistoryWarning, match="Step 2 was on 100 images"):
-        validate(MApMetric(history=tmp_path, step=2), *scene(100, 0.5), stop=40)
-    assert rows_of(History(tmp_path / "abandoned-1")) == [(2, 100, 0.8)]
+    validate(MApMetric(history=tmp_path, step=2), *scene(100, 0.5), stop=40)
+    assert rows_of(History(tmp_path)) == [(2, 100, 0.8)]
+    assert rows_of(History(tmp_path / "waiting")) == [(2, 40, 1)]
 
 
-def test_a_set_that_lost_an_image_gets_a_warning_and_keeps_its_best_records(tmp_path):
+@pytest.mark.parametrize("before", [1, 3])
+def test_a_set_that_lost_an_image_is_still_ranked(before, tmp_path):
     history = History(tmp_path, keep=3)
     metric = MApMetric(history=history)
-    for size, recall in [(100, 0.3), (99, 0.5), (99, 0.9), (99, 0.6), (99, 0.4), (99, 0.4)]:
+    for size, recall in [(100, 0.3)] * before + [(99, 0.5), (99, 0.9), (99, 0.6), (99, 0.4), (99, 0.4)]:
         validate(metric, *scene(size, recall), batch=100)
-    with pytest.warns(gpu_map.HistoryWarning, match="from 1 on are not ranked: they have 99 images"):
-        assert history.steps_since_best() == 0
-    assert steps_folder.steps_in(tmp_path, ".npz") == [0, 2, 5]
+    assert history.steps_since_best() == 3 and history.best().step == before + 1
+    assert history.best().result.num_images == 99
 
 
 @pytest.mark.parametrize(

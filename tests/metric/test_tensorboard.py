@@ -1,5 +1,7 @@
 import copy
+import shutil
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -64,6 +66,73 @@ def test_the_step_advances_at_each_reset_that_follows_logged_data(tmp_path):
     points = [(event.step, event.value) for event in read(tmp_path).Scalars("mAP")]
     assert points == list(enumerate(np.float32(means)))
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def log_epochs(metric, count):
+    for epoch in range(count):
+        metric.reset()
+        scored(metric, *scene(2, seed=epoch))
+        metric.get()
+
+
+def steps_of(events):
+    return [event.step for event in events.Reload().Scalars("mAP")]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("into_the_last_step", [0, 5, 14, 20, 30])
+def test_a_log_whose_end_a_crash_has_zeroed_goes_on_after_its_sound_steps(tmp_path, into_the_last_step):
+    metric = gpu_map.MApMetric(tensorboard_path=tmp_path / "before")
+    log_epochs(metric, 2)
+    (path,) = (tmp_path / "before").iterdir()
+    sound = path.stat().st_size + into_the_last_step
+    log_epochs(metric, 1)
+    folder, content = shutil.copytree(path.parent, tmp_path / "after"), path.read_bytes()
+    (folder / path.name).write_bytes(content[:sound].ljust(len(content), b"\0"))
+    assert steps_of(read(folder)) == [0, 1]
+    log_epochs(gpu_map.MApMetric(tensorboard_path=folder), 2)
+    assert steps_of(read(folder)) == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_folder_that_is_named_like_a_log_is_passed_over(tmp_path):
+    (tmp_path / "old_tfevents").mkdir()
+    log_epochs(gpu_map.MApMetric(tensorboard_path=tmp_path), 2)
+    assert gpu_map.MApMetric(tensorboard_path=tmp_path).step == 2
+    (path,) = tmp_path.glob("events.*")
+    assert steps_of(read(path)) == [0, 1]
+
+
+@pytest.mark.parametrize("seconds_ahead", [0, 3600])
+def test_a_live_reader_keeps_up_after_another_writer_opens_a_newer_file(tmp_path, seconds_ahead):
+    from tensorboardX import SummaryWriter
+
+    metric = gpu_map.MApMetric(tensorboard_path=tmp_path / "log")
+    log_epochs(metric, 1)
+    live = read(tmp_path / "log")
+    for turn in range(1, 4):
+        with SummaryWriter(str(tmp_path / "other")) as writer:
+            writer.add_scalar("loss", 0.5, turn)
+        (path,) = (tmp_path / "other").iterdir()
+        path.rename(tmp_path / "log" / f"events.out.tfevents.{int(time.time()) + seconds_ahead}.zz{turn}")
+        assert live.Reload().Scalars("loss")[-1].step == turn
+        log_epochs(metric, 2)
+        assert steps_of(live) == list(range(2 * turn + 1))
+    assert len(list((tmp_path / "log").iterdir())) == 7
+
+
+def test_a_history_that_was_cut_back_decides_the_step(tmp_path):
+    folders = {"history": tmp_path / "history", "tensorboard_path": tmp_path / "log"}
+    log_epochs(gpu_map.MApMetric(**folders), 4)
+    for step in (2, 0):
+        gpu_map.History(folders["history"]).resume_at(step)
+        assert gpu_map.MApMetric(**folders).step == step
+
+
+def test_an_overridden_ap_is_logged(tmp_path):
+    half = type("Half", (gpu_map.MApMetric,), {"_average_precision": lambda self, rec, prec: 0.5})
+    log_epochs(half(tensorboard_path=tmp_path), 1)
+    assert [read(tmp_path).Scalars(tag)[0].value for tag in ("mAP", "AP/0")] == [0.5, 0.5]
 
 
 def test_names_that_clean_alike_keep_tags_of_their_own(tmp_path):

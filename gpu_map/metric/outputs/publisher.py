@@ -1,56 +1,42 @@
-"""The step of a metric's outputs, and the rule that each of them gets each evaluation once."""
+"""The rule that each of a metric's outputs gets each evaluation once."""
 
 from __future__ import annotations
 
-from contextlib import contextmanager, nullcontext, suppress
+import secrets
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 from weakref import WeakSet
 
+from ...analysis.placement import Pass
 from ...arguments import whole_number
 from ...exceptions import HistoryWarning, OutputWarning, warn
 from ...history import History
 from ...result import Result
 from ...scoring.scorecard import Scorecard
-from ...storage import steps_folder
 from ...storage.atomic import writable_folder
 from . import roc, tensorboard
+from .numbering import COUNTED, GIVEN, Numbering
 
 Output = Callable[[int, Result], Any]
 
 
 class Publisher:
-    """Counts the steps, and calls the outputs.
+    """Calls the outputs.
 
     Attributes
     ----------
     destinations
         By the option that gave each: a `History`, and the folders for pictures and for TensorBoard.
-    step
-        None until it is first needed.
-    is_used
-        Whether anything was written at this step.
-    is_chosen
-        Whether the user numbers the steps.
     """
 
     def __init__(
-        self,
-        destinations: Mapping[str, Any],
-        functions: Sequence[Output] | None,
-        step: int | None = None,
-        is_used: bool = False,
-        is_chosen: bool = False,
+        self, destinations: Mapping[str, Any], functions: Sequence[Output] | None, **numbering: Any
     ) -> None:
         self.destinations = dict(destinations)
-        self.step = step
-        self.is_used = is_used
-        self.is_chosen = is_chosen
+        self.numbering = Numbering(self._first_free, **numbering)
         self._functions = list(functions or ())
-        self._written: dict[str, WeakSet[Scorecard]] = {}
-        self._is_set = False  # whether this very step was set, and not counted on to
-        self._counted_step: int | None = None  # where the history has this pass, if the user gave no number
-        self._has_looked_ahead = False
+        self._written: dict[str, tuple[int, WeakSet[Scorecard]]] = {}  # by output, at its last step
+        self._unsaved: dict[str | None, tuple[Pass, Scorecard, bool]] = {}  # for the history, by pass
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Publisher:
@@ -65,12 +51,13 @@ class Publisher:
             isinstance(functions, (list, tuple)) and all(map(callable, functions))
         ):
             raise TypeError(f"outputs must be a list of functions of a step and a Result, got {functions!r}")
-        publisher = cls(
-            {name: check(options[name]) for name, check in checks.items() if options[name] is not None},
-            functions,
-        )
-        publisher.set_step(options["step"])
-        return publisher
+        destinations = {
+            name: check(options[name]) for name, check in checks.items() if options[name] is not None
+        }
+        if options["step"] is None:
+            return cls(destinations, functions, passes=[{"may_resume": True}], habit=COUNTED)
+        step = whole_number(options["step"], "step", least=0)
+        return cls(destinations, functions, passes=[{"step": step, "is_named": True}], habit=GIVEN)
 
     @property
     def history(self) -> History | None:
@@ -83,10 +70,7 @@ class Publisher:
 
     def result_outputs(self) -> dict[str, Output]:
         """Those that take a result as it is: the history, and the user's own."""
-        outputs: dict[str, Output] = {}
-        history = self.history
-        if history is not None:
-            outputs["history"] = lambda step, result: history.add(result, step)
+        outputs: dict[str, Output] = {} if self.history is None else {"history": self._add_to_history}
         outputs.update((f"outputs[{number}]", function) for number, function in enumerate(self._functions))
         return outputs
 
@@ -105,79 +89,46 @@ class Publisher:
         """Whether both write to one folder, or call one function."""
         return any(target in other._targets() for target in self._targets())
 
-    def current_step(self) -> int:
-        """Unless it was set, the one after the last in the history and in TensorBoard's folder."""
-        if self.step is None:
-            steps = [] if self.history is None else self.history.steps
-            if "tensorboard_path" in self.destinations:
-                steps += tensorboard.logged_steps(self.destinations["tensorboard_path"])
-            self.step = max(steps, default=-1) + 1
-        return self.step
-
-    def set_step(self, step: Any) -> None:
-        step = None if step is None else whole_number(step, "step", least=0)
-        if self._counted_step not in (None, step):  # The pass is written again, under its real number.
-            self._written = {}
-        self.step = step
-        self.is_used = False
-        self.is_chosen = self._is_set = step is not None
-
-    def advance(self) -> None:
-        """Begin another pass."""
-        self._counted_step = None
-        if self.is_used:
-            self.step = self.current_step() + 1
-            self.is_used = self._is_set = False
-
     def publish(self, name: str, output: Output, card: Scorecard) -> None:
         """An epoch's values are worth more than the files beside them, so a failure is only a warning."""
-        written = self._written.setdefault(name, WeakSet())
-        if not card.records.num_images or card in written:
+        if not card.records.num_images:
             return
-        history = self.history if name == "history" else None
-        is_first = not self.is_used
-        self.is_used = True
-        notes: list[str] = []
+        self.numbering.take_up_label(not any(card in cards for _, cards in self._written.values()))
+        present = self.numbering.present
         try:
-            with self._room_in(history, card, notes) if history is not None and is_first else nullcontext():
-                output(self.current_step(), Result(card))
-            written.add(card)
+            baseline_step = self.numbering.baseline_step()
+            if baseline_step is not None and self.history is not None:
+                self.history._move(present.previous, baseline_step)
+            step = self.numbering.step(of_present=True)
+            last_step, cards = self._written.get(name, (step, WeakSet()))
+            if card in cards and step == last_step:
+                return
+            present.id = present.id or secrets.token_hex(8)
+            notes = output(step, Result(card))
         except Exception as error:
             warn(f"Could not write {name}, and the next get() tries again: {error}", OutputWarning)
-        for note in notes:  # Last, since a warning may be an error.
+            return
+        cards.add(card)
+        self._written[name] = self.numbering.step(of_present=True), cards
+        for note in notes if name == "history" else ():  # Last, since a warning may be an error.
             warn(note, HistoryWarning)
 
-    @contextmanager
-    def _room_in(self, history: History, card: Scorecard, notes: list[str]) -> Iterator[None]:
-        """Surround the first write at a step, so that it costs no other result, and no pass is two steps."""
-        folder = writable_folder(history.folder, "history")
-        if not self.is_chosen:  # Another writer may have taken the step.
-            with steps_folder.claimed_step(folder, self.current_step()) as self.step:
-                self._counted_step = self.step
-                yield
-            return
+    def _first_free(self, labelled: Pass) -> int:
+        """Where the history goes on. TensorBoard's log cannot be cut back, so it comes second."""
+        step = None if self.history is None else self.history._next_step(labelled.may_resume)
+        if step is None:
+            folder = self.destinations.get("tensorboard_path")
+            step = 0 if folder is None else max(tensorboard.logged_steps(folder), default=-1) + 1
+        return step
 
-        step, steps = self.current_step(), history.steps
-        former = steps_folder.read_step(folder, step).summary if step in steps else None
-        if former is not None and former.num_images > card.records.num_images:
-            aside = steps_folder.set_aside(folder, [step])
-            notes.append(
-                f"Step {step} was on {former.num_images:,} images, and is being evaluated again. "
-                f"Its former result has moved to {aside}."
-            )
-        yield
-        if self._counted_step not in (None, step):  # A running `get` came before the step was set.
-            with suppress(OSError):
-                steps_folder.remove_step(folder, self._counted_step)
-            steps = [other for other in steps if other != self._counted_step]
-        self._counted_step = None if self._is_set or step in steps else step
-        if not self._has_looked_ahead and steps and steps[-1] > step:
-            notes.append(
-                f"This is step {step}, but {folder} goes on to step {steps[-1]}. If training has gone back "
-                f"to an earlier checkpoint, call history.resume_at({step}) before it starts, or an abandoned "
-                "step can be the best."
-            )
-        self._has_looked_ahead = True
+    def _add_to_history(self, step: int, result: Result) -> list[str]:
+        """With the earlier passes that could not be written, since any of them may be the best."""
+        present, notes = self.numbering.present, []
+        self._unsaved[present.id] = present, result._card, self.numbering.is_counted
+        for key, (running, card, is_counted) in list(self._unsaved.items()):
+            notes += self.destinations["history"]._save(card, running.step, running, is_counted)
+            del self._unsaved[key]
+        return notes
 
     def _targets(self) -> list[Path | Output]:
         folders = [
