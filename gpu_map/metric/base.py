@@ -31,6 +31,11 @@ _ALWAYS_FIXED = (
     *("ovp_thresh", "iou_thresh", "use_difficult", "class_names", "tensorboard_path"),
     *("history", "diagnostics"),
 )
+# The private methods of mxnet-ssd's and GluonCV's metrics. Their work is done on the device here.
+_HOOKS = (
+    *("_average_precision", "_recall_prec", "_insert", "_update"),
+    *("_dump_json", "_get_ap", "_encode_mask"),
+)
 _DERIVED = ("sum_metric", "num_inst", "records", "counts")
 
 
@@ -69,6 +74,7 @@ class BaseMetric(metrics.EvalMetric):
 
     def reset(self) -> None:
         """Forget all batches. The step advances if anything was written at it."""
+        self._check_hooks()
         validators = validation_metrics_of_fit()
         self._is_fitting = validators is not None
         self._also_validates = any(map(self._shares_outputs_with, validators or ()))
@@ -184,6 +190,19 @@ class BaseMetric(metrics.EvalMetric):
             is_option and value is not present and (name == "dataset" or not np.array_equal(value, present))
         )
 
+    def _check_hooks(self) -> None:
+        for name in _HOOKS:
+            hook = getattr(self, name, None)
+            if callable(hook) and str(getattr(hook, "__module__", None)).partition(".")[0] != "gpu_map":
+                self._check_override(name)
+
+    def _check_override(self, hook: str) -> None:
+        """Refuse one that would be ignored."""
+        raise TypeError(
+            f"{type(self).__name__} overrides {hook}, a hook of mxnet-ssd or GluonCV that is never called "
+            "here. Work from metric.result() instead, or rename it if it is a method of your own."
+        )
+
     def _shares_outputs_with(self, other: Any) -> bool:
         return other is self or (isinstance(other, BaseMetric) and self._publisher.overlaps(other._publisher))
 
@@ -246,6 +265,7 @@ class BaseMetric(metrics.EvalMetric):
         return [*aps[: len(card.class_names or ())].tolist(), mean_of_defined(aps)]
 
     def _publish(self, card: Scorecard, outputs: dict[str, Output]) -> None:
+        self._check_hooks()  # One may have been assigned since `reset`.
         if self._also_validates:
             return
         for name, output in outputs.items():

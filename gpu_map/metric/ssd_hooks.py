@@ -83,8 +83,19 @@ class CurveHooks(BaseMetric):
         self._values(window=True)
 
     def _average_precision(self, rec: np.ndarray, prec: np.ndarray) -> float:
-        """One class's AP from its whole curve. Override this to change what `get` reports."""
+        """One class's AP from its whole curve. An override changes `get`, TensorBoard and the pictures."""
         return curve_ap(np.asarray(rec), np.asarray(prec), self._evaluator.rules.recall_grid)
+
+    def _check_override(self, hook: str) -> None:
+        """A `Result` follows from its records and its protocol, so it cannot hold other APs."""
+        if hook != "_average_precision":
+            super()._check_override(hook)
+        elif self._publisher.result_outputs():
+            raise TypeError(
+                f"{type(self).__name__} overrides _average_precision, which a history and outputs would "
+                "ignore, since they get the protocol's own APs. Leave out history and outputs, or remove the "
+                "override: VOC07MApMetric gives the 11-point AP."
+            )
 
     def _class_aps(self, card: Scorecard) -> np.ndarray:
         if getattr(self._average_precision, "__func__", None) is CurveHooks._average_precision:

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from gpu_map import MApMetric, VOC07MApMetric
+from gpu_map import COCOMApMetric, MApMetric, VOC07MApMetric, gluoncv
 
-from ..scenes import NAMES, feed, random_scene
+from ..scenes import NAMES, SmallDataset, feed, random_scene
 
 LABELS = np.array(
     [[[0, 0, 0, 10, 10, 0], [0, 20, 20, 30, 30, 0], [0, 40, 40, 50, 50, 1], [2, 0, 0, 9, 9, 0]]]
 )
 PREDS = np.array([[[0, 0.5, 0, 0, 10, 10], [0, 0.75, 70, 70, 80, 80], [0, 0.9, 40, 40, 50, 50]]])
+READ_A_DATASET = ("COCODetectionMetric", "COCOInstanceMetric")
 
 
 def test_attributes(ctx):
@@ -43,6 +44,50 @@ def test_an_override_can_call_the_original(kind, ctx):
 
     metric = feed(Percent(), *random_scene(0), ctx)
     assert metric.get()[1] == pytest.approx(100 * metric.result().mean_ap, abs=1e-10)
+
+
+@pytest.mark.parametrize("kind", [MApMetric, gluoncv.VOCMApMetric])
+def test_an_override_is_refused_beside_outputs_that_would_ignore_it(kind, tmp_path):
+    half = type("Half", (kind,), {"_average_precision": lambda self, rec, prec: 0.5})
+    for options in ({"history": tmp_path}, {"outputs": [print]}):
+        with pytest.raises(TypeError, match="Half overrides _average_precision"):
+            half(**options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "hook"),
+    [
+        *(
+            (kind, hook)
+            for kind in (MApMetric, gluoncv.VOC07MApMetric)
+            for hook in ("_recall_prec", "_update")
+        ),
+        (MApMetric, "_insert"),
+        (COCOMApMetric, "_average_precision"),
+        (gluoncv.COCODetectionMetric, "_update"),
+        *(
+            (gluoncv.COCOInstanceMetric, hook)
+            for hook in ("_update", "_dump_json", "_get_ap", "_encode_mask")
+        ),
+    ],
+)
+def test_a_hook_that_is_never_called_is_refused_by_name(kind, hook):
+    dataset = SmallDataset(random_scene(0)[0])
+    for annotation in dataset.coco.dataset["annotations"]:
+        annotation["segmentation"] = [[0, 0, 9, 0, 9, 9]]
+    arguments = {"dataset": dataset, "save_prefix": "", "cleanup": True}
+    with pytest.raises(TypeError, match=f"Own overrides {hook},"):
+        type("Own", (kind,), {hook: lambda self: None})(
+            **(arguments if kind.__name__ in READ_A_DATASET else {})
+        )
+
+
+def test_a_hook_that_is_assigned_later_is_refused_too(ctx):
+    metric = feed(MApMetric(), LABELS, PREDS, ctx)
+    metric._recall_prec = lambda record, count: (np.zeros(1), np.zeros(1))
+    for read in (metric.get, metric.result):
+        with pytest.raises(TypeError, match="overrides _recall_prec"):
+            read()
 
 
 def test_a_late_change_of_the_rules_is_refused_not_ignored():
