@@ -106,11 +106,14 @@ def killed_step(summaries: Summaries) -> int | None:
     """The last step, if it looks like a metric's pass that was cut short: smaller, and alone in its size."""
     if not summaries:
         return None
-    step = max(summaries)
-    sizes = [summary.num_images for summary in summaries.values()]
-    is_short = sizes[-1] < summaries[ranked_steps(summaries)[-1]].num_images and sizes.count(sizes[-1]) == 1
-    was_added = summaries[step].pass_id is None and summaries[step].order is not None
-    return step if is_short and not was_added else None
+    step, last = max(summaries.items())
+    ranked = [summaries[other] for other in ranked_steps(summaries)]
+    is_alone = sum(summary.num_images == last.num_images for summary in summaries.values()) == 1
+    was_added = last.pass_id is None and last.order is not None
+    # Where each pass is written just once, no running `get` can have left a part of one.
+    has_running_gets = any(summary.revision != 1 for summary in (*ranked, last))
+    is_short = last.num_images < ranked[-1].num_images
+    return step if is_short and is_alone and has_running_gets and not was_added else None
 
 
 def _is_edit_of(summary: StepSummary, largest: StepSummary) -> bool:

@@ -68,7 +68,7 @@ class Placement:
                 self._pass.may_resume = size < killed.num_images
                 return last
         former = self._steps.get(first)
-        if former is not None and (former.pass_id == self._pass.id or former.order is None):
+        if former is not None and (former.pass_id == self._pass.id or former.is_rebuilt):
             return first  # A copy of this pass is there, or a write of it that broke off.
         return next(step for step in itertools.count(first) if step not in self._taken)
 

@@ -44,9 +44,10 @@ class StepSummary(NamedTuple):
     gts_checksum: int | None  # None in folders of format 2
     mean_score: float | None  # None in older folders, and without detections
     has_records: bool = True
+    is_rebuilt: bool = False  # from the records, for want of a summary that fits them
     pass_id: str | None = None  # None unless a metric wrote it
     revision: int = 0  # how often that pass was written
-    order: int | None = None  # rises as steps are added; None in older folders, and after a broken write
+    order: int | None = None  # rises as steps are added; None in older folders, and if rebuilt
 
     @classmethod
     def of(cls, card: Scorecard) -> StepSummary:
@@ -188,7 +189,7 @@ def read_step(folder: Path, step: int) -> StepFiles:
 
     if checksum is not None:
         try:
-            rebuilt = StepSummary.of(saved.load(records_path(folder, step)))
+            rebuilt = StepSummary.of(saved.load(records_path(folder, step)))._replace(is_rebuilt=True)
         except FileNotFoundError:
             return read_step(folder, step)
         except ValueError as error:

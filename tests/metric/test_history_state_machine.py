@@ -56,7 +56,7 @@ class Run:
         self.checkpoints, self.validated = {}, set()
         self.unused_hits = self.random.sample(range(1, SIZE), SIZE - 1)
         self.unused_sizes = self.random.sample(range(1, SIZE, 2), SIZE // 2)  # Running gets are at even ones.
-        self.has_gone_back = False
+        self.has_running_gets, self.has_gone_back = self.random.random() < 0.7, False
         self.restart()
         self.train()
 
@@ -89,14 +89,15 @@ class Run:
         for _ in range(self.random.choice([1, 1, 2])):
             self.metric.reset()
         self.between_calls("after reset", step)
-        batch = self.random.choice([size, 70, 120])
+        batch = self.random.choice([70, 120])
         for start in range(0, len(labels), batch):
-            if start and self.random.random() < 0.7:
+            if start and self.has_running_gets:
                 self.read()
             self.metric.update(labels[start : start + batch], preds[start : start + batch])
             self.between_calls("update", step)
         self.between_calls("before get", step)
-        self.read()
+        if stop is None or self.has_running_gets:
+            self.read()
         if stop is None:
             self.between_calls("after get", step)
             if self.habit == "add":

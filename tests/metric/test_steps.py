@@ -147,6 +147,13 @@ def test_an_older_copy_of_a_metric_does_not_write_over_its_pass(tmp_path):
     assert rows_of(History(tmp_path)) == [(0, 100, 0.5)]
 
 
+def test_a_quick_pass_is_not_taken_for_one_that_was_killed(tmp_path):
+    passes = [(100, 0.5), (20, 1), (100, 0.6)]
+    for one in passes:
+        run(tmp_path, [one])
+    assert [row[1:] for row in rows_of(History(tmp_path))] == passes
+
+
 def test_a_kill_in_the_first_validation_shifts_nothing(tmp_path):
     validate(MApMetric(history=tmp_path), *scene(100, 0.5), stop=40)
     run(tmp_path, whole(0.5, 0.6), batch=20)
