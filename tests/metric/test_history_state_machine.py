@@ -112,7 +112,7 @@ class Run:
     def be_killed_in_validation(self):
         self.validate(self.next_step, self.unused_hits.pop(), stop=self.unused_sizes.pop())
         self.check()
-        self.restart()
+        self.restart(self.random.choice([HABITS, ["counted"]]))
         self.train()
 
     def be_killed_in_a_write(self):
