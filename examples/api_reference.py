@@ -33,7 +33,9 @@ def page() -> str:
         parts += [f"## {title}", introduction]
         for name, thing in exported().items():
             if _section_of(name, thing) == title:
-                is_called = title != "Answers" and title != "Errors and warnings" and thing is not gpu_map.Result
+                is_called = (
+                    title != "Answers" and title != "Errors and warnings" and thing is not gpu_map.Result
+                )
                 parts += _entry(name, thing, is_called, described)
     return "\n\n".join(parts) + "\n"
 

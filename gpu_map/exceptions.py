@@ -53,7 +53,7 @@ class OutputWarning(GpuMapWarning):
 
 @public
 class HistoryWarning(GpuMapWarning):
-    """A history has a damaged file, or steps that may not be comparable."""
+    """A history has a damaged file, has set steps aside, or has steps that may not be comparable."""
 
 
 def warn(message: str, category: type[GpuMapWarning]) -> None:

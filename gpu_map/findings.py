@@ -21,6 +21,8 @@ from ._compat.former_names import finder_for
 from .exceptions import DivergenceWarning, GpuMapWarning, InputError, InputWarning, warn
 
 REPAIR, REFUSAL, WARNING = "repair", "refusal", "warning"
+# A warning about the network and not the input, which is told in any case.
+DIVERGENCE = "divergence"
 
 
 class Finding(NamedTuple):
@@ -61,15 +63,12 @@ class Report:
         return tuple(self._categories)
 
     def add(self, finding: Finding) -> None:
-        if not self.checks_inputs:
-            return
-        if finding.outcome == REFUSAL and self._stops_at_refusal:
-            raise InputError(f"{finding.message} To score the input as it stands, pass {self._way_out}.")
-        self._categories[finding] = InputWarning
-
-    def add_divergence(self, message: str) -> None:
-        """It is about the network and not the input, so it is told in any case."""
-        self._categories[Finding(WARNING, message)] = DivergenceWarning
+        if finding.outcome == DIVERGENCE:
+            self._categories[finding._replace(outcome=WARNING)] = DivergenceWarning
+        elif self.checks_inputs:
+            if finding.outcome == REFUSAL and self._stops_at_refusal:
+                raise InputError(f"{finding.message} To score the input as it stands, pass {self._way_out}.")
+            self._categories[finding] = InputWarning
 
     @contextmanager
     def opened(self) -> Iterator[Report]:

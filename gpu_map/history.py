@@ -12,7 +12,7 @@ from typing import Any, Iterable, Iterator
 import numpy as np
 
 from .analysis.best_step import best_step, doubts, image_sets, killed_step, ranked_steps, steps_to_keep
-from .analysis.bootstrap import BOOTSTRAP_SAMPLES
+from .analysis.bootstrap import BOOTSTRAP_SAMPLES, checked_draws
 from .analysis.placement import Pass, Placement
 from .analysis.regressions import regressions
 from .arguments import either, whole_number
@@ -29,7 +29,7 @@ from .result import Classes, Result, card_of, load
 from .scoring.scorecard import ClassKey, Scorecard, no_such_class
 from .scoring.setting import Setting
 from .storage import steps_folder
-from .storage.atomic import checked_file_path, local_path, writable_folder
+from .storage.atomic import check_replaceable, checked_file_path, local_path, writable_folder
 from .storage.step_reader import StepReader
 from .storage.steps_folder import StepSummary
 from .table import ShownAsTable, Table, table_number
@@ -216,7 +216,7 @@ class History(ShownAsTable):
         level, seed, draws
             The intervals' joint level, and the seed and the number of the bootstrap samples.
         """
-        summaries = self._reader.summaries()
+        draws, summaries = checked_draws(draws), self._reader.summaries()
         if not summaries:
             raise ValueError(f"{self.folder} has no steps")
         ranked = _ranked(summaries)
@@ -288,6 +288,7 @@ class History(ShownAsTable):
         draws
             The number of bootstrap samples behind the regressions.
         """
+        check_replaceable(checked_file_path(path), kind=explorer.PAGE)
         explorer.write(checked_file_path(path), self._whole_page(images, size, draws).markup())
 
     def to_dataframe(self) -> Any:
@@ -370,7 +371,7 @@ class History(ShownAsTable):
     def _page(self, images: Any, size: Any, draws: int) -> explorer.Page:
         summaries = _ranked(self._reader.summaries())
         best = best_step(_values_of("mAP", summaries))
-        regressions_at = partial(self.regressions, draws=whole_number(draws, "draws", least=1))
+        regressions_at = partial(self.regressions, draws=checked_draws(draws))
         run = Run(summaries, best, self._reader.scorecard, regressions_at, self._table())
         return report.of_run(f"The run in {source_in_words(self.folder)}", run, images, size)
 
@@ -419,7 +420,7 @@ class History(ShownAsTable):
     def _table(self) -> Table:
         summaries = self._reader.summaries_without_classes()
         if not summaries:
-            return Table(["step", "mAP"], [], notes=[f"{self.folder} has no steps yet."])
+            return Table(["step", "mAP"], [], notes=[f"{source_in_words(self.folder)} has no steps yet."])
         last, ranked = summaries[max(summaries)], _ranked(summaries)
         keys = [key for key in last.stats if key != "AP"]  # which is the mAP
         columns: dict[str, list[Any]] = {

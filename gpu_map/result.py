@@ -265,6 +265,7 @@ class Result(ShownAsTable):
         max_dets: Iterable[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         memory_mb: float = 256,
+        check_inputs: bool = True,
         **options: Any,
     ) -> Result:
         """Match the kept boxes again under other rules. Needs ``diagnostics=True``.
@@ -288,6 +289,8 @@ class Result(ShownAsTable):
             (low, high) areas by name, under COCO's rules or VOC's.
         ctx, memory_mb
             An MXNet context to match on, if not the default, and the working memory to take.
+        check_inputs
+            False scores the boxes as they stand, even where these rules do not suit them.
         **options
             The options of any other protocol. One that the protocol does not take is refused.
 
@@ -305,7 +308,7 @@ class Result(ShownAsTable):
             max_dets=max_dets,
             area_ranges=area_ranges,
         )
-        card = rescore(self._card, protocol, merge_classes, ctx, memory_mb, options)
+        card = rescore(self._card, protocol, merge_classes, ctx, memory_mb, check_inputs, options)
         return Result(with_origin(card, origin_of(self._card.records)))
 
     def explain(
@@ -974,14 +977,15 @@ def merge(results: Iterable[Result]) -> Result:
     ----------
     results
         With the same rules and class names. An image id that appears twice counts once. Results without
-        ids follow each other in the order given.
+        ids, also those of arrays that are numbered by position, follow each other in the order given.
 
     Examples
     --------
     >>> import gpu_map
-    >>> whole = gpu_map.evaluate([[[0, 0, 0, 90, 90]]] * 3, [[[0, 0.9, 0, 0, 90, 90]]] * 3, "voc")
-    >>> gpu_map.merge([whole.select(image_ids=[0, 1]), whole.select(image_ids=[1, 2])]).image_ids
-    [0, 1, 2]
+    >>> labels, preds = [[0, 0, 0, 90, 90]], [[0, 0.9, 0, 0, 90, 90]]
+    >>> shards = [gpu_map.evaluate(dict.fromkeys(ids, labels), dict.fromkeys(ids, preds)) for ids in ("ab", "bc")]
+    >>> gpu_map.merge(shards).image_ids
+    ['a', 'b', 'c']
     """
     cards = [card_of(result, "merge") for result in results]
     if not cards:

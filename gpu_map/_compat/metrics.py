@@ -27,6 +27,8 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
         if "step_is_chosen" not in state["_engine"]:
             _from_format_2(state)
         state["_engine"] = {**state["_engine"], "steps": _steps_of(state["_engine"])}
+    if "checksums" not in state["_engine"]:
+        _from_before_repairs(state)
     return state
 
 
@@ -41,7 +43,7 @@ def _from_format_1(state: dict[str, Any]) -> None:
     """It holds the inner objects of its day, whose attributes are all that is left of them."""
     evaluator = vars(state.pop("_evaluator"))
     earlier, window, evidence, _ = evaluator["_ledger"]
-    det_tally, gt_tally, fault, _ = evidence
+    det_tally, gt_tally, fault = evidence[:3]
     windows = [earlier, window] if earlier.num_images else [window]
     log = state.pop("_log", None)
     folders = {
@@ -84,7 +86,6 @@ def _from_format_2(state: dict[str, Any]) -> None:
         state["_results_paths"] = results.paths
         state["_buffer"] = {"lists": results._lists, "own_entries": results._own}
         state["_by_position"] = True if image_ids else None
-        state["_has_fitted_masks"] = False
         arrivals = engine["arrivals"], state["_boxes"]._evaluator.arrivals
         state["_sent"] = tuple(set(image_ids[:count]) for count in arrivals)
         return
@@ -94,3 +95,11 @@ def _from_format_2(state: dict[str, Any]) -> None:
         state["_poses"] = state.pop("_people")._parts
         state["_num_matched"] = state.pop("_scored")
         state["_by_position"] = None
+
+
+def _from_before_repairs(state: dict[str, Any]) -> None:
+    """Its pass was matched as it stood, and is not refused now. ``box_format`` was "xyxy" unless given."""
+    options = state["_kwargs"]
+    state["_engine"] = {**state["_engine"], "checksums": [], "findings": [], "is_checked": False}
+    box_format = None if options.get("box_format") == "xyxy" else options.get("box_format")
+    state["_kwargs"] = {**options, "box_format": box_format, "check_inputs": True}

@@ -8,7 +8,7 @@ from typing import Any, Collection, Mapping, NamedTuple
 import numpy as np
 
 from ..evidence import Evidence, Tally
-from ..findings import REFUSAL, REPAIR, WARNING, Report
+from ..findings import DIVERGENCE, REFUSAL, REPAIR, WARNING, found
 from ..structures.boxes import checked_formats
 from ..structures.rules import Rules
 from . import labels
@@ -76,12 +76,13 @@ def given_in(arguments: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(name for name, value in (*arguments.items(), *formats) if value is not None)
 
 
-def check_divergence(preds: Tally, report: Report) -> None:
+def check_divergence(preds: Tally) -> None:
     if preds.bad_scores or preds.bad_boxes:
-        report.add_divergence(
+        found(
+            DIVERGENCE,
             f"Of {preds.rows} detections, {preds.bad_scores} have a NaN or infinite score and "
             f"{preds.bad_boxes} a NaN or infinite box, mask or point. Has the network diverged? "
-            "A NaN score ranks last, and such a detection overlaps nothing."
+            "A NaN score ranks last, and such a detection overlaps nothing.",
         )
 
 

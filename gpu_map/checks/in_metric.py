@@ -102,11 +102,11 @@ class MetricChecks:
     ) -> Scorecard:
         """The scorecard with its findings, after their warnings; or an `InputError`."""
         with Report(self.is_on).opened() as report:
-            check_divergence(evidence.preds, report)
+            check_divergence(evidence.preds)
+            for finding in (*self.standing, *self.of_pass.values()):
+                report.add(finding)
             if self.is_on:
                 self._check_images(card, evidence, is_validation_set)
-                for finding in (*self.standing, *self.of_pass.values()):
-                    report.add(finding)
                 self._check_rows(card, evidence, row_widths)
                 card = without_sizes_if_normalised(card, evidence, self.given)
         report.give_warnings(self.warned)

@@ -114,7 +114,7 @@ class COCODetectionMetric(DatasetMetric):
         return self._whole(self._evaluator.scorecard())
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:
-        return self._with_findings(self._evaluator.scorecard())
+        return self._evaluator.scorecard()
 
     def _shard(self) -> Scorecard:
         if self._by_position:

@@ -11,11 +11,12 @@ from ..device.evaluator import Evaluator
 from ..device.intake.image_ids import checked_ids
 from ..device.ops.mxnet_runtime import mx
 from ..device.stage_matching import LabelSource
-from ..exceptions import GpuMapWarning, InputError, InputWarning, warn
-from ..findings import REPAIR, WARNING, Finding
+from ..exceptions import InputError, InputWarning, warn
+from ..findings import REPAIR, WARNING, Finding, Report
 from ..metric.base import BaseMetric
 from ..metric.outputs.publisher import Output
-from ..offline.engine import score, score_and_check
+from ..offline.checking import checked_score
+from ..offline.engine import score
 from ..result import Result
 from ..scoring.merging import merge_scorecards
 from ..scoring.scorecard import Scorecard
@@ -33,8 +34,6 @@ class DatasetMetric(BaseMetric):
 
     # Whether the network's class ids go to the engine as they are, without being looked up on the host.
     _keeps_class_ids: ClassVar[bool] = False
-    # This pass's outcomes and messages, by kind. It is replaced, never changed.
-    _findings: Mapping[str, tuple[str, str]] = {}
 
     def __init__(self, rules: Rules, suffixes: Sequence[str] = ("",)) -> None:
         """``suffixes`` has one for the name of each results file."""
@@ -44,13 +43,14 @@ class DatasetMetric(BaseMetric):
             [] if options["cleanup"] else results_paths(options["save_prefix"], options["use_time"], suffixes)
         )
         super().__init__(rules, None)
+        for finding in self._gts.dataset.findings:  # A refusal comes now, and not after an epoch.
+            Report().add(finding)
 
     def reset(self) -> None:
         """Forget all images. The step advances if anything was written at it."""
         super().reset()
         self._by_position: bool | None = None  # whether images come without ids; None until the first
         self._completed: dict[tuple[str, Rules], tuple[Scorecard, Any, Scorecard]] = {}
-        self._findings = {}
 
     def reset_local(self) -> None:
         """Does nothing, as in GluonCV: the values are always those of the whole pass."""
@@ -80,30 +80,24 @@ class DatasetMetric(BaseMetric):
                 f"the dataset has only {len(order)} images, and this call would make {num_seen + count}. "
                 "Call reset() between passes, and give the metric the dataset that the loader reads."
             )
-        if not self._gts.serves_all_by_id and "order" not in self._findings:
-            self._repaired(
-                "order",
+        if not self._gts.serves_all_by_id:
+            self._note(
+                REPAIR,
                 f"Images have their ids by the dataset's own order, which holds {len(order):,} of the "
                 f"{len(self._gts):,} that are annotated.",
             )
         return order[num_seen : num_seen + count]
 
-    def _repaired(self, kind: str, message: str) -> None:
-        self._findings = {kind: (REPAIR, message), **self._findings}
+    def _note(self, outcome: str, message: str) -> None:
+        """For the rest of the pass. The first of a topic stands for all."""
+        finding = Finding(outcome, message)
+        if finding.topic not in self._checks.of_pass:
+            self._checks.keep([finding])
+            for evaluator in self._evaluators():
+                evaluator.judge_again()
 
-    def _caution(self, kind: str, message: str, category: type[GpuMapWarning]) -> None:
-        """Once a pass."""
-        if kind not in self._findings:
-            self._findings = {**self._findings, kind: (WARNING, message)}
-            warn(message, category)
-
-    def _with_findings(self, card: Scorecard) -> Scorecard:
-        findings = tuple(Finding(*finding) for finding in self._findings.values())
-        if not findings:
-            return card
-        return self._cached(
-            "findings", card, findings, lambda: replace(card, findings=card.findings + findings)
-        )
+    def _evaluators(self) -> Sequence[Evaluator]:
+        return (self._evaluator,)
 
     def _cached(self, purpose: str, card: Scorecard, given: Any, make: Callable[[], Scorecard]) -> Scorecard:
         """The outputs are written once for each scorecard, so the same one must come back."""
@@ -117,7 +111,6 @@ class DatasetMetric(BaseMetric):
 
         With image ids, and nothing from other workers, those images do not count.
         """
-        card = self._with_findings(card)
         if self._by_position is False and not num_foreign:
             return card
         return self._cached("whole", card, num_foreign, lambda: self._with_unseen(card, num_foreign > 0))
@@ -135,10 +128,10 @@ class DatasetMetric(BaseMetric):
         # On the CPU, since GluonCV's script calls `get` in a forked process.
         how = card.rules, mx.cpu(), self._kwargs["diagnostics"], self._kwargs["memory_mb"]
         if has_foreign:
-            rest = score(dataset.of_images(is_unseen), *how)
+            rest = checked_score(dataset._replace(given=frozenset({"image_set"})).of_images(is_unseen), *how)
         else:
             card = self._incomplete(card, len(seen), np.count_nonzero(counts))
-            rest = score_and_check(dataset.of_images(is_unseen), *how)[0]
+            rest = score(dataset.of_images(is_unseen), *how)[0]
         return merge_scorecards([card, rest])
 
     def _incomplete(self, card: Scorecard, num_seen: int, num_images: int) -> Scorecard:
@@ -163,8 +156,13 @@ class DatasetMetric(BaseMetric):
             write_results(path, entries)
 
     def _new_evaluator(self, rules: Rules, class_names: Any, gts: LabelSource | None = None) -> Evaluator:
-        self._gts = DatasetGroundTruth(self.dataset, rules, self._keeps_class_ids)
-        return super()._new_evaluator(rules, self._gts.dataset.class_names, self._label_source())
+        self._gts = DatasetGroundTruth(
+            self.dataset, rules, self._keeps_class_ids, self._kwargs["check_inputs"]
+        )
+        evaluator = super()._new_evaluator(rules, self._gts.dataset.class_names, self._label_source())
+        assert evaluator.checks is not None
+        evaluator.checks.standing = self._gts.dataset.findings
+        return evaluator
 
     def _not_pickled(self) -> tuple[str, ...]:
         return (*super()._not_pickled(), "_gts", "_completed")
@@ -176,7 +174,7 @@ class DatasetMetric(BaseMetric):
 
 def refuse_options(metric: str, options: Mapping[str, Any], reason: str) -> None:
     """For the common options that mean nothing where `update` takes no labels and no padded batch."""
-    if options["box_format"] != "xyxy" or options["num_images"] is not None:
+    if options["box_format"] not in (None, "xyxy") or options["num_images"] is not None:
         raise ValueError(f"{metric} {reason}: no box_format or num_images")
 
 

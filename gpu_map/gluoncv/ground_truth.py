@@ -8,6 +8,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..exceptions import InputError
+from ..findings import Report
 from ..readers.annotations import Request
 from ..readers.formats import coco
 from ..readers.joining import join
@@ -35,7 +36,7 @@ class DatasetGroundTruth:
         The number that names each item's file; empty unless those differ from the images' ids.
     """
 
-    def __init__(self, source: Any, rules: Rules, keeps_class_ids: bool = False) -> None:
+    def __init__(self, source: Any, rules: Rules, keeps_class_ids: bool, checks_inputs: bool) -> None:
         """With ``keeps_class_ids``, classes are numbered as ``source`` has them, and not by category id."""
         content = source.coco.dataset
         entries = {image["id"]: image for image in content["images"]}
@@ -50,12 +51,13 @@ class DatasetGroundTruth:
             if annotation["image_id"] in entries and annotation["category_id"] in category_ids
         ]
         document = {"images": content["images"], "categories": categories, "annotations": annotations}
-        gts, no_dets = (
-            coco.read(document, Request(True, rules=rules)),
-            coco.read([], Request(False, rules=rules)),
-        )
-        as_pycocotools = ReadingOptions(ignore_as="object")
-        self.dataset = join(gts, no_dets, as_pycocotools, rules.kind).dataset
+        with Report(checks_inputs, stops_at_refusal=False).opened() as report:
+            gts = coco.read(document, Request(True, rules=rules))
+            no_dets = coco.read([], Request(False, rules=rules))
+            # The metrics take no such options, and score as pycocotools does.
+            gts = replace(gts, area_from_box=1)
+            dataset = join(gts, no_dets, ReadingOptions(ignore_as="object"), rules).dataset
+        self.dataset = dataset._replace(findings=report.findings, checks_inputs=checks_inputs)
         self.class_ids = {category: class_id for class_id, category in enumerate(gts.known_classes or ())}
         if keeps_class_ids:
             self._renumber(source)

@@ -13,7 +13,7 @@ from ..device.evaluator import Evaluator
 from ..device.intake.inputs import checked_arrays
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
-from ..exceptions import DivergenceWarning
+from ..findings import DIVERGENCE, REPAIR
 from ..metric import COCOMApMetric
 from ..metric.options import CommonOptions, public_metric, rules_of
 from ..offline.batching import batches_for, feed
@@ -95,7 +95,7 @@ class COCOInstanceMetric(DatasetMetric):
     def reset(self) -> None:
         """Forget all images. The step advances if anything was written at it."""
         super().reset()
-        options = {name: self._kwargs[name] for name in ("ctx", "diagnostics", "memory_mb")}
+        options = {name: self._kwargs[name] for name in ("ctx", "diagnostics", "memory_mb", "check_inputs")}
         self._boxes = COCOMApMetric(self._evaluator.class_names, **options)
         self._buffer = InstanceBuffer.empty(is_split=self._kwargs["use_ext"])
         self._sent: tuple[set[Any], ...] = (set(), set())  # the image ids that each evaluator has
@@ -172,8 +172,8 @@ class COCOInstanceMetric(DatasetMetric):
         if size is not None and masks.ndim == 3 and len(masks):
             mask_size = masks.shape[2], masks.shape[1]
             if mask_size != size and is_nearly(mask_size, size):
-                self._repaired(
-                    "fitted",
+                self._note(
+                    REPAIR,
                     f"Masks of {mask_size[0]} x {mask_size[1]} came for an image of {size[0]} x {size[1]}, "
                     "as happens where a script rebuilds the size from a rounded scale. Such masks are "
                     "cropped or padded at the right and the bottom.",
@@ -197,7 +197,7 @@ class COCOInstanceMetric(DatasetMetric):
         kept = kept_detections(arrays, mask_shape, image_id, categories, self._kwargs["score_thresh"])
         if kept.has_nan_scores:
             message = "Some scores are NaN, and their detections are dropped. The network may have diverged."
-            self._caution("scores", message, DivergenceWarning)
+            self._note(DIVERGENCE, message)
         return kept
 
     def _take_small_masks(self, only_earlier: bool = False) -> None:
@@ -211,7 +211,7 @@ class COCOInstanceMetric(DatasetMetric):
                 message = (
                     "Some masks hold NaN or infinity, and count as empty. The network may have diverged."
                 )
-                self._caution("masks", message, DivergenceWarning)
+                self._note(DIVERGENCE, message)
 
     def _num_images(self) -> int:
         """The distinct ones that this worker has seen."""
@@ -274,18 +274,23 @@ class COCOInstanceMetric(DatasetMetric):
 
     def _scorecard_of(self, evaluator: Evaluator) -> Scorecard:
         self._send()
-        evaluator.takes_box_format = False
+        checks, own = evaluator.checks, self._checks
+        assert checks is not None
+        if checks.is_on != own.is_on:
+            evaluator.judge_again()
+        checks.is_on, checks.of_pass, checks.warned = own.is_on, own.of_pass, own.warned
+        checks.takes_box_format = False
         return self._whole(evaluator.scorecard(), self._buffer.num_foreign)
 
     def _foreign_dets(self, rules: Rules) -> DetectionTable:
         return self._buffer.foreign_dets(self._gts, rules)
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:
-        return card if self._buffer.num_foreign else self._with_findings(self._evaluator.scorecard())
+        return card if self._buffer.num_foreign else self._evaluator.scorecard()
 
     def _shard(self) -> Scorecard:
         self._send()
-        return self._with_findings(super()._shard())
+        return super()._shard()
 
     def _results(self) -> list[list[dict[str, Any]]]:
         return self._buffer.without_repeats()

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arguments import real_number
 from ..device.intake.image_ids import checked_ids
+from ..findings import REPAIR
 from ..metric.options import CommonOptions, public_metric, rules_of
 from ..offline.batching import Batches
 from ..scoring.scorecard import Scorecard
@@ -112,8 +113,8 @@ class COCOKeyPointsMetric(DatasetMetric):
         if numbers and item_images is not None and self._follows_items:
             items = slice(len(self._poses), len(self._poses) + len(ids))
             if ids == numbers[items]:
-                self._repaired(
-                    "ids", "imgid holds the numbers in the files' names, and each got its image's id."
+                self._note(
+                    REPAIR, "imgid holds the numbers in the files' names, and each got its image's id."
                 )
                 return item_images[items]
         images = self._gts.image_indices_of(ids, "imgid")
@@ -133,10 +134,12 @@ class COCOKeyPointsMetric(DatasetMetric):
         with self._evaluator.lock:
             if self._num_matched != len(self._poses):
                 self._num_matched = None
+                said = self._checks.of_pass, self._checks.warned
                 self._evaluator.reset()
+                self._checks.of_pass, self._checks.warned = said
                 self._feed()
                 self._num_matched = len(self._poses)
-            card = self._with_findings(self._evaluator.scorecard())
+            card = self._evaluator.scorecard()
             return self._cached("whole", card, None, lambda: self._marked_if_cut_short(card))
 
     def _marked_if_cut_short(self, card: Scorecard) -> Scorecard:
@@ -163,7 +166,9 @@ class COCOKeyPointsMetric(DatasetMetric):
             preds, pred_points = poses.taken(rows.dets, self._gts.class_ids[_PERSON])
             label_points = padded_rows(np.asarray(dataset.gts.geometry), rows.gts)
             labels = dataset.gts.padded(rows.gts)
-            batch = evaluator.rules.kind.batch(labels, preds, (label_points, pred_points), evaluator)
+            batch = evaluator.rules.kind.batch(
+                labels, preds, (label_points, pred_points), evaluator
+            ).of_dataset()
             evaluator.add([batch], dataset.image_ids[rows.images])
 
     def _shard(self) -> Scorecard:

@@ -8,10 +8,15 @@ import numpy as np
 
 from .._compat.metrics import upgraded_state
 from ..arguments import checked_class_names, whole_number
+from ..checks.diagnosis import given_in
+from ..checks.in_metric import MetricChecks
+from ..checks.passes import check_shards
 from ..device.evaluator import Evaluator
 from ..device.intake.image_ids import checked_ids
 from ..device.ops.mxnet_runtime import metrics
 from ..device.stage_matching import LabelSource
+from ..exceptions import InputError
+from ..findings import Report
 from ..result import Result
 from ..scoring.merging import merge_scorecards
 from ..scoring.precision import mean_of_defined
@@ -19,12 +24,12 @@ from ..scoring.scorecard import Scorecard
 from ..structures.boxes import checked_formats
 from ..structures.rules import Rules
 from . import pickling
-from .fit_loops import validation_metrics_of_fit
+from .fit_loops import has_ended, locals_of_score, validation_metrics_of_fit
 from .options import COMMON_OPTIONS
 from .outputs.publisher import Output, Publisher
 
 # Options that are read as attributes whenever they are needed. Assigning any other would do nothing.
-_LIVE_OPTIONS = ("name", "step", "pred_idx", "output_names", "label_names")
+_LIVE_OPTIONS = ("name", "step", "check_inputs", "pred_idx", "output_names", "label_names")
 # The metrics that these replace read the first five on every call. A subclass may keep values of its own
 # under the names of any other options.
 _ALWAYS_FIXED = (
@@ -72,19 +77,42 @@ class BaseMetric(metrics.EvalMetric):
     def step(self, step: int) -> None:
         self._publisher.numbering.set(step, lambda: self._values(window=False))
 
+    @property
+    def check_inputs(self) -> bool:
+        """Whether input whose mAP would be wrong is repaired or refused. It can be set.
+
+        Repairs that were made stay, until `reset`.
+        """
+        return self._checks.is_on
+
+    @check_inputs.setter
+    def check_inputs(self, is_on: bool) -> None:
+        self._checks.is_on = self._kwargs["check_inputs"] = Report(is_on).checks_inputs
+        self._evaluator.judge_again()
+
+    @property
+    def _checks(self) -> MetricChecks:
+        assert self._evaluator.checks is not None
+        return self._evaluator.checks
+
     def reset(self) -> None:
         """Forget all batches. The step advances if anything was written at it."""
         self._check_hooks()
         validators = validation_metrics_of_fit()
         self._is_fitting = validators is not None
         self._also_validates = any(map(self._shares_outputs_with, validators or ()))
+        self._checks.is_on = self._kwargs["check_inputs"]
         self._evaluator.reset(is_validation_set=not self._also_validates)
         self._publisher.numbering.advance()
         self._reported: dict[bool, tuple[Scorecard, np.ndarray]] = {}
 
     def reset_local(self) -> None:
-        """Start afresh for `get`. `get_global`, `result` and the outputs still cover all since `reset`."""
-        self._evaluator.begin_window()
+        """Start afresh for `get`. `get_global`, `result` and the outputs still cover all since `reset`.
+
+        In `Module.score` it does nothing, since that ends with `get`, whatever a Speedometer has reset.
+        """
+        if locals_of_score() is None:
+            self._evaluator.begin_window()
 
     def get(self) -> tuple[Any, Any]:
         """Match what is waiting, write the outputs, and give the values since `reset_local`.
@@ -131,8 +159,13 @@ class BaseMetric(metrics.EvalMetric):
         messages = allgather(message)
         for rank, (complaint, _) in enumerate(messages):
             if complaint is not None:
-                raise ValueError(f"Rank {rank} could not score its images. {complaint}") from failure
-        return Result(merge_scorecards([result._card for _, result in messages]))
+                error_type = InputError if complaint.startswith("InputError") else ValueError
+                raise error_type(f"Rank {rank} could not score its images. {complaint}") from failure
+        cards = [result._card for _, result in messages]
+        if not any(card.records.has_ids for card in cards):
+            with Report(self.check_inputs).opened():
+                check_shards([card.records for card in cards])
+        return Result(merge_scorecards(cards))
 
     def get_config(self) -> dict[str, Any]:
         """What ``mx.metric.create`` needs to make a metric like this one."""
@@ -212,6 +245,9 @@ class BaseMetric(metrics.EvalMetric):
         options = self._kwargs
         num_images, image_ids = options.get("num_images"), options.get("image_ids")
         gt_format, det_format = checked_formats(options.get("box_format"))
+        box_formats = gt_format if gt_format and gts is None else "xyxy", det_format or "xyxy"
+        # With a data set's annotations, box_format is only about the detections.
+        given = given_in({**options, "box_format": (gt_format if gts is None else None, det_format)})
         return Evaluator(
             rules,
             class_names,
@@ -221,11 +257,15 @@ class BaseMetric(metrics.EvalMetric):
             num_images=None if num_images is None else whole_number(num_images, "num_images", least=1),
             image_ids=None if image_ids is None else checked_ids(image_ids),
             dataset=gts,
-            box_formats=(gt_format if gt_format and gts is None else "xyxy", det_format or "xyxy"),
+            box_formats=box_formats,
+            checks=MetricChecks(options["check_inputs"], given, box_formats, has_annotations=gts is not None),
         )
 
     def _scorecard(self, window: bool = False) -> Scorecard:
         """Of the batches since `reset_local` for a ``window``, and otherwise of all since `reset`."""
+        score = locals_of_score()
+        if score is not None and has_ended(score):
+            self._evaluator.end_of_iterator()
         return self._evaluator.scorecard(window)
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:

@@ -45,7 +45,7 @@ def score_and_check(
         for finding in dataset.findings:
             report.add(finding)
         card, evidence = score_in_its_units(dataset, rules, ctx, diagnostics, memory_mb)
-        check_divergence(evidence.preds, report)
+        check_divergence(evidence.preds)
         corrected_maps = _check(dataset, card, evidence, ctx, memory_mb) if report.checks_inputs else []
     return Checked(card, evidence, corrected_maps)
 

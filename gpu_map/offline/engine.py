@@ -30,9 +30,6 @@ def score(
     return evaluator.scorecard(), evaluator.flush().evidence
 
 
-score_and_check = score
-
-
 def with_class_lists(dataset: Dataset, rules: Rules) -> Dataset:
     """If the rules ask for lists of classes and the data set has none: a refusal, or else empty lists."""
     if not rules.needs_class_lists or len(dataset.class_lists) == len(dataset.image_ids):

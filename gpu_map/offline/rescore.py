@@ -27,10 +27,10 @@ def rescore(
     merge_classes: Any,
     ctx: Any,
     memory_mb: float,
+    check_inputs: bool,
     options: dict[str, Any],
 ) -> Scorecard:
     """Match a result's kept boxes again. ``options`` are any protocol's or kind's; None changes nothing."""
-    check_inputs = options.pop("check_inputs", True)
     refuse_unknown_keywords(options, "rescore")
     require_boxes(card.rules, "rescore()")
     records = card.records

@@ -51,7 +51,6 @@ def kept_dets(card: Scorecard, threshold: Threshold) -> np.ndarray:
     return scores >= np.repeat(by_class, np.diff(card.class_starts))
 
 
-
 def _number(value: Any, argument: str, expected: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{argument} must be {expected}, got {shown(value)}")

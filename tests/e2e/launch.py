@@ -26,12 +26,13 @@ KILLED_DEMO = """
 import os, signal, gpu_map
 from examples.train_gluon import main
 
-def add_and_die(history, result, step, add=gpu_map.History.add):
-    add(history, result, step)
+def save_and_die(history, card, step, *rest, save=gpu_map.History._save):
+    notes = save(history, card, step, *rest)
     if step == 4:
         os.kill(os.getpid(), signal.SIGKILL)
+    return notes
 
-gpu_map.History.add = add_and_die
+gpu_map.History._save = save_and_die
 main([])
 """
 
