@@ -60,7 +60,7 @@ def main() -> None:
         class_names=CLASS_NAMES,
         pred_idx=DETECTIONS,
         roc_output_path=OUTPUT / "roc",
-        image_ids=range(len(validation)),  # which also leaves out the padding of the last batch
+        image_ids=range(len(validation)),
         history=history,
         step=done + 1,
     )

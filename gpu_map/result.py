@@ -983,8 +983,8 @@ def merge(results: Iterable[Result]) -> Result:
     --------
     >>> import gpu_map
     >>> labels, preds = [[0, 0, 0, 90, 90]], [[0, 0.9, 0, 0, 90, 90]]
-    >>> shards = [gpu_map.evaluate(dict.fromkeys(ids, labels), dict.fromkeys(ids, preds)) for ids in ("ab", "bc")]
-    >>> gpu_map.merge(shards).image_ids
+    >>> first = gpu_map.evaluate({"a": labels, "b": labels}, {"a": preds, "b": preds})
+    >>> gpu_map.merge([first, gpu_map.evaluate({"b": labels, "c": labels}, {"b": preds})]).image_ids
     ['a', 'b', 'c']
     """
     cards = [card_of(result, "merge") for result in results]

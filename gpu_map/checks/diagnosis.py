@@ -184,7 +184,7 @@ def _match_once_scaled(sample: Sample, improvement: Improvement | None) -> bool:
     if improvement is not None:
         return improvement.is_certain or improvement.num_tps >= _IMPROVED_SHARE * improvement.num_dets
     scaled = scaled_image_by_image(sample)
-    return scaled is not None and count_tps(scaled) >= max(_SCALED_SHARE * len(sample.dets.images), 2)
+    return scaled is not None and count_tps(scaled) >= max(_SCALED_SHARE * len(sample.dets.images), 4)
 
 
 def _what_is_known(sample: Sample, improvement: Improvement) -> str:

@@ -1,12 +1,17 @@
 """Every abbreviation of a flag that a release took still means that flag."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
 from gpu_map.cli.arguments import make_parser
 
-from .surface import RELEASES
+# Each callable's parameters and each command's flags, as a release had them.
+RELEASES = {
+    path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("surface*.json"))
+}
 
 OPERANDS = {"": [], "evaluate": ["a", "b"], "explain": ["a", "b"], "compare": ["a", "b"]}
 
