@@ -372,8 +372,11 @@ class Evaluator:
         """For a call past the set's end. Padding comes on a later context, or before the next `get`."""
         assert self._limit is not None
         is_more_than_padding = self._num_left_out + count >= min(self._limit, _MOST_SHARDS * count)
-        begins_batch = ctx == next(iter(self._pipelines), ctx)
-        if self.checks is not None and begins_batch and (self._was_read_whole or is_more_than_padding):
+        contexts = list(self._pipelines) or [ctx]
+        is_second = (
+            ctx not in contexts[1:] if self._was_read_whole else ctx == contexts[0] and is_more_than_padding
+        )
+        if self.checks is not None and is_second:
             self.checks.refuse_second_pass(self._limit)
 
     def _row_widths(self) -> tuple[int, int]:

@@ -18,7 +18,8 @@ def report_rows(
     """
     if not is_odd.any():
         return False
-    noun = "objects" if side.scores is None else "detections"
+    has_scores = side.scores is not None or side.boxes.shape[1] == 5  # perhaps still among the boxes
+    noun = "detections" if has_scores else "objects"
     where = side.locate(int(is_odd.argmax()), field)
     message = f"Of {len(is_odd):,} {noun}, {np.count_nonzero(is_odd):,} {fault}. The first is at {where}."
     return found(outcome, f"{message} To fix it, {fix}." if fix else message)

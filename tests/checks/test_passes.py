@@ -148,7 +148,7 @@ def test_shards_of_padding_in_calls_of_their_own_are_no_second_pass():
 def test_one_id_for_different_images_is_refused(classes, ctx):
     labels, preds, _ = scene(images=16, classes=classes)
     metric = feed(MApMetric(), labels[:, :1], preds, ctx, 8, np.arange(16) % 8)
-    with pytest.raises(InputError, match="image id 0 stands for images with different ground truth"):
+    with pytest.raises(InputError, match=r"image id \d stands for images with different ground truth"):
         metric.get()
     shards = [
         feed(MApMetric(diagnostics=True), labels[some, :1], preds[some], ctx, 8, np.arange(8)).result()

@@ -231,4 +231,5 @@ def test_explain_names_a_mixup_without_knowing_how_the_boxes_were_read(real):
     labels, preds, _ = real
     metric = MApMetric(diagnostics=True, check_inputs=False)
     metric.update(labels, as_format(preds, "xywh"))
-    assert ["(None, 'xywh')" in message for message in metric.result().explain().mixups] == [True]
+    cause, symptom = metric.result().explain().mixups
+    assert "(None, 'xywh')" in cause and "no area" in symptom

@@ -46,6 +46,8 @@ BARE = {
     "class_names": lambda: result.class_names == ("cat",),
     "image_ids": lambda: result.image_ids == list(range(40)),
     "num_images": lambda: result.num_images == 40,
+    "warnings": lambda: not result.warnings,
+    "repairs": lambda: not result.repairs,
     "num_repeated": lambda: result.num_repeated == 0,
     "curve": lambda: result.curve("cat").recall[-1] == 0.5,
     "coco_arrays": lambda: result.coco_arrays()[0].shape == (10, 101, 1, 4, 3),

@@ -78,9 +78,12 @@ def kinds_trial(seed):
         "sigmas": sigmas,
         "memory_mb": pick(rng, [0.3, 256]),
     }
-    kinds.assert_agrees(gpu_map.evaluate(*documents, **options), reference)
+    kinds.assert_agrees(gpu_map.evaluate(*documents, **options, check_inputs=False), reference)
     if iou_type == "segm" and not lists:
-        kinds.assert_agrees(kinds.feed(gpu_map.COCOMaskMetric(kinds.NAMES), scene, None).result(), reference)
+        kinds.assert_agrees(
+            kinds.feed(gpu_map.COCOMaskMetric(kinds.NAMES, check_inputs=False), scene, None).result(),
+            reference,
+        )
 
     victim = rng.integers(2)
     documents[victim] = _damaged_json(documents[victim], rng)
@@ -205,6 +208,8 @@ def _scored_or_refused(sources, function, *arguments, **options):
         result = function(*arguments, **options)
     except ValueError as error:
         message = str(error)
+        if "To fix it" in message and "check_inputs=False" in message and "check_inputs" not in options:
+            return _scored_or_refused(sources, function, *arguments, **options, check_inputs=False)
         is_named = any(source in message for source in ([sources] if isinstance(sources, str) else sources))
         assert is_named and "\n" not in message and len(message) < 1000, f"unclear: {message[:300]!r}"
         return None

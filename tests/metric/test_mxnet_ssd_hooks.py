@@ -75,7 +75,7 @@ def test_a_hook_that_is_never_called_is_refused_by_name(kind, hook):
     dataset = SmallDataset(random_scene(0)[0])
     for annotation in dataset.coco.dataset["annotations"]:
         annotation["segmentation"] = [[0, 0, 9, 0, 9, 9]]
-    arguments = {"dataset": dataset, "save_prefix": "", "cleanup": True}
+    arguments = {"dataset": dataset, "save_prefix": "", "cleanup": True, "check_inputs": False}
     with pytest.raises(TypeError, match=f"Own overrides {hook},"):
         type("Own", (kind,), {hook: lambda self: None})(
             **(arguments if kind.__name__ in READ_A_DATASET else {})

@@ -254,7 +254,7 @@ def test_with_logits_a_reset_shows_the_whole_curve_and_back_keeps_the_controls_t
     if page.context.browser.browser_type.name == "chromium":
         (tmp_path / "other-page.html").write_text("<!DOCTYPE html><meta charset='utf-8'>", encoding="utf-8")
         page.goto((tmp_path / "other-page.html").as_uri())
-        page.evaluate("history.back()")
+        page.evaluate("setTimeout(() => history.back())")
     else:
         page.reload()
     page.wait_for_selector("#readout th")
