@@ -104,7 +104,13 @@ class Placement:
     def _start_of_new_run(self, step: int) -> list[int]:
         """The passes on the same images that wait at the steps just before this one."""
         before = [other for other in reversed(self._steps) if other < step]
-        alike = {n for n, waiting in self._waiting.items() if waiting.has_images_of(self._summary)}
+        # If steps were added meanwhile, the run goes on, and these are its passes on a second set.
+        latest = max((summary.order or 0 for summary in self._steps.values()), default=0)
+        alike = {
+            n
+            for n, other in self._waiting.items()
+            if other.has_images_of(self._summary) and (other.order or 0) > latest
+        }
         run = list(itertools.takewhile(alike.__contains__, before))[::-1]
         if len(run) == 1 and self._pass is not None:  # A running pass goes by where any other was killed.
             return run if self._waiting[run[0]].pass_id == self._pass.previous else []

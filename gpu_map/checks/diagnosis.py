@@ -137,6 +137,9 @@ def _of_boxes(
 
 def _behind_inversion(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
     """Why labels are inverted, if it is not only that their corners are in the other order."""
+    if sample is not None and rules.kind.overlap_uses_area:
+        sizes = labels.sizes_beside_points(evidence.labels, sample)
+        return None if sizes is None else Diagnosis(REFUSAL, sizes)
     if sample is None or not rules.kind.is_box or labels.are_plainly_inverted(evidence.labels, sample):
         return None
     misread = _misread(evidence, rules, sample)
@@ -151,7 +154,7 @@ def _blames_labels(diagnosis: Diagnosis) -> bool:
 
 
 def _misread(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
-    improvement = None if sample is None else better_hypothesis(sample, rules.kind.is_box)
+    improvement = None if sample is None else better_hypothesis(sample, rules.kind)
     det_units, gt_units = evidence.preds.units, evidence.labels.units
     says_more = (
         improvement is not None
@@ -184,7 +187,8 @@ def _match_once_scaled(sample: Sample, improvement: Improvement | None) -> bool:
     if improvement is not None:
         return improvement.is_certain or improvement.num_tps >= _IMPROVED_SHARE * improvement.num_dets
     scaled = scaled_image_by_image(sample)
-    return scaled is not None and count_tps(scaled) >= max(_SCALED_SHARE * len(sample.dets.images), 4)
+    count = len(sample.dets.images)
+    return scaled is not None and count_tps(scaled) >= max(_SCALED_SHARE * count, min(count, 4), 2)
 
 
 def _what_is_known(sample: Sample, improvement: Improvement) -> str:

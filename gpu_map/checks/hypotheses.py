@@ -81,10 +81,13 @@ def other_images(sample: Sample) -> Iterator[Hypothesis]:
         )
 
 
-def shifted_classes(shift: int) -> Hypothesis:
+def shifted_classes(shift: int, sample: Sample) -> Hypothesis:
+    lower, higher = ("detections'", sample.gts) if shift > 0 else ("labels'", sample.dets)
+    lost = f" If the {lower} first class has the id -1, it was lost as padding: renumber them from 0 instead."
     return Hypothesis(
         f"The detections' classes look shifted: each is one {'lower' if shift > 0 else 'higher'} than its "
-        "object's, as when only one side counts a background class or an unused category 0.",
+        "object's, as when only one side counts a background class or an unused category 0."
+        + (lost if (higher.classes == 0).any() else ""),
         (
             Fix(
                 {"class_map": shift},

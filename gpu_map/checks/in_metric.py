@@ -13,9 +13,9 @@ from ..scoring.scorecard import Scorecard
 from ..structures.boxes import CORNERS
 from . import labels, masks, passes
 from .diagnosis import Diagnosis, check_divergence, diagnose
-from .rotation import check_angles
+from .rotation import check_angles, check_same_unit
 from .sample import Sample, joined, new_sample
-from .units import ADDS_A_PIXEL, are_normalised, without_sizes_if_normalised
+from .units import ADDS_A_PIXEL, are_normalised, check_points_and_areas, without_sizes_if_normalised
 
 
 class MetricChecks:
@@ -33,6 +33,10 @@ class MetricChecks:
         By topic, what was found in this pass and does not follow from its evidence.
     warned
         The topics that have had their warning in this pass.
+    batch_size
+        That of the last call.
+    num_at_steps
+        How many images this pass had each time that its step in a history was set.
     """
 
     def __init__(
@@ -55,6 +59,8 @@ class MetricChecks:
     def begin_pass(self) -> None:
         self.warned: set[str] = set()
         self.of_pass: dict[str, Finding] = {}
+        self.batch_size = 0
+        self.num_at_steps: set[int] = set()
         self._diagnosed: tuple[object, list[Diagnosis]] = None, []
 
     def end_pass(self, evidence: Evidence, was_padded: bool) -> None:
@@ -77,15 +83,20 @@ class MetricChecks:
         """For `update`, which then adds nothing."""
         Report(self.is_on).add(Finding(REFUSAL, message))
 
-    def lacks_images(self, num_images: int, set_size: int | None) -> bool:
+    def lacks_images(self, num_images: int, set_size: int | None, rolls_over: bool) -> bool:
         """Whether a pass that has ended is shorter than its set or a padded pass, and so is refused."""
         checksums, was_padded = self._reference
-        if was_padded and num_images < len(checksums):
+        if rolls_over:
+            message = (
+                "The iterator keeps its last images for the next pass, so each pass is on others. To fix it, "
+                "make it with last_batch_handle='pad'."
+            )
+        elif was_padded and num_images < len(checksums):
             message = passes.WRAPS_ROUND
         elif set_size is not None and num_images < set_size:
             message = (
                 f"The iterator gave {num_images:,} of the {set_size:,} images of {self._set_argument}. To "
-                "fix it, make it with round_batch=False, since it otherwise begins where it stopped; or "
+                f"fix it, make it with {passes.NO_WRAPPING}, so that each pass has them all; or "
                 f"correct {self._set_argument}."
             )
         else:
@@ -119,6 +130,10 @@ class MetricChecks:
         ids_follow_order = "image_ids" in self.given
         if card.records.num_repeated:
             passes.check_repeated_ids(passes.by_arrival(evidence.checksums))
+        if not card.records.has_ids and "num_images" not in self.given:
+            checksums = passes.by_arrival(evidence.checksums).values
+            passes.check_padding(card.records, checksums, self.batch_size)
+            passes.check_reset(checksums, self.num_at_steps)
         if is_validation_set and (ids_follow_order or (was_padded and not card.records.has_ids)):
             seen = passes.by_arrival(evidence.checksums)
             if len(first) and seen.arrivals[0] == 0:
@@ -127,6 +142,7 @@ class MetricChecks:
     def _check_rows(self, card: Scorecard, evidence: Evidence, row_widths: tuple[int, int]) -> None:
         for tally, box_format in zip((evidence.labels, evidence.preds), self._box_formats):
             check_angles(tally, box_format, tally is evidence.labels)
+        check_same_unit(evidence, self._box_formats)
         masks.check_values(evidence.labels, "label_masks")
         masks.check_values(evidence.preds, "pred_masks")
         masks.check_reach(evidence.labels, evidence.preds)
@@ -138,6 +154,7 @@ class MetricChecks:
             found(diagnosis.outcome, diagnosis.in_words())
         labels.check_unmatchable(evidence.labels, card.rules)
         labels.check_areas(evidence.labels, card.rules)
+        check_points_and_areas(card, evidence)
         if card.rules.pixel_offset and are_normalised(evidence):
             outcome = WARNING if "pixel_offset" in self.given else REFUSAL
             found(outcome, f"{ADDS_A_PIXEL} To fix it, pass pixel_offset=0.")

@@ -17,6 +17,9 @@ from .trials import SOUND_SHARE, Trial, is_sound
 _FEW_INVERTED = 0.05
 # Public data sets have a few objects that nothing can match, and their own tools count them as missed.
 _FEW_EMPTY = 0.05
+_SIZES_OR_CORNERS = (
+    "pass box_format='xywh' or 'cxcywh'; or 'xyxy', if only their corners are in the other order"
+)
 
 
 def exchanged(labels: Tally, rules: Rules, sample: Sample | None) -> Hypothesis | None:
@@ -66,7 +69,7 @@ def are_plainly_inverted(labels: Tally, sample: Sample) -> bool:
 
 def inverted_by_misreading(labels: Tally, sample: Sample) -> Hypothesis | None:
     """That so many labels are inverted since their numbers mean something else, by those numbers alone."""
-    evidence = f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted as corners (x1, y1, x2, y2)"
+    evidence = _how_many_inverted(labels)
     read = (sample.formats or CORNERS)[0]
     if NAMED_LAYOUTS[read].has_sizes:
         return None
@@ -87,7 +90,7 @@ def inverted_by_misreading(labels: Tally, sample: Sample) -> Hypothesis | None:
     if could_be_sizes:
         return fixed_by_hand(
             f"{evidence}, and all of them would fit with a width and a height.",
-            "pass box_format='xywh' or 'cxcywh'; or 'xyxy', if only their corners are in the other order",
+            _SIZES_OR_CORNERS,
             SIDES[0],
         )
     if not inverted(numbers[:, [0, 2, 1, 3]]).any():
@@ -96,6 +99,17 @@ def inverted_by_misreading(labels: Tally, sample: Sample) -> Hypothesis | None:
             "put their numbers in the order x1, y1, x2, y2",
         )
     return None
+
+
+def sizes_beside_points(labels: Tally, sample: Sample) -> Hypothesis | None:
+    """A pose's box gives only its area, so no detection can show how its numbers were meant."""
+    if labels.inverted <= max(_FEW_INVERTED * labels.rows, 1) or (sample.formats or CORNERS)[0] != "xyxy":
+        return None
+    return fixed_by_hand(f"{_how_many_inverted(labels)}.", _SIZES_OR_CORNERS, SIDES[0])
+
+
+def _how_many_inverted(labels: Tally) -> str:
+    return f"Of {labels.rows:,} labels, {labels.inverted:,} are inverted as corners (x1, y1, x2, y2)"
 
 
 def outside_or_inflated(sample: Sample) -> Hypothesis | None:

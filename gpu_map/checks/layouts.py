@@ -78,6 +78,9 @@ def named_layouts(sample: Sample) -> Iterator[Hypothesis]:
                 yield with_other_layouts(sample, read, None, layout)
             if meant != read[0] and not _inflates(sample, read, layout, None):
                 yield with_other_layouts(sample, read, layout, None)
+        if read == CORNERS and np.mean(inverted(sample.gts.corners)) > 0.05:  # as COCO's labels beside YOLO's
+            for meant_sides in itertools.permutations((NAMED_LAYOUTS["xywh"], NAMED_LAYOUTS["cxcywh"])):
+                yield with_other_layouts(sample, read, *meant_sides)
 
 
 def alike_on_both_sides(sample: Sample) -> Iterator[Hypothesis]:

@@ -28,7 +28,10 @@ def check_values(tally: Tally, argument: str) -> None:
     if tally.logits:
         refuse(f"{argument} hold negative values, as logits do. {cut}: apply a sigmoid.")
     elif tally.soft_bytes:
-        refuse(f"{argument} hold shades above 1, as soft masks from 0 to 255 do. {cut}: divide them by 255.")
+        refuse(
+            f"{argument} hold shades above 1, as soft masks from 0 to 255 do. {cut}: divide them by 255; "
+            "or, if the values are ids, compare them with the object's."
+        )
 
 
 def check_reach(labels: Tally, preds: Tally) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Collection, Sequence
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from ..findings import refuse
 from ..records import Records
 from ..scoring.merging import refuse_shared_id
 
+NO_WRAPPING = "round_batch=False (an NDArrayIter with last_batch_handle='pad')"
 WRAPS_ROUND = (
     "The iterator filled its last batch from the start of the data, and began this pass after those images. "
-    "So the pass lacks them, or has them in other places. To fix it, make it with round_batch=False."
+    f"So the pass lacks them, or has them in other places. To fix it, make it with {NO_WRAPPING}."
 )
 # Chance seldom puts so many images where another order would.
 _ENOUGH_MOVED = 8
@@ -58,6 +59,36 @@ def check_order(first: np.ndarray, now: np.ndarray, was_padded: bool, ids_follow
             "The images come in another order than in an earlier pass, so the constructor's image_ids name "
             "the wrong ones. To fix it, do not shuffle them, or give image_ids to update."
         )
+
+
+def check_padding(records: Records, checksums: np.ndarray, batch_size: int) -> None:
+    """A pass without ids, whose last batch may have been filled up with its first images."""
+    if len(checksums) != records.num_images or len(checksums) <= max(batch_size, 2 * _ENOUGH_MOVED):
+        return
+    starts = np.flatnonzero(checksums == checksums[0])
+    for start in starts[starts > max(len(checksums) - batch_size, len(checksums) / 2)].tolist():
+        count = len(checksums) - start
+        if np.array_equal(checksums[start:], checksums[:count]):
+            contents = _contents(records)
+            first = contents[:count][contents[:count] != 0]
+            are_twins = len(first) and np.count_nonzero(np.isin(contents, first)) == 2 * len(first)
+            if are_twins and np.array_equal(contents[start:], contents[:count]):
+                refuse(
+                    f"The last batch ends with the first {count:,} images again, as when an iterator pads "
+                    f"it, and they would count twice. To fix it, pass num_images={start}."
+                )
+                return
+
+
+def check_reset(checksums: np.ndarray, num_at_steps: Collection[int]) -> None:
+    """``num_at_steps`` has how many images the pass had each time that its step was set."""
+    for count in num_at_steps:
+        first, second = np.sort(checksums[:count]), np.sort(checksums[count : 2 * count])
+        if len(np.unique(first)) >= _ENOUGH_MOVED and np.array_equal(first, second):
+            refuse(
+                f"The same {count:,} images came again under another step, which would hold both passes. To "
+                "fix it, call reset() between passes."
+            )
 
 
 def check_shards(shards: Sequence[Records]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..evidence import Tally
+from ..evidence import Evidence, Tally
 from ..findings import caution, refuse
 from ..structures.rotated import ANGLE_CHOICES, ANGLE_FORMATS
 from .hypotheses import Hypothesis, fixed_by_hand
@@ -55,4 +55,19 @@ def check_angles(tally: Tally, box_format: str | None, is_ground_truth: bool) ->
         caution(
             f"{of_side}, none is turned by more than 6.3 degrees. If their angles are radians, give "
             f"{box_format.replace('deg', 'rad')!r} as their box_format."
+        )
+
+
+def check_same_unit(evidence: Evidence, box_formats: tuple[str, str]) -> None:
+    """A network that has yet to learn its angles keeps them small too."""
+    labels, preds, (_, det_format) = evidence.labels, evidence.preds, box_formats
+    if (
+        "deg" in det_format
+        and labels.past_radians > labels.turned / 2
+        and preds.turned >= _ENOUGH_ANGLES
+        and not preds.past_radians
+    ):
+        caution(
+            "Most labels are turned by more than 6.3 degrees, but no detection is. If the detections' angles "
+            f"are radians, pass box_format={(box_formats[0], det_format.replace('deg', 'rad'))!r}."
         )

@@ -15,6 +15,7 @@ from typing import Collection, Iterator, NamedTuple
 
 import numpy as np
 
+from ..structures.kind import Kind
 from .hypotheses import AS_READ, Hypothesis, mapped_classes, other_images, shifted_classes, unchanged
 from .layouts import alike_on_both_sides, named_layouts, other_orders, score_in_last_column
 from .sample import Sample, on_objects, shuffle_images
@@ -39,18 +40,18 @@ class Improvement(NamedTuple):
     num_dets: int
 
 
-def better_hypothesis(sample: Sample, of_boxes: bool) -> Improvement | None:
+def better_hypothesis(sample: Sample, kind: Kind) -> Improvement | None:
     """The hypothesis that gains most, if any gains far more than chance would give.
 
     The boxes are corrected first, whatever their classes, so that one mistake cannot hide another.
-    The boxes round masks or points are only evidence about images and classes.
+    The boxes round masks say nothing about layout or scale, and those round other shapes only about scale.
     """
     num_dets = len(sample.dets.images)
     tps_as_read = count_tps(sample)
     if tps_as_read >= _GOOD_SHARE * num_dets:
         return None
     as_read = Trial.of(AS_READ, sample)
-    best, is_clear = _better_boxes(as_read, of_boxes)
+    best, is_clear = _better_boxes(as_read, kind)
     hypothesis = best.hypothesis
     corrected = best.sample
     classes = _better_classes(corrected)
@@ -63,14 +64,15 @@ def better_hypothesis(sample: Sample, of_boxes: bool) -> Improvement | None:
     boxes_moved = corrected.gts.corners is not sample.gts.corners or (
         corrected.dets.corners is not sample.dets.corners
     )
-    # Where no box has moved, a bias in the boxes is the detector's own.
-    is_plausible = is_sound(corrected) if boxes_moved else has_enough_tps(corrected)
+    # Where no box has moved, a bias in the boxes is the detector's own. A pose does not fill its box.
+    must_fit = boxes_moved and not kind.overlap_uses_area
+    is_plausible = is_sound(corrected) if must_fit else has_enough_tps(corrected)
     return Improvement(
         hypothesis, is_clear and is_plausible, num_tps, tps_as_read, as_read.num_on_objects, num_dets
     )
 
 
-def _better_boxes(as_read: Trial, of_boxes: bool) -> tuple[Trial, bool]:
+def _better_boxes(as_read: Trial, kind: Kind) -> tuple[Trial, bool]:
     """The best hypothesis about the boxes, and whether it clearly beats every other."""
     sample = as_read.sample
     num_dets = len(as_read.ious)
@@ -80,7 +82,10 @@ def _better_boxes(as_read: Trial, of_boxes: bool) -> tuple[Trial, bool]:
     det_trials = []
     half_are_on_objects = as_read.num_on_objects >= num_dets / 2
     # Sound input is the usual case, and is spared the search.
-    if of_boxes and not (half_are_on_objects and is_sound(sample)):
+    needs_search = not (half_are_on_objects and is_sound(sample))
+    if needs_search and not kind.is_box and not kind.is_tied_to_image:
+        trials += _at_other_scales([as_read])
+    if needs_search and kind.is_box:
         named = [Trial.of(hypothesis, sample) for hypothesis in named_layouts(sample)]
         det_trials = [as_read, *(trial for trial in named if trial.hypothesis.correct_gts is unchanged)]
         on_both_sides = [Trial.of(hypothesis, sample) for hypothesis in alike_on_both_sides(sample)]
@@ -158,7 +163,9 @@ def _better_classes(sample: Sample) -> Hypothesis | None:
     if len(meant) < least_classes:
         return None
     shift = max(
-        shifted_classes(1), shifted_classes(-1), key=lambda hypothesis: count_tps(hypothesis.applied(sample))
+        shifted_classes(1, sample),
+        shifted_classes(-1, sample),
+        key=lambda hypothesis: count_tps(hypothesis.applied(sample)),
     )
     mapped = mapped_classes(meant)
     shift_tps = count_tps(shift.applied(sample))
@@ -181,10 +188,15 @@ def classes_under_other_names(
     found = set(zip(sample.dets.classes[det_rows].tolist(), gt_rows.tolist()))
     votes = Counter((read, int(sample.gts.classes[row])) for read, row in found if read in strays)
     meant: dict[int, int] = {}
+    is_certain = False
     for (read, right), count in votes.most_common():
-        if right in unseen and is_enough(count, int(np.count_nonzero(sample.gts.classes == right))):
-            meant.setdefault(read, right)
-    return {read: right for read, right in meant.items() if votes[read, right] >= _LEAST_VOTES}
+        if right in unseen and count >= _LEAST_VOTES and read not in meant:
+            is_sure = is_enough(count, int(np.count_nonzero(sample.gts.classes == right)))
+            # Once one name differs, the others need less evidence, or the advice would leave them out.
+            if is_sure or right not in meant.values():
+                meant[read] = right
+            is_certain |= is_sure
+    return meant if is_certain else {}
 
 
 def _far_more(count: float, others: float, num_dets: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Collection
 import numpy as np
 
 from ..evidence import Evidence
-from ..findings import repair
+from ..findings import refuse, repair
 from ..records import UNMATCHED, take_rows
 from ..scoring.scorecard import Scorecard
 from ..structures.rules import UNLIMITED_AREA, Rules
@@ -40,3 +40,13 @@ def without_sizes_if_normalised(card: Scorecard, evidence: Evidence, given: Coll
         matches=take_rows(matches, np.flatnonzero((matches.outcomes != UNMATCHED).any(axis=(1, 2)))),
     )
     return replace(card, records=records)
+
+
+def check_points_and_areas(card: Scorecard, evidence: Evidence) -> None:
+    """Normalised poses match labels with boxes in pixels only if those labels' points are normalised too."""
+    units = evidence.preds.units, evidence.labels.units
+    if card.rules.kind.overlap_uses_area and units == ("normalised", "in pixels") and card.mean_ap > 0.5:
+        refuse(
+            "The points look normalised on both sides, but the labels' boxes are in pixels, so that any pose "
+            "would match. To fix it, scale the points by their images' sizes."
+        )

@@ -172,6 +172,8 @@ class Evaluator:
             if not room and count > self._padding:
                 self._refuse_second_pass(batches[0].layout.ctx, count)
             self._num_left_out += count - room
+            if self.checks is not None:
+                self.checks.batch_size = count
             if room and self._damage is None:
                 # Stays set unless the whole call goes through: nobody could tell how much of it had counted.
                 self._damage = "an update was interrupted or failed part way"
@@ -244,9 +246,9 @@ class Evaluator:
         """For when the checks have been told something new."""
         self._cards = {}
 
-    def end_of_iterator(self) -> None:
+    def end_of_iterator(self, rolls_over: bool) -> None:
         """Note that the pass has had all that its iterator gives."""
-        if self.checks is not None and self.checks.lacks_images(self.arrivals, self._limit):
+        if self.checks is not None and self.checks.lacks_images(self.arrivals, self._limit, rolls_over):
             self.judge_again()
 
     def flush(self) -> _State:

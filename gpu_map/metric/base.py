@@ -24,7 +24,7 @@ from ..scoring.scorecard import Scorecard
 from ..structures.boxes import checked_formats
 from ..structures.rules import Rules
 from . import pickling
-from .fit_loops import has_ended, locals_of_score, validation_metrics_of_fit
+from .fit_loops import has_ended, locals_of_score, rolls_over, validation_metrics_of_fit
 from .options import COMMON_OPTIONS
 from .outputs.publisher import Output, Publisher
 
@@ -75,6 +75,8 @@ class BaseMetric(metrics.EvalMetric):
 
     @step.setter
     def step(self, step: int) -> None:
+        if self._publisher.history is not None and self._evaluator.arrivals:
+            self._checks.num_at_steps.add(self._evaluator.arrivals)
         self._publisher.numbering.set(step, lambda: self._values(window=False))
 
     @property
@@ -265,7 +267,7 @@ class BaseMetric(metrics.EvalMetric):
         """Of the batches since `reset_local` for a ``window``, and otherwise of all since `reset`."""
         score = locals_of_score()
         if score is not None and has_ended(score):
-            self._evaluator.end_of_iterator()
+            self._evaluator.end_of_iterator(rolls_over(score["eval_data"]))
         return self._evaluator.scorecard(window)
 
     def _seen_so_far(self, card: Scorecard) -> Scorecard:

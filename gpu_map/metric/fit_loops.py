@@ -48,6 +48,12 @@ def has_ended(score: dict[str, Any]) -> bool:
     return score["num_batch"] is None and score.get("actual_num_batch") == score.get("nbatch", -2) + 1
 
 
+def rolls_over(iterator: Any) -> bool:
+    """Whether an ``NDArrayIter`` keeps the images of its last batch for the next pass."""
+    handle = getattr(iterator, "last_batch_handle", None)
+    return handle == "roll_over" and iterator.num_data % iterator.batch_size > 0
+
+
 def padding_of_module() -> int:
     """How many images of the shard that `Module.update_metric` is passing on are its batch's padding."""
     callers = _callers()

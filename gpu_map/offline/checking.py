@@ -13,6 +13,7 @@ from ..checks import in_dataset, labels
 from ..checks.diagnosis import check_divergence
 from ..checks.hypotheses import Hypothesis, unchanged
 from ..checks.in_dataset import det_boxes, gt_boxes
+from ..checks.scales import SCALING
 from ..checks.units import ADDS_A_PIXEL, are_normalised, without_sizes_if_normalised
 from ..evidence import Boxes, Evidence
 from ..findings import Finding, Report, caution, found, repair
@@ -71,8 +72,13 @@ def _check(dataset: Dataset, card: Scorecard, evidence: Evidence, ctx: Any, memo
     corrected_maps = []
     for diagnosis in in_dataset.diagnose_dataset(dataset, rules, evidence):
         hypothesis, gain = diagnosis.hypothesis, ""
-        # A mask does not fit another image, so only its class can be corrected.
-        can_correct = not rules.kind.is_tied_to_image or hypothesis.options.keys() == {"class_map"}
+        # Corrections leave the geometry as it is, and a mask does not fit another image.
+        changes_boxes = bool(hypothesis.options.keys() & set(SCALING))
+        can_correct = (
+            rules.kind.is_box
+            or hypothesis.options.keys() == {"class_map"}
+            or not (rules.kind.is_tied_to_image or changes_boxes)
+        )
         if hypothesis.correct_dets is not None and can_correct:
             corrected_maps.append(
                 score(_corrected(dataset, hypothesis), rules, ctx, False, memory_mb)[0].mean_ap

@@ -190,3 +190,37 @@ def test_images_that_only_look_alike_are_gathered():
 def test_results_of_arrays_merge_by_position():
     shards = [gpu_map.evaluate(LABELS[at : at + 10], PREDS[at : at + 10]) for at in range(0, 40, 10)]
     assert_same_records(gpu_map.merge(shards), gpu_map.evaluate(LABELS, PREDS))
+
+
+def test_padding_in_a_loop_of_ones_own_is_refused():
+    def looped(**options):
+        metric = MApMetric(**options)
+        for batch in mx.io.NDArrayIter({"data": PREDS[:37]}, {"label": LABELS[:37]}, 16):
+            metric.update(batch.label, batch.data)
+        return metric.get()[1]
+
+    with pytest.raises(InputError, match=r"first 11 images again.*num_images=37"):
+        looped()
+    assert looped(num_images=37) == expected(37)
+
+
+@pytest.mark.parametrize(("count", "batch"), [(80, 16), (120, 32), (48, 8)])
+def test_whole_copies_of_a_set_or_of_a_batch_are_no_padding(count, batch):
+    rows = np.arange(count) % 40
+    assert feed(MApMetric(), LABELS[rows], PREDS[rows], mx.cpu(), batch).result().num_images == count
+
+
+@needs_module
+def test_an_iterator_that_rolls_over_is_refused_in_its_first_pass():
+    batches = mx.io.NDArrayIter({"data": PREDS}, {"label": LABELS}, 16, last_batch_handle="roll_over")
+    with pytest.raises(InputError, match="last_batch_handle='pad'"):
+        module_for(batches).score(batches, MApMetric())
+
+
+def test_a_history_does_not_take_two_passes_as_one(tmp_path):
+    metric = MApMetric(history=tmp_path, step=1)
+    feed(metric, LABELS, PREDS, mx.cpu()).get()
+    metric.step = 2
+    with pytest.raises(InputError, match=r"same 40 images came again.*reset\(\)"):
+        feed(metric, LABELS[::-1], PREDS[::-1], mx.cpu()).get()
+    assert gpu_map.History(tmp_path).steps == [1]

@@ -233,3 +233,33 @@ def test_explain_names_a_mixup_without_knowing_how_the_boxes_were_read(real):
     metric.update(labels, as_format(preds, "xywh"))
     cause, symptom = metric.result().explain().mixups
     assert "(None, 'xywh')" in cause and "no area" in symptom
+
+
+def test_two_formats_with_sizes_are_named_at_once(real):
+    labels, preds, _ = real
+    sides = as_format(labels, "xywh"), as_format(preds, "cxcywh")
+    (message,) = in_update(*sides)
+    assert "box_format=('xywh', 'cxcywh')" in message
+    assert not in_update(*sides, box_format=("xywh", "cxcywh"))
+
+
+def test_a_shift_tells_of_a_class_that_may_have_become_padding(real):
+    labels, preds, _ = real
+    (message,) = in_evaluate(labels, preds - [1, 0, 0, 0, 0, 0])
+    assert "class_map=1" in message and "lost as padding" in message
+
+
+@pytest.mark.parametrize("factor", [1, 100])
+def test_the_score_of_yolos_lines_is_found(real, factor, tmp_path):
+    labels, preds, sizes = real
+    inside = np.dstack([preds[..., :2], scaled(preds, 1 / sizes)[..., 2:].clip(0, 1)])
+    sides = {
+        "labels": as_format(scaled(labels, 1 / sizes), "cxcywh"),
+        "predict": as_format(inside, "cxcywh")[..., SCORE_LAST] * [1, 1, 1, 1, 1, factor],
+    }
+    for name, images in sides.items():
+        (tmp_path / name).mkdir()
+        for number, rows in enumerate(images):
+            np.savetxt(tmp_path / name / f"{number}.txt", rows[rows[:, 0] >= 0], "%g")
+    files = tmp_path / "labels", tmp_path / "predict"
+    assert gpu_map.evaluate(*files).mean_ap == gpu_map.evaluate(*files, score_column="last").mean_ap > 0.3

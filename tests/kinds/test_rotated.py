@@ -95,7 +95,8 @@ def test_the_grid_finds_a_match_far_from_the_middle_of_a_detection(det):
     others = [corners([x, 50, 0.1, 0.1, 0]) for x in np.linspace(0, det[2], 40)]
     labels = np.column_stack([np.zeros(41), [matched, *others], np.arange(41) > 0])
     preds = np.tile([0, 1, *det], (64, 1))
-    assert threshold > 0.4 and evaluate([labels], [preds], "dota", iou_threshold=threshold).mean_ap == 1
+    result = evaluate([labels], [preds], "dota", iou_threshold=threshold, check_inputs=False)
+    assert threshold > 0.4 and result.mean_ap == 1
 
 
 @pytest.mark.parametrize(

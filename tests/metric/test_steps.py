@@ -90,6 +90,31 @@ def test_a_baseline_without_a_step_shifts_none_that_are_set_before_reset(steps, 
     }
 
 
+@pytest.mark.parametrize("steps", [(1, 2, 3), (5, 10, 15)], ids=str)
+def test_a_baseline_without_a_step_shifts_none_that_are_set_after_get(steps, tmp_path):
+    metric, recalls = run(tmp_path, whole(0.1)), (0.5, 0.9, 0.6)
+    for step, recall in zip(steps, recalls):
+        validate(metric, *scene(100, recall))
+        metric.step = step
+    assert rows_of(History(tmp_path)) == [(0, 100, 0.1), *zip(steps, [100] * 3, recalls)]
+
+
+def test_a_step_and_its_pass_may_stand_on_one_line(tmp_path):
+    metric = run(tmp_path, whole(0.1))
+    for step, recall in (1, 0.5), (2, 0.9), (3, 0.6):
+        _ = setattr(metric, "step", step), validate(metric, *scene(100, recall))
+    assert History(tmp_path).best().step == 2
+
+
+def test_a_second_set_at_each_step_displaces_no_validation(tmp_path):
+    metric = MApMetric(history=tmp_path)
+    for step, recall in enumerate((0.5, 0.9, 0.6, 0.4)):
+        for labels, preds in scene(100, recall), scene(40, step / 4):
+            metric.step = step
+            validate(metric, labels, preds, batch=100)
+    assert rows_of(History(tmp_path)) == [(0, 100, 0.5), (1, 100, 0.9), (2, 100, 0.6), (3, 100, 0.4)]
+
+
 def test_a_step_that_a_callback_sets_after_validation_names_that_pass(tmp_path):
     metric = MApMetric(history=tmp_path)
 

@@ -21,7 +21,7 @@ class _FirstLabel(NamedTuple):
 
     former_step: int
     step: int
-    lines: dict[CodeType, int]  # of the calls that set it
+    places: dict[CodeType, int]  # of the calls that set it
 
 
 class Numbering:
@@ -65,7 +65,7 @@ class Numbering:
         if present.is_named:
             is_for_present = habit in (GIVEN, AFTER) and step == present.step
         else:
-            is_for_present = habit == AFTER or (habit == COUNTED and present.previous is None)
+            is_for_present = habit in (COUNTED, AFTER)
         if present.id is None or step is None or not is_for_present:
             label = Pass(step, is_named=step is not None, previous=present.id or present.previous)
             self._passes = [label] if present.id is None else [present, label]
@@ -76,7 +76,7 @@ class Numbering:
         if step != former_step:
             write_again()
         if habit != AFTER:
-            self._first_label = _FirstLabel(former_step, step, _lines_on_the_stack())
+            self._first_label = _FirstLabel(former_step, step, _places_of_calls())
 
     def advance(self) -> None:
         """Begin another pass, if the present one was written."""
@@ -98,16 +98,16 @@ class Numbering:
             self._passes = [label]
 
     def baseline_step(self) -> int | None:
-        """Before the second pass is written: the step to give back to the first, if that was a baseline.
+        """Before the next pass is written: the step to give back to the last, if that was a baseline.
 
         A loop that sets each step before `reset` makes, after a baseline, the very calls of one that sets it
-        after `get`. Only the script differs: in the former, the next write is below the assignment.
+        after `get`. Only the script differs: in the former, the next write follows the assignment.
         """
         first, self._first_label = self._first_label, None
         if first is None or self.present.id is not None:
             return None
-        lines = _lines_on_the_stack()
-        if not next((lines[code] > line for code, line in first.lines.items() if code in lines), False):
+        places = _places_of_calls()
+        if not next((places[code] > place for code, place in first.places.items() if code in places), False):
             return None
         self._habit = BEFORE
         if not self.present.is_named:
@@ -119,10 +119,10 @@ class Numbering:
         del self._passes[1:]
 
 
-def _lines_on_the_stack() -> dict[CodeType, int]:
-    """Of the calls from outside gpu_map, the innermost first."""
+def _places_of_calls() -> dict[CodeType, int]:
+    """Where each caller from outside gpu_map stands in its bytecode, the innermost first."""
     return {
-        frame.f_code: line
-        for frame, line in traceback.walk_stack(inspect.currentframe())
+        frame.f_code: frame.f_lasti
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
         if not str(frame.f_globals.get("__name__")).startswith("gpu_map.")
     }

@@ -89,9 +89,8 @@ def _with_scores(side: Annotations, box_format: str | None, column: str | None) 
                 f"{TRACK_ID_FOR_SCORE} If that is the score, give score_column (--score-column) as last.",
             )
         possible = [name for name, values in scores.items() if not ((values < 0) | (values > 1)).any()]
-        if len(possible) == 2 and is_normalised(side):
-            inside = {name: _share_inside(boxes[name], box_format or "cxcywh") for name in possible}
-            possible = [name for name in possible if inside[name] >= 0.8 * max(inside.values())]
+        if len(side.boxes) and is_normalised(side):
+            possible = _beside_normalised_boxes(scores, boxes, box_format or "cxcywh") or possible
         if len(possible) != 1 and len(side.boxes):
             side.fail(
                 0,
@@ -101,6 +100,26 @@ def _with_scores(side: Annotations, box_format: str | None, column: str | None) 
             )
         column = possible[0]
     return replace(side, boxes=boxes[column], scores=scores[column])
+
+
+def _beside_normalised_boxes(
+    scores: dict[str, np.ndarray], boxes: dict[str, np.ndarray], box_format: str
+) -> list[str]:
+    """The columns that may be the score, by how few of the boxes that they leave lie outside their image."""
+    # Percentages and logits are no coordinates.
+    unbounded = [
+        name for name, values in scores.items() if np.mean(np.abs(values - 0.5) > MAX_NORMALISED) > 0.1
+    ]
+    if unbounded or any(((values < 0) | (values > 1)).any() for values in scores.values()):
+        return unbounded
+    inside = {name: _share_inside(boxes[name], box_format) for name in scores}
+    best, count = max(inside.values()), len(scores["first"])
+    # Clipped boxes, as Ultralytics writes them, all lie inside.
+    return [
+        name
+        for name, share in inside.items()
+        if share >= 0.8 * best and (1 - share) * count < 10 * (1 - best) * count + 5
+    ]
 
 
 def _possible_boxes(side: Annotations) -> list[np.ndarray]:
