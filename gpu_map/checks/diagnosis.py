@@ -137,7 +137,7 @@ def _of_boxes(
 
 def _behind_inversion(evidence: Evidence, rules: Rules, sample: Sample | None) -> Diagnosis | None:
     """Why labels are inverted, if it is not only that their corners are in the other order."""
-    if sample is not None and rules.kind.overlap_uses_area:
+    if rules.kind.overlap_uses_area:
         sizes = labels.sizes_beside_points(evidence.labels, sample)
         return None if sizes is None else Diagnosis(REFUSAL, sizes)
     if sample is None or not rules.kind.is_box or labels.are_plainly_inverted(evidence.labels, sample):

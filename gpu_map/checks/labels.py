@@ -101,9 +101,10 @@ def inverted_by_misreading(labels: Tally, sample: Sample) -> Hypothesis | None:
     return None
 
 
-def sizes_beside_points(labels: Tally, sample: Sample) -> Hypothesis | None:
+def sizes_beside_points(labels: Tally, sample: Sample | None) -> Hypothesis | None:
     """A pose's box gives only its area, so no detection can show how its numbers were meant."""
-    if labels.inverted <= max(_FEW_INVERTED * labels.rows, 1) or (sample.formats or CORNERS)[0] != "xyxy":
+    read = ((sample and sample.formats) or CORNERS)[0]
+    if labels.inverted <= max(_FEW_INVERTED * labels.rows, 1) or read != "xyxy":
         return None
     return fixed_by_hand(f"{_how_many_inverted(labels)}.", _SIZES_OR_CORNERS, SIDES[0])
 

@@ -70,9 +70,9 @@ def check_padding(records: Records, checksums: np.ndarray, batch_size: int) -> N
         count = len(checksums) - start
         if np.array_equal(checksums[start:], checksums[:count]):
             contents = _contents(records)
-            first = contents[:count][contents[:count] != 0]
-            are_twins = len(first) and np.count_nonzero(np.isin(contents, first)) == 2 * len(first)
-            if are_twins and np.array_equal(contents[start:], contents[:count]):
+            before = contents[:start][contents[:start] != 0]
+            are_distinct = len(np.unique(before)) > 0.9 * len(before)  # unlike a set that is fed many times
+            if are_distinct and contents[start:].any() and np.array_equal(contents[start:], contents[:count]):
                 refuse(
                     f"The last batch ends with the first {count:,} images again, as when an iterator pads "
                     f"it, and they would count twice. To fix it, pass num_images={start}."

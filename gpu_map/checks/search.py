@@ -58,6 +58,7 @@ def better_hypothesis(sample: Sample, kind: Kind) -> Improvement | None:
     if classes is not None:
         hypothesis = hypothesis.then(classes)
         corrected = classes.applied(corrected)
+        is_clear = is_clear and ("class_map" in classes.options or _knows_its_classes(corrected))
     num_tps = count_tps(corrected)
     if not _far_more(num_tps, tps_as_read, num_dets):
         return None
@@ -178,6 +179,14 @@ def _better_classes(sample: Sample) -> Hypothesis | None:
     others = max(1.5 * count_tps(sample), count_tps(shuffle_images(best.applied(sample))))
     explains_most = num_tps > count_on_objects(sample) / 2
     return best if explains_most and _far_more(num_tps, others, len(sample.dets.images)) else None
+
+
+def _knows_its_classes(sample: Sample) -> bool:
+    """Whether detections on objects have their class far more often than guessing would give."""
+    gt_rows, det_rows = on_objects(sample.gts, sample.dets)
+    right, read = sample.gts.classes[gt_rows], sample.dets.classes[det_rows]
+    chance = sum(np.mean(right == id_) * np.mean(read == id_) for id_ in np.unique(right))
+    return bool(np.mean(right == read) - chance >= 4 * math.sqrt(chance * (1 - chance) / len(right)))
 
 
 def classes_under_other_names(

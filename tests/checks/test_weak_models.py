@@ -113,3 +113,9 @@ def test_real_detectors(name, voc2007):
             metric.update(labels[batch], preds[batch])
             assert metric.get()[1] >= 0
         assert gpu_map.evaluate(labels, preds).mean_ap >= 0
+
+
+@pytest.mark.parametrize("seed", [1115, 4490])
+def test_luck_in_a_small_set_is_no_mixup(seed):
+    """Guesses of two classes that mostly fall the wrong way; and two boxes that scaling makes fit."""
+    assert_is_scored(seed)
