@@ -17,18 +17,18 @@ def checked_memory_mb(memory_mb: Any) -> float:
     return float(memory_mb)
 
 
-def checked_class_names(names: Any) -> tuple[str, ...] | None:
+def checked_class_names(names: Any, argument: str = "class_names") -> tuple[str, ...] | None:
     """Return the names as a tuple, or raise if they cannot label classes."""
     if names is None:
         return None
     if not isinstance(names, (list, tuple)):
-        raise TypeError(f"class_names must be a list or tuple of strings, got {type(names).__name__}")
+        raise TypeError(f"{argument} must be a list or tuple of strings, got {type(names).__name__}")
     for name in names:
         if not isinstance(name, str):
-            raise TypeError(f"class_names must all be strings, got {name!r}")
+            raise TypeError(f"{argument} must all be strings, got {name!r}")
     if len(names) > MAX_CLASS_ID + 1:
-        raise ValueError(f"class_names can hold at most {MAX_CLASS_ID + 1:,} names, got {len(names):,}")
-    _refuse_repeats(names, "class_names")
+        raise ValueError(f"{argument} can hold at most {MAX_CLASS_ID + 1:,} names, got {len(names):,}")
+    _refuse_repeats(names, argument)
     return tuple(map(str, names))
 
 

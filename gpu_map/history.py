@@ -15,7 +15,7 @@ from .analysis.best_step import best_step, doubts, image_sets, killed_step, rank
 from .analysis.bootstrap import BOOTSTRAP_SAMPLES, checked_draws
 from .analysis.placement import Pass, Placement
 from .analysis.regressions import regressions
-from .arguments import either, whole_number
+from .arguments import whole_number
 from .exceptions import HistoryWarning, InputError, warn
 from .extras import require
 from .pages import explorer, report
@@ -163,13 +163,11 @@ class History(ShownAsTable):
 
     def plot_curves(
         self,
-        name: ClassKey | None = None,
+        classes: Classes,
         steps: Iterable[int] | None = None,
         ax: Any = None,
         *,
-        classes: Classes = None,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Any:
         """Draw one class's precision-recall curve at several steps, and return the Axes.
@@ -177,16 +175,15 @@ class History(ShownAsTable):
         Parameters
         ----------
         classes
-            One class, by name or id. ``name`` is its second spelling.
+            One class, by name or id.
         steps
             By default up to eight of the ranked steps that have their records, evenly spaced.
         ax
             The Axes to draw on.
         iou_threshold, area
-            Which to use, where the rules have several. ``iou`` is the threshold's second spelling.
+            Which to use, where the rules have several.
         """
-        iou = either(iou_threshold=iou_threshold, iou=iou)
-        chosen = _listed(either(classes=classes, name=name))
+        chosen = _listed(classes)
         if len(chosen) != 1:
             raise ValueError(f"plot_curves draws one class, got {len(chosen)}")
         summaries = self._reader.summaries()
@@ -199,7 +196,9 @@ class History(ShownAsTable):
         for step in [kept[at] for at in spaced] if steps is None else steps:
             card = self._reader.scorecard(step) if steps is None else self[step]._card
             if card is not None:
-                curves[step] = plots.step_curve(Setting.select(card, iou, area), card.class_index_of(key))
+                curves[step] = plots.step_curve(
+                    Setting.select(card, iou_threshold, area), card.class_index_of(key)
+                )
         return plots.plot_curves_by_step(key, curves, len(summaries), ax)
 
     def regressions(

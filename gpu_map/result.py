@@ -65,9 +65,6 @@ class Result(ShownAsTable):
     name or its integer id. Where several IoU thresholds or area ranges were evaluated, ``iou_threshold``
     and ``area`` choose one. A curve's default threshold is 0.5, or the first if 0.5 was not evaluated.
 
-    Some arguments have a second spelling: ``iou`` for ``iou_threshold``, ``name`` for ``classes``, and in
-    `select`, ``images`` for ``image_ids``.
-
     Examples
     --------
     Two images with a cat each. The detections find both, and one cat that is not there.
@@ -146,12 +143,11 @@ class Result(ShownAsTable):
 
     def select(
         self,
-        images: Iterable[int | str] | None = None,
+        image_ids: Iterable[int | str] | None = None,
         classes: Classes = None,
         min_score: ScoreThreshold = None,
         max_dets: int | None = None,
         *,
-        image_ids: Iterable[int | str] | None = None,
         top_k: int | None = None,
     ) -> Result:
         """The result that a fresh evaluation of just this part would give. It needs no MXNet.
@@ -174,7 +170,6 @@ class Result(ShownAsTable):
         >>> result.select(image_ids=[1]).mean_ap
         0.5
         """
-        image_ids = either(image_ids=image_ids, images=images)
         kept_images = None if image_ids is None else image_mask(self._card.records, image_ids)
         class_indices = self._chosen(classes)
         least = None
@@ -188,9 +183,7 @@ class Result(ShownAsTable):
             top_k = whole_number(top_k, "top_k", least=1)
         return Result(slicing.select(self._card, kept_images, class_indices, least, max_dets, top_k))
 
-    def detections(
-        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
-    ) -> DataFrame:
+    def detections(self, *, iou_threshold: float | None = None, area: str = "all") -> DataFrame:
         """A pandas DataFrame with a row for each detection, by class and falling score.
 
         The columns are image_id, class, score, outcome ("TP", "FP" or "ignored") and object_row, the row of
@@ -207,11 +200,9 @@ class Result(ShownAsTable):
         >>> result.detections().outcome.tolist()
         ['TP', 'FP', 'TP']
         """
-        return detections_frame(self._setting(iou_threshold, iou, area))
+        return detections_frame(self._setting(iou_threshold, area))
 
-    def objects(
-        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
-    ) -> DataFrame:
+    def objects(self, *, iou_threshold: float | None = None, area: str = "all") -> DataFrame:
         """A pandas DataFrame with a row for each object of the ground truth, by image.
 
         The columns are image_id, class, outcome ("found", "missed" or "ignored"), detection_row, the row of
@@ -228,7 +219,7 @@ class Result(ShownAsTable):
         >>> gpu_map.evaluate(result.objects(), result.detections()).ap == result.ap
         True
         """
-        return objects_frame(self._setting(iou_threshold, iou, area))
+        return objects_frame(self._setting(iou_threshold, area))
 
     def by(
         self, groups: Any, level: float = 0.95, seed: int = 0, *, draws: int = BOOTSTRAP_SAMPLES
@@ -257,11 +248,10 @@ class Result(ShownAsTable):
         ctx: Any = None,
         *,
         merge_classes: bool | Mapping[str, Classes] | None = None,
-        iou_threshold: float | None = None,
+        iou_threshold: Iterable[float] | float | None = None,
         convention: str | None = None,
         pixel_offset: int | None = None,
         use_difficult: bool | None = None,
-        iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         memory_mb: float = 256,
@@ -279,12 +269,12 @@ class Result(ShownAsTable):
         merge_classes
             True takes all classes as one. A dict, such as ``{"vehicle": ["car", "bus"]}``, joins some.
         iou_threshold
-            The overlap that a match needs.
+            The overlap that a match needs. COCO's rules take several.
         convention, pixel_offset, use_difficult
             VOC's options: ``"voc"`` or ``"ssd"``, what is added to a box's sides, and whether difficult
             boxes count.
-        iou_thresholds, max_dets
-            COCO's options: several thresholds, and the detections that count in an image and class.
+        max_dets
+            Under COCO's rules, the detections that count in an image and class.
         area_ranges
             (low, high) areas by name, under COCO's rules or VOC's.
         ctx, memory_mb
@@ -304,7 +294,6 @@ class Result(ShownAsTable):
             convention=convention,
             pixel_offset=pixel_offset,
             use_difficult=use_difficult,
-            iou_thresholds=iou_thresholds,
             max_dets=max_dets,
             area_ranges=area_ranges,
         )
@@ -332,12 +321,9 @@ class Result(ShownAsTable):
 
     def curve(
         self,
-        name: ClassKey | None = None,
-        iou: float | None = None,
-        area: str = "all",
-        *,
-        classes: Classes = None,
+        classes: Classes,
         iou_threshold: float | None = None,
+        area: str = "all",
     ) -> Curve:
         """One class's ``recall``, ``precision`` and ``scores``, best score first.
 
@@ -353,7 +339,7 @@ class Result(ShownAsTable):
         >>> result.curve("cat").recall.tolist()
         [0.5, 0.5, 1.0]
         """
-        return self._setting(iou_threshold, iou, area).curve(self._one_class(classes, name))
+        return self._setting(iou_threshold, area).curve(self._one_class(classes))
 
     def coco_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """pycocotools' ``eval["precision"]`` and ``eval["recall"]``, with NaN for its -1.
@@ -377,7 +363,6 @@ class Result(ShownAsTable):
         ax: Axes | None = None,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
         label: str | None = None,
         color: Any = None,
@@ -397,16 +382,13 @@ class Result(ShownAsTable):
         color
             A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        return curves.plot_curves(
-            self._setting(iou_threshold, iou, area), self._chosen(classes), ax, label, color
-        )
+        return curves.plot_curves(self._setting(iou_threshold, area), self._chosen(classes), ax, label, color)
 
     def plot_grid(
         self,
         classes: Classes = None,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
         color: Any = None,
     ) -> Figure:
@@ -421,7 +403,7 @@ class Result(ShownAsTable):
         color
             A matplotlib colour for all the curves; by default, each class's own.
         """
-        return curves.plot_grid(self._setting(iou_threshold, iou, area), self._chosen(classes), color)
+        return curves.plot_grid(self._setting(iou_threshold, area), self._chosen(classes), color)
 
     def plot_ap(
         self,
@@ -429,7 +411,6 @@ class Result(ShownAsTable):
         ax: Axes | None = None,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
         label: str | None = None,
         color: Any = None,
@@ -449,7 +430,7 @@ class Result(ShownAsTable):
         color
             A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        scope = self._scope(iou_threshold, iou, area)
+        scope = Scope.select(self._card, iou_threshold, area)
         return bars.plot_ap(self._card, scope, self._chosen(classes), ax, label, color)
 
     def plot_thresholds(
@@ -458,7 +439,6 @@ class Result(ShownAsTable):
         ax: Axes | None = None,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
         label: str | None = None,
         color: Any = None,
@@ -478,7 +458,7 @@ class Result(ShownAsTable):
         color
             A matplotlib colour for this result; by default, that of its place on the Axes.
         """
-        setting = self._setting(iou_threshold, iou, area)
+        setting = self._setting(iou_threshold, area)
         return plot_thresholds(setting, self._chosen(classes), ax, label, color)
 
     def explore(
@@ -554,7 +534,6 @@ class Result(ShownAsTable):
         confidence: float | None = None,
         seed: int = 0,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> thresholds.OperatingPoint:
         """Choose one score threshold for the classes, pooled: by default, that of the best F1.
@@ -581,7 +560,7 @@ class Result(ShownAsTable):
         >>> result.operating_point().threshold, result.operating_point(precision=0.9).threshold
         (0.6, 0.9)
         """
-        setting = self._setting(iou_threshold, iou, area)
+        setting = self._setting(iou_threshold, area)
         class_indices = self._card.class_indices_of(classes)
         if threshold is not None:
             thresholds.refuse_targets(precision=precision, recall=recall, confidence=confidence)
@@ -598,7 +577,6 @@ class Result(ShownAsTable):
         confidence: float | None = None,
         seed: int = 0,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> thresholds.OperatingPoints:
         """Choose a score threshold for each class: by default, that of its best F1.
@@ -625,7 +603,7 @@ class Result(ShownAsTable):
         >>> result.operating_points(precision=0.9).thresholds
         {'cat': 0.9}
         """
-        setting = self._setting(iou_threshold, iou, area)
+        setting = self._setting(iou_threshold, area)
         class_indices = self._card.class_indices_of(classes)
         if threshold is not None:
             thresholds.refuse_targets(precision=precision, recall=recall, confidence=confidence)
@@ -649,7 +627,7 @@ class Result(ShownAsTable):
         >>> result.miss_rate().miss_rate.tolist()
         [0.5, 0.5, 0.0]
         """
-        return miss_rate(self._setting(iou_threshold, None, area), self._card.class_indices_of(classes))
+        return miss_rate(self._setting(iou_threshold, area), self._card.class_indices_of(classes))
 
     def calibration(
         self,
@@ -657,7 +635,6 @@ class Result(ShownAsTable):
         bins: int = 10,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Calibration:
         """Precision against score, and the expected calibration error.
@@ -676,9 +653,7 @@ class Result(ShownAsTable):
         >>> round(result.calibration(bins=2).ece, 4)
         0.1
         """
-        return calibration(
-            self._setting(iou_threshold, iou, area), self._card.class_indices_of(classes), bins
-        )
+        return calibration(self._setting(iou_threshold, area), self._card.class_indices_of(classes), bins)
 
     def interval(
         self,
@@ -687,7 +662,6 @@ class Result(ShownAsTable):
         *,
         draws: int = BOOTSTRAP_SAMPLES,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> intervals.Interval:
         """Bootstrap intervals over the images, for the mAP and each class's AP.
@@ -707,11 +681,11 @@ class Result(ShownAsTable):
         >>> interval.low, interval.high
         (0.5, 1.0)
         """
-        return intervals.interval(self._card, level, seed, draws, self._scope(iou_threshold, iou, area))
+        return intervals.interval(
+            self._card, level, seed, draws, Scope.select(self._card, iou_threshold, area)
+        )
 
-    def errors(
-        self, *, iou_threshold: float | None = None, iou: float | None = None, area: str = "all"
-    ) -> Errors:
+    def errors(self, *, iou_threshold: float | None = None, area: str = "all") -> Errors:
         """The AP lost to each of TIDE's six kinds of error. Needs ``diagnostics=True``.
 
         Parameters
@@ -724,14 +698,13 @@ class Result(ShownAsTable):
         >>> round(result.errors().ap_lost["background"], 4)
         0.1667
         """
-        return errors(self._setting(iou_threshold, iou, area))
+        return errors(self._setting(iou_threshold, area))
 
     def confusion(
         self,
         threshold: ScoreThreshold = None,
         *,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Confusion:
         """The confusion matrix, with background. Needs ``diagnostics=True``.
@@ -748,7 +721,7 @@ class Result(ShownAsTable):
         >>> result.confusion().matrix.tolist()
         [[2, 0], [1, 0]]
         """
-        return confusion(self._setting(iou_threshold, iou, area), threshold)
+        return confusion(self._setting(iou_threshold, area), threshold)
 
     def worst_images(
         self,
@@ -757,7 +730,6 @@ class Result(ShownAsTable):
         classes: Classes = None,
         limit: int | None = 20,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Table:
         """The images with the most false positives and misses.
@@ -778,16 +750,14 @@ class Result(ShownAsTable):
         >>> result.worst_images()[0]
         Row(image_id=1, false_positives=1, misses=0, hits=1)
         """
-        return worst_images(self._setting(iou_threshold, iou, area), threshold, limit, self._chosen(classes))
+        return worst_images(self._setting(iou_threshold, area), threshold, limit, self._chosen(classes))
 
     def false_positives(
         self,
-        name: ClassKey | None = None,
+        classes: Classes,
         *,
-        classes: Classes = None,
         limit: int | None = 20,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Table:
         """One class's most confident false positives; with diagnostics, their kinds and boxes too.
@@ -806,17 +776,15 @@ class Result(ShownAsTable):
         >>> result.false_positives("cat")[0][:3]
         (1, 0.8, 'background')
         """
-        setting = self._setting(iou_threshold, iou, area)
-        return false_positives(setting, self._one_class(classes, name), limit)
+        setting = self._setting(iou_threshold, area)
+        return false_positives(setting, self._one_class(classes), limit)
 
     def misses(
         self,
-        name: ClassKey | None = None,
+        classes: Classes,
         *,
-        classes: Classes = None,
         limit: int | None = 20,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Table:
         """One class's objects that were never found, at any score; with diagnostics, the largest first.
@@ -835,7 +803,7 @@ class Result(ShownAsTable):
         >>> [row.image_id for row in result.select(min_score=0.7).misses("cat")]
         [1]
         """
-        return misses(self._setting(iou_threshold, iou, area), self._one_class(classes, name), limit)
+        return misses(self._setting(iou_threshold, area), self._one_class(classes), limit)
 
     def label_issues(
         self, *, classes: Classes = None, limit: int | None = 20, iou_threshold: float | None = None
@@ -859,19 +827,17 @@ class Result(ShownAsTable):
         >>> [(row.image_id, row.reason, row.fix) for row in result.label_issues()]
         [(1, 'unlabelled', 'add')]
         """
-        return label_issues(self._setting(iou_threshold, None, "all"), limit, self._chosen(classes))
+        return label_issues(self._setting(iou_threshold, "all"), limit, self._chosen(classes))
 
     def gallery(
         self,
-        name: ClassKey | None = None,
+        classes: Classes = None,
         images: Images = None,
         *,
-        classes: Classes = None,
         kind: str = "false_positives",
         limit: int = 12,
         size: Size = None,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
     ) -> Figure:
         """Draw the worst mistakes as crops, and return the Figure. Needs ``diagnostics=True``.
@@ -891,10 +857,10 @@ class Result(ShownAsTable):
         iou_threshold, area
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
-        setting = self._setting(iou_threshold, iou, area)
+        setting = self._setting(iou_threshold, area)
         if kind in ("false_positives", "misses"):
-            return gallery(setting, [self._one_class(classes, name)], images, kind, limit, size)
-        return gallery(setting, self._chosen(either(classes=classes, name=name)), images, kind, limit, size)
+            return gallery(setting, [self._one_class(classes)], images, kind, limit, size)
+        return gallery(setting, self._chosen(classes), images, kind, limit, size)
 
     def draw(
         self,
@@ -905,7 +871,6 @@ class Result(ShownAsTable):
         threshold: ScoreThreshold = None,
         ax: Axes | None = None,
         iou_threshold: float | None = None,
-        iou: float | None = None,
         area: str = "all",
         size: Size = None,
     ) -> Axes:
@@ -931,7 +896,7 @@ class Result(ShownAsTable):
             Which of the evaluated thresholds and area ranges to use; by default, 0.5 and all sizes.
         """
         either(images=images, image=image)
-        return draw(self._setting(iou_threshold, iou, area), image_id, threshold, images, image, size, ax)
+        return draw(self._setting(iou_threshold, area), image_id, threshold, images, image, size, ax)
 
     def __reduce__(self) -> tuple[Any, tuple]:
         return Result._from_document, tuple(schema.document_of(self._card))
@@ -945,23 +910,20 @@ class Result(ShownAsTable):
     def _stats(self) -> dict[str, float]:
         return summary_by_key(self._card) or {"mAP": self.mean_ap}
 
-    def _setting(self, iou_threshold: float | None, iou: float | None, area: str) -> Setting:
+    def _setting(self, iou_threshold: float | None, area: str) -> Setting:
         """The last one is kept, since a loop over the classes asks for it again and again."""
-        wanted = Setting.select(self._card, either(iou_threshold=iou_threshold, iou=iou), area)
+        wanted = Setting.select(self._card, iou_threshold, area)
         last = vars(self).get("_last_setting")
         if last is not None and (last.area_index, last.iou_index) == (wanted.area_index, wanted.iou_index):
             return last
         vars(self)["_last_setting"] = wanted
         return wanted
 
-    def _scope(self, iou_threshold: float | None, iou: float | None, area: str) -> Scope:
-        return Scope.select(self._card, either(iou_threshold=iou_threshold, iou=iou), area)
-
     def _chosen(self, classes: Classes) -> list[int] | None:
         return None if classes is None else self._card.class_indices_of(classes)
 
-    def _one_class(self, classes: Classes, name: ClassKey | None) -> int:
-        class_indices = self._card.class_indices_of(either(classes=classes, name=name))
+    def _one_class(self, classes: Classes) -> int:
+        class_indices = self._card.class_indices_of(classes)
         if len(class_indices) != 1:
             raise ValueError(f"classes must name one class here, by name or id, not {len(class_indices):,}")
         return class_indices[0]
@@ -1002,7 +964,6 @@ def compare(
     names: tuple[str, str] = ("a", "b"),
     draws: int = BOOTSTRAP_SAMPLES,
     iou_threshold: float | None = None,
-    iou: float | None = None,
     area: str = "all",
 ) -> comparison.Comparison:
     """The mean AP of ``b`` minus that of ``a``, with a paired bootstrap interval and a verdict.
@@ -1030,7 +991,9 @@ def compare(
     'b is better than a: b - a is +1.0000 mAP, 95% interval +1.0000 to +1.0000.'
     """
     card_a, card_b = card_of(a, "compare"), card_of(b, "compare")
-    return comparison.compare(card_a, card_b, level, seed, draws, a._scope(iou_threshold, iou, area), names)
+    return comparison.compare(
+        card_a, card_b, level, seed, draws, Scope.select(a._card, iou_threshold, area), names
+    )
 
 
 def tabulate(results: Mapping[str, Result], *, by_class: bool | None = None, to: str | None = None) -> Any:

@@ -98,8 +98,11 @@ def _from_format_2(state: dict[str, Any]) -> None:
 
 
 def _from_before_repairs(state: dict[str, Any]) -> None:
-    """Its pass was matched as it stood, and is not refused now. ``box_format`` was "xyxy" unless given."""
-    options = state["_kwargs"]
+    """Its pass was matched as it stood, and is not refused now. Two of its options have changed since."""
+    options = dict(state["_kwargs"])
+    thresholds = options.pop("iou_thresholds", None)
+    if thresholds is not None:
+        options["iou_threshold"] = thresholds
     state["_engine"] = {**state["_engine"], "checksums": [], "findings": [], "is_checked": False}
     box_format = None if options.get("box_format") == "xyxy" else options.get("box_format")
     state["_kwargs"] = {**options, "box_format": box_format, "check_inputs": True}

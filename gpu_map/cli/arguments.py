@@ -13,15 +13,16 @@ from ..structures.boxes import BOX_FORMATS
 from ..structures.kind import KINDS
 from ..structures.rules import PROTOCOLS
 from . import commands
-from .abbreviations import CommandParser
 from .stderr import PROGRAM
 
 # Options of the rules that get no flag: --iou sets the first, and LVIS's JSON holds the second.
-_WITHOUT_FLAGS = ("iou_thresholds", "frequencies")
+_WITHOUT_FLAGS = ("frequencies",)
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = CommandParser(prog=PROGRAM, description="Mean average precision for object detection.")
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM, allow_abbrev=False, description="Mean average precision for object detection."
+    )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     parser.set_defaults(save=None, html=None, images=None)
     subcommands = parser.add_subparsers(title="commands", dest="command", required=True)
@@ -30,7 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
         name: str, run: Callable[[argparse.Namespace], int | None], summary: str
     ) -> argparse.ArgumentParser:
         subparser = subcommands.add_parser(
-            name, command=name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+            name, allow_abbrev=False, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         subparser.set_defaults(run=run)
         return subparser
@@ -153,7 +154,6 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--truth-names", metavar="FILE", help="those of the ground truth's ids, if they differ")
     add(
         "--classes",
-        dest="class_names",
         metavar="A,B,...",
         type=_list_of(str.strip),
         help="the classes, in order",

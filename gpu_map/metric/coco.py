@@ -25,8 +25,8 @@ class COCOMApMetric(RowMetric):
         With names, `get` gives each class's AP before the mean.
     pred_idx, output_names, label_names
         Which of the network's outputs holds the detections; and the outputs and labels that Module passes.
-    iou_threshold, iou_thresholds
-        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    iou_threshold
+        One threshold or several; by default 0.50, 0.55, ..., 0.95.
     max_dets
         How many detections of each image and class count; by default 1, 10 and 100. AP uses the largest.
     area_ranges
@@ -46,8 +46,7 @@ class COCOMApMetric(RowMetric):
         class_names: Sequence[str] | None = None,
         pred_idx: int = 0,
         *,
-        iou_threshold: float | None = None,
-        iou_thresholds: Sequence[float] | None = None,
+        iou_threshold: Sequence[float] | float | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         output_names: Sequence[str] | None = None,

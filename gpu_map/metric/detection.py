@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from ..device.ops.mxnet_runtime import metrics
+from ..offline.options import refuse_unknown_keywords
 from ..structures.rules import make_rules
 from .inputs import add_batches
 from .options import COMMON_OPTIONS, public_metric
@@ -54,6 +55,7 @@ class DetectionMetric(RowMetric):
         **rule_options: Any,
     ) -> None:
         options = {name: value for name, value in rule_options.items() if name not in COMMON_OPTIONS}
+        refuse_unknown_keywords(options, "DetectionMetric")
         super().__init__(
             make_rules(protocol, {"iou_type": iou_type, "iou_threshold": iou_threshold, **options})
         )

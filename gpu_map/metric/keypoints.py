@@ -24,8 +24,8 @@ class COCOKeypointMetric(BaseMetric):
         With names, `get` gives each class's AP before the mean.
     sigmas
         How far each point may stray, which also gives their number; by default COCO's 17.
-    iou_threshold, iou_thresholds
-        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    iou_threshold
+        One threshold or several; by default 0.50, 0.55, ..., 0.95.
     max_dets
         How many poses of each image and class count; by default 20.
     area_ranges
@@ -46,8 +46,7 @@ class COCOKeypointMetric(BaseMetric):
         class_names: Sequence[str] | None = None,
         *,
         sigmas: Sequence[float] | None = None,
-        iou_threshold: float | None = None,
-        iou_thresholds: Sequence[float] | None = None,
+        iou_threshold: Sequence[float] | float | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         **options: Unpack[CommonOptions],

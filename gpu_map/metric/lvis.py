@@ -27,8 +27,8 @@ class LVISMetric(BaseMetric):
         ``"r"``, ``"c"`` or ``"f"`` for each class. Without them, APr, APc and APf are NaN.
     iou_type
         ``"bbox"`` or ``"segm"``.
-    iou_threshold, iou_thresholds
-        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    iou_threshold
+        One threshold or several; by default 0.50, 0.55, ..., 0.95.
     max_dets
         How many detections of each image count, across classes; by default 300.
     area_ranges
@@ -51,8 +51,7 @@ class LVISMetric(BaseMetric):
         *,
         frequencies: Sequence[str] | None = None,
         iou_type: str = "bbox",
-        iou_threshold: float | None = None,
-        iou_thresholds: Sequence[float] | None = None,
+        iou_threshold: Sequence[float] | float | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         **options: Unpack[CommonOptions],

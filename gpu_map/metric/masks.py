@@ -23,8 +23,8 @@ class COCOMaskMetric(BaseMetric):
     ----------
     class_names
         With names, `get` gives each class's AP before the mean.
-    iou_threshold, iou_thresholds
-        One threshold or several, under either name; by default 0.50, 0.55, ..., 0.95.
+    iou_threshold
+        One threshold or several; by default 0.50, 0.55, ..., 0.95.
     max_dets
         How many detections of each image and class count; by default 1, 10 and 100. AP uses the largest.
     area_ranges
@@ -45,8 +45,7 @@ class COCOMaskMetric(BaseMetric):
         self,
         class_names: Sequence[str] | None = None,
         *,
-        iou_threshold: float | None = None,
-        iou_thresholds: Sequence[float] | None = None,
+        iou_threshold: Sequence[float] | float | None = None,
         max_dets: Sequence[int] | int | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
         **options: Unpack[CommonOptions],

@@ -46,12 +46,10 @@ def evaluate(
     ctx: Any = None,
     *,
     image_set: ImageSet | None = None,
-    class_names: Sequence[str] | None = None,
     iou_threshold: Sequence[float] | float | None = None,
     convention: str | None = None,
     pixel_offset: int | None = None,
     use_difficult: bool | None = None,
-    iou_thresholds: Iterable[float] | float | None = None,
     max_dets: Iterable[int] | int | None = None,
     area_ranges: Mapping[str, tuple[float, float]] | None = None,
     diagnostics: bool = False,
@@ -99,10 +97,9 @@ def evaluate(
         ground truth's.
     classes : list of str
         For ground truth that has only names, the classes and their order; by default sorted.
-        ``class_names`` is another spelling.
     iou_threshold : float or list of float
         The overlap that a match needs: by default 0.5 under VOC's rules, and 0.50, 0.55, ... 0.95 under
-        COCO's and LVIS's, which take a list. For those, ``iou_thresholds`` is another spelling.
+        COCO's and LVIS's, which take a list.
     convention : "voc" or "ssd"
         Under VOC's rules, whether to follow the devkit (the default) or mxnet-ssd.
     pixel_offset : 0 or 1
@@ -190,10 +187,6 @@ def evaluate(
     refuse_unknown_keywords(rule_options, "evaluate")
     if iou_type is _BOXES:  # The protocol or the ground truth's format may have a kind of its own.
         del arguments["iou_type"]
-    if classes is not None:
-        if class_names is not None:
-            raise ValueError("give classes or class_names, not both")
-        arguments["class_names"] = classes
     ctx = working_context(ctx)
     memory_mb = checked_memory_mb(memory_mb)
     dataset, rules = read_pair(truth, detections, protocol, *split_options(arguments))
@@ -264,7 +257,7 @@ def _read_pair(
     request = Request(
         True,
         reading.image_set,
-        reading.class_names,
+        reading.classes,
         rules,
         gt_format,
         reading.line_format,

@@ -9,13 +9,14 @@ from ..structures.rules import PROTOCOLS, option_names
 
 
 def rule_option_names() -> list[str]:
-    """Every option that some registered protocol or kind takes."""
+    """Every keyword for an option that some registered protocol or kind takes."""
     names = ["iou_type", "iou_threshold"]
     for protocol in PROTOCOLS:
         names += option_names(protocol)
     for kind in KINDS.values():
         names += kind.option_names()
-    return list(dict.fromkeys(names))
+    # Rules hold their thresholds under the plural, which `make_rules` fills from ``iou_threshold``.
+    return [name for name in dict.fromkeys(names) if name != "iou_thresholds"]
 
 
 def refuse_unknown_keywords(keywords: Iterable[str], function: str) -> None:

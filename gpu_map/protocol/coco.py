@@ -93,7 +93,7 @@ def coco_rules(
     limits = COCO_MAX_DETS if max_dets is None else max_dets
     return COCORules(
         iou_thresholds=tuple(
-            checked_iou(iou, "iou_thresholds") for iou in distinct(thresholds, "iou_thresholds")
+            checked_iou(iou, "iou_threshold") for iou in distinct(thresholds, "iou_threshold")
         ),
         max_dets=tuple(
             sorted(whole_number(limit, "max_dets", least=1) for limit in distinct(limits, "max_dets"))

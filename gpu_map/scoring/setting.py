@@ -78,7 +78,7 @@ class Setting:
         if iou is None:
             return cls(card, names.index(area), 0)
         listed = ", ".join(f"{threshold:.7g}" for threshold in thresholds)
-        raise ValueError(f"iou {iou!r} was not evaluated; choose from {listed}")
+        raise ValueError(f"iou_threshold {iou!r} was not evaluated; choose from {listed}")
 
     @property
     def iou(self) -> float:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, NamedTuple
 
-from .._compat.rules import ReleasedRules
+from .._compat.rules import upgraded_rules
 from ..public import public
 from .kind import KINDS, Kind
 
@@ -38,18 +38,13 @@ class Statistic(NamedTuple):
     max_dets: int | None  # the most detections that count in an image and class, for AR
     class_ids: tuple[int, ...] | None = None  # None for all
 
-    @property
-    def cap(self) -> int | None:
-        """The released name of `max_dets`."""
-        return self.max_dets
-
 
 @public
 @dataclass(frozen=True)
-class Rules(ReleasedRules, ABC):
+class Rules(ABC):
     """A protocol with its options, for one kind of detection. ``str`` puts them in words.
 
-    Each option is an attribute. ``protocol`` and ``iou_type`` are the names that `evaluate` takes.
+    Each of the protocol's options is an attribute. ``protocol`` and ``iou_type`` are as `evaluate` takes them.
 
     Examples
     --------
@@ -106,6 +101,9 @@ class Rules(ReleasedRules, ABC):
 
     @abstractmethod
     def __str__(self) -> str: ...
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded_rules(state))
 
     def exempt_dets(self, dets: RankedDetections, labels: Rows | None, lists: ClassListKeys) -> Tensor | None:
         """(D,) flags of the detections that are no false positives when unmatched, for rules with lists."""
@@ -271,8 +269,6 @@ def _with_own_threshold_name(protocol: str, given: dict[str, Any]) -> dict[str, 
     given = dict(given)
     threshold = given.pop("iou_threshold")
     if "iou_thresholds" in option_names(protocol):
-        if "iou_thresholds" in given:
-            raise ValueError("give iou_threshold or iou_thresholds, not both")
         return {**given, "iou_thresholds": threshold}
     if isinstance(threshold, (list, tuple)):
         if len(threshold) != 1:

@@ -34,12 +34,12 @@ def test_scalars_are_flat_and_defined(coco):
 
 
 def test_intervals_and_comparisons_at_one_iou_or_size(coco):
-    alone = evaluated(*cluttered(0), "coco", class_names=NAMES, iou_thresholds=0.75)
-    assert coco.interval(draws=30, iou=0.75).by_class.rows == alone.interval(draws=30).by_class.rows
+    alone = evaluated(*cluttered(0), "coco", class_names=NAMES, iou_threshold=0.75)
+    assert coco.interval(draws=30, iou_threshold=0.75).by_class.rows == alone.interval(draws=30).by_class.rows
     medium = evaluated(*cluttered(0), "coco", class_names=NAMES, area_ranges={"all": (32**2, 96**2)})
     assert coco.interval(draws=30, area="medium").by_class.rows == medium.interval(draws=30).by_class.rows
     other = coco.select(min_score=0.5)
-    comparison = gpu_map.compare(coco, other, draws=30, iou=0.75)
+    comparison = gpu_map.compare(coco, other, draws=30, iou_threshold=0.75)
     assert comparison.delta == pytest.approx(other.stats["AP75"] - coco.stats["AP75"], abs=1e-12)
     assert "at IoU 0.75" in str(comparison) and "score >= 0.5" in str(comparison)
 

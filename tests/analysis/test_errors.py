@@ -95,8 +95,10 @@ def test_a_class_left_without_objects_follows_the_convention(protocol, missed, b
 @pytest.mark.parametrize("area", ["all", "medium"])
 def test_every_false_positive_has_one_kind_and_no_fix_costs_ap(area):
     result = evaluated(*cluttered(5, flagged=0.2), "coco", diagnostics=True)
-    errors = result.errors(iou=0.75, area=area)
-    false = sum(row.false_positives for row in result.worst_images(0, limit=None, iou=0.75, area=area))
+    errors = result.errors(iou_threshold=0.75, area=area)
+    false = sum(
+        row.false_positives for row in result.worst_images(0, limit=None, iou_threshold=0.75, area=area)
+    )
     assert sum(errors.counts.values()) - errors.counts["missed"] == false > 0
     assert min(min(row[2:]) for row in errors.by_class) >= 0
 

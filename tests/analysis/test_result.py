@@ -101,14 +101,19 @@ def test_asking_without_diagnostics_names_the_option(ask):
 
 def test_questions_follow_iou_and_area():
     result = evaluated([[(0, *box(0))]], [[(0, 0.9, *box(0, 60))]], "coco", diagnostics=True)
-    assert (result.operating_point().f1, result.operating_point(iou=0.75).f1) == (1, 0)
-    assert (result.errors().counts["localization"], result.errors(iou=0.75).counts["localization"]) == (0, 1)
-    assert list(result.worst_images(0, iou=0.75)) == [(0, 1, 1, 0)]
-    assert list(result.worst_images(0, iou=0.75, area="large")) == [(0, 0, 1, 0)]
-    assert [len(result.false_positives(0, iou=0.75, area=area)) for area in ("medium", "large")] == [1, 0]
-    assert np.array_equal(result.confusion(0, iou=0.75, area="medium").matrix, [[0, 0], [1, 0]])
+    assert (result.operating_point().f1, result.operating_point(iou_threshold=0.75).f1) == (1, 0)
+    assert (
+        result.errors().counts["localization"],
+        result.errors(iou_threshold=0.75).counts["localization"],
+    ) == (0, 1)
+    assert list(result.worst_images(0, iou_threshold=0.75)) == [(0, 1, 1, 0)]
+    assert list(result.worst_images(0, iou_threshold=0.75, area="large")) == [(0, 0, 1, 0)]
+    assert [
+        len(result.false_positives(0, iou_threshold=0.75, area=area)) for area in ("medium", "large")
+    ] == [1, 0]
+    assert np.array_equal(result.confusion(0, iou_threshold=0.75, area="medium").matrix, [[0, 0], [1, 0]])
     with pytest.raises(ValueError, match="iou 0.3 was not evaluated"):
-        result.errors(iou=0.3)
+        result.errors(iou_threshold=0.3)
 
 
 def test_results_that_are_laid_over_get_distinct_labels():

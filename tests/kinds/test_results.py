@@ -48,7 +48,7 @@ def test_saving_merging_pickling_and_slicing(kind, tmp_path):
     halves[0].save(tmp_path / "half.npz")
     assert_identical(gpu_map.merge([gpu_map.load(tmp_path / "half.npz"), halves[1]]), whole)
     assert_identical(pickle.loads(pickle.dumps(metric)).result(), whole)
-    assert whole.select(images=range(5)).ap == pytest.approx(halves[0].ap, nan_ok=True)
+    assert whole.select(image_ids=range(5)).ap == pytest.approx(halves[0].ap, nan_ok=True)
     assert whole.select(classes="b", min_score=0.1, max_dets=20).ap["b"] == whole.ap["b"]
     whole.select(classes=["a", "b"], max_dets=1).save(tmp_path / "part.npz")
     assert gpu_map.load(tmp_path / "part.npz").errors()

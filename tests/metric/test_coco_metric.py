@@ -22,7 +22,7 @@ def test_the_twelve_figures(ctx):
 
 
 def test_keys_follow_the_options(ctx):
-    metric = COCOMApMetric(iou_thresholds=[0.3, 0.75], max_dets=[300, 5], area_ranges={"tiny": (0, 900)})
+    metric = COCOMApMetric(iou_threshold=[0.3, 0.75], max_dets=[300, 5], area_ranges={"tiny": (0, 900)})
     stats = feed(metric, LABELS, PREDS, ctx).result().stats
     assert list(stats) == ["AP", "AP50", "AP75", "AP_tiny", "AR5", "AR300", "AR_tiny"]
     assert np.isnan(stats["AP50"]) and stats["AP75"] < stats["AP"]
@@ -31,11 +31,11 @@ def test_keys_follow_the_options(ctx):
 def test_any_curve(ctx):
     result = feed(COCOMApMetric(NAMES), LABELS, PREDS, ctx).result()
     precision, recall = result.coco_arrays()
-    curve = result.curve("b", iou=0.9, area="medium")
+    curve = result.curve("b", iou_threshold=0.9, area="medium")
     assert curve.recall[-1] == recall[8, 1, 2, -1]
     assert curve.precision.max() == precision[8, 0, 1, 2, -1]
     with pytest.raises(ValueError, match="0.5, 0.55, .*0.95"):
-        result.curve("b", iou=0.52)
+        result.curve("b", iou_threshold=0.52)
     with pytest.raises(ValueError, match="'all', 'small', 'medium', 'large'"):
         result.curve("b", area="huge")
     with pytest.raises(KeyError, match="no class 'z'"):

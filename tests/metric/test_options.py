@@ -39,7 +39,6 @@ def test_iou_threshold_works_for_every_metric_and_survives_its_config(kind):
 def test_options_that_do_not_fit_are_refused():
     for call, error, words in [
         (lambda: gpu_map.MApMetric(0.6, iou_threshold=0.7), ValueError, "not both"),
-        (lambda: gpu_map.COCOMApMetric(iou_threshold=0.7, iou_thresholds=[0.5]), ValueError, "not both"),
         (lambda: gpu_map.COCOMaskMetric(histroy="run"), TypeError, "COCOMaskMetric.*'histroy'"),
         (lambda: gpu_map.MApMetric(outputs=print), TypeError, "list of functions"),
         (lambda: DetectionMetric("voc", max_dets=5), ValueError, "'voc' does not take max_dets"),

@@ -58,7 +58,7 @@ def test_voc_files_follow_the_devkit(tmp_path, ctx):
 
 def test_under_coco_rules_a_difficult_box_is_a_crowd(tmp_path):
     truth, results, _ = write_voc(tmp_path)
-    result = gpu_map.evaluate(truth, results, "coco", iou_thresholds=[0.5], max_dets=5, area_ranges={})
+    result = gpu_map.evaluate(truth, results, "coco", iou_threshold=[0.5], max_dets=5, area_ranges={})
     assert result.rules == coco_rules(0.5, 5, {})
     assert result.ap["dog"] == pytest.approx(51 / 101)  # nothing is added, so the small dog is missed
 

@@ -40,7 +40,10 @@ def test_every_figure_has_its_iou_and_any_threshold_is_exact(show):
         page.select_option("#iou", str(iou))
         page.select_option("#area", area)
         open_class(page, name)
-        best, curve = result.operating_point(name, iou=iou, area=area), result.curve(name, iou, area)
+        best, curve = (
+            result.operating_point(name, iou_threshold=iou, area=area),
+            result.curve(name, iou, area),
+        )
         assert heads_of(page, "#readout")[1] == heads_of(page, "#classes")[1] == f"AP|IoU {iou}, {area}"
         (row,) = rows_of(page, "#readout")
         assert float(row[-1]) == printed(best.f1)
@@ -49,7 +52,7 @@ def test_every_figure_has_its_iou_and_any_threshold_is_exact(show):
             page.fill("#score", typed)
             assert_exact(rows_of(page, "#readout")[0], curve)
         page.fill("#precision", "40%")
-        wanted = result.operating_point(name, precision=0.4, iou=iou, area=area)
+        wanted = result.operating_point(name, precision=0.4, iou_threshold=iou, area=area)
         assert list(map(float, rows_of(page, "#readout")[0][-3:])) == printed(wanted[1:])
         page.click("#best")
         mouse_to(page, best.recall, best.precision)

@@ -66,7 +66,7 @@ def test_the_steps_and_their_dots_give_the_11_point_ap():
 
 def test_the_steps_give_cocos_precision_at_the_chosen_setting():
     result = sample(3, "COCOMApMetric")
-    ax = result.plot(1, iou=0.75, area="small")
+    ax = result.plot(1, iou_threshold=0.75, area="small")
     assert ax.get_title() == "class 1 (IoU 0.75, small)"
     assert height_at(ax.lines[0], COCO_RECALL_GRID) == result.coco_arrays()[0][5, :, 1, 1, -1].tolist()
 

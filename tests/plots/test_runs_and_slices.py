@@ -79,7 +79,7 @@ def test_two_results_on_one_axes_differ_in_colour(plot):
 def test_bars_at_one_iou_and_size():
     result = sample(3, "COCOMApMetric")
     ax, expected = (
-        result.plot_ap(iou=0.75, area="small"),
+        result.plot_ap(iou_threshold=0.75, area="small"),
         result.coco_arrays()[0][5, :, :, 1, -1].mean(axis=0),
     )
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(sorted(expected, reverse=True), abs=1e-12)

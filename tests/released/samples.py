@@ -36,7 +36,7 @@ def answers():
         "curve": coco.curve("a"),
         "operating point": voc.operating_point(),
         "operating points": voc.operating_points(precision=0.5),
-        "interval": coco.interval(draws=20, iou=0.75),
+        "interval": coco.interval(draws=20, iou_threshold=0.75),
         "comparison": gpu_map.compare(coco, worse, draws=20),
         "groups": voc.by(lambda image_id: image_id[-2], draws=20),
         "calibration": voc.calibration(bins=4),

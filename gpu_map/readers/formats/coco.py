@@ -38,7 +38,7 @@ _OTHER_SHAPES = re.compile(rb'"(poly|rotation)"')
 def read(given: Any, request: Request) -> Annotations:
     if request.class_names is not None and request.is_truth:
         raise InputError(
-            "class_names is for VOC files and others without ids; COCO files name their categories"
+            "classes (--classes) is for VOC files and others without ids; COCO files name their categories"
         )
     if not is_path(given):
         return _from_parsed(given, request.argument, request)

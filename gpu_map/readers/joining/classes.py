@@ -117,7 +117,7 @@ def class_lookup(gts: Annotations, options: ReadingOptions) -> _ClassLookup:
     if names is None and are_ids:
         names = options.names
     if names is None:
-        names = options.class_names
+        names = options.classes
     if names is not None:
         return _ClassLookup(names, list(range(len(names))))
     return _ClassLookup(None if are_ids and (labels or gts.ids_are_positions) else _sorted_names(gts), [])

@@ -59,7 +59,7 @@ class ClassLabels(NamedTuple):
         if self.labels is not None:
             gts = _with_images(gts, self.labels)
             names += self.labels.classes.distinct
-        is_listed = gts.known_classes is not None or options.class_names or options.truth_names
+        is_listed = gts.known_classes is not None or options.classes or options.truth_names
         has_names = gts.classes_are_names or None in map(as_number, gts.classes.distinct)
         if not names or is_listed or not has_names:
             return gts

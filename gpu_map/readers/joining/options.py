@@ -17,7 +17,7 @@ class ReadingOptions(NamedTuple):
     """The keywords of `evaluate`, and flags of the command, that concern reading. None is not given."""
 
     image_set: Any = None
-    class_names: Any = None
+    classes: Any = None
     box_format: Any = None
     score_column: str | None = None
     names: Any = None
@@ -57,7 +57,7 @@ class ReadingOptions(NamedTuple):
             raise ValueError("scale and detection_size both rescale the detections; give one of them")
         converters: dict[str, Callable[[Any, str], Any]] = {
             "image_set": lambda value, name: ImageList.of(value),
-            "class_names": lambda value, name: checked_class_names(value),
+            "classes": checked_class_names,
             "images": lambda value, name: picture_source(value),
             "area_from_box": _share,
             **dict.fromkeys(("names", "truth_names"), read_names),

@@ -1,4 +1,4 @@
-"""Each question has one spelling to teach, and the released one gives the same answer."""
+"""Each question has one name for a threshold, a class and a set of images."""
 
 import doctest
 import inspect
@@ -51,10 +51,8 @@ QUESTIONS = {
 
 
 @pytest.mark.parametrize("ask", QUESTIONS.values(), ids=QUESTIONS)
-def test_iou_threshold_chooses_as_iou_does(result, ask):
-    assert str(ask(result, iou_threshold=0.75)) == str(ask(result, iou=0.75)) != str(ask(result))
-    with pytest.raises(ValueError, match="give iou_threshold or iou, not both"):
-        ask(result, iou_threshold=0.75, iou=0.5)
+def test_iou_threshold_chooses(result, ask):
+    assert str(ask(result, iou_threshold=0.75)) != str(ask(result, iou_threshold=0.5))
 
 
 def test_a_list_of_thresholds_chooses_none_of_them(result):
@@ -65,20 +63,16 @@ def test_a_list_of_thresholds_chooses_none_of_them(result):
 @pytest.mark.parametrize("question", ["curve", "false_positives", "misses"])
 def test_classes_chooses_one_class(result, question):
     ask = getattr(result, question)
-    answers = {str(answer) for answer in (ask("b"), ask(name="b"), ask(classes="b"), ask(classes=[1]))}
+    answers = {str(answer) for answer in (ask("b"), ask(classes="b"), ask(classes=[1]))}
     assert len(answers) == 1 and str(ask("a")) not in answers
-    with pytest.raises(ValueError, match="give classes or name, not both"):
-        ask("a", classes="b")
     for classes in (None, [], ["a", "b"]):
         with pytest.raises(ValueError, match="classes must name one class"):
             ask(classes=classes)
 
 
 def test_image_ids_selects_images(result):
-    assert result.select(image_ids=[3, 5]).image_ids == result.select(images=[3, 5]).image_ids == [3, 5]
+    assert result.select(image_ids=[3, 5]).image_ids == result.select([3, 5]).image_ids == [3, 5]
     assert result.select(image_ids=[]).num_images == 0
-    with pytest.raises(ValueError, match="give image_ids or images, not both"):
-        result.select([3], image_ids=[5])
 
 
 def test_a_score_threshold_defaults_to_that_of_the_best_f1(result):
@@ -127,8 +121,6 @@ def test_docstrings_name_every_parameter_and_their_examples_run(kind):
         assert runner.run(test, clear_globs=False).failed == 0
         names = test.globs
     for name, method in own.items():
-        taught = set(inspect.signature(method).parameters) - {"self", "iou", "name"}
-        if name == "select":
-            taught.remove("images")
+        taught = set(inspect.signature(method).parameters) - {"self"}
         described = method.__doc__.partition("Parameters")[2].replace(",", " ").replace("*", "").split()
         assert taught <= set(described), name
