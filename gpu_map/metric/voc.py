@@ -27,7 +27,7 @@ class MApMetric(RowMetric, CurveHooks):
     use_difficult
         Whether difficult boxes count like any other. Otherwise they are ignored.
     class_names
-        With names, `get` gives each class's AP before the mean.
+        With names, `get` gives each class's AP before the mean. They may also be the first argument.
     pred_idx, output_names, label_names
         Which of the network's outputs holds the detections; and the outputs and labels that Module passes.
     convention
@@ -64,6 +64,13 @@ class MApMetric(RowMetric, CurveHooks):
         label_names: Sequence[str] | None = None,
         **options: Unpack[KeywordOptions],
     ) -> None:
+        if (
+            isinstance(ovp_thresh, (list, tuple))
+            and class_names is None
+            and all(isinstance(name, str) for name in ovp_thresh)
+        ):
+            self._kwargs.update(class_names=ovp_thresh, ovp_thresh=0.5)
+            ovp_thresh = 0.5
         self.ovp_thresh = one_iou_threshold(iou_threshold, "ovp_thresh", ovp_thresh)
         self.use_difficult = use_difficult
         super().__init__(rules_of(self._protocol, "bbox", {**self._kwargs, "iou_threshold": self.ovp_thresh}))

@@ -84,7 +84,7 @@ def evaluate(
         its ``comp4_det_test_<class>.txt`` files; a folder with a text file for each image, such as YOLO's;
         Ultralytics' ``data.yaml``; CVAT's XML; LabelMe's folder; a CSV file or a DataFrame. Or a list, or a
         dict by image id, that has for each image an array, or a dict of ``boxes``, ``labels`` and ``scores``.
-    protocol : "voc", "voc07", "coco", "lvis", "ultralytics", "ultralytics-8.3", "openimages" or "dota"
+    protocol : "voc", "voc07", "coco", "lvis", "openimages", "dota", or "ultralytics" with an optional version
         By default "coco" for COCO's and YOLO's ground truth and for dicts of boxes, their own for LVIS's,
         Open Images' and DOTA's, and otherwise "voc" (all-point). "lvis" needs LVIS's JSON, and "dota"
         rotated boxes. The others take boxes in any format: a crowd, a difficult box and a group-of box

@@ -45,13 +45,19 @@ _DEVKIT = make_rules("voc", {})
 _ULTRALYTICS = _Convention(
     "Ultralytics 8.4 mAP50-95",
     make_rules("ultralytics", {}),
-    "Ultralytics 8.4.190",
+    "Ultralytics from 8.4.176",
     "trapezoids, no difficult boxes",
+)
+_ULTRALYTICS_8437 = _Convention(
+    "Ultralytics 8.4.37 mAP50-95",
+    make_rules("ultralytics-8.4.37", {}),
+    "Ultralytics 8.4.37 to 8.4.175",
+    "also no second choice",
 )
 _ULTRALYTICS_83 = _Convention(
     "Ultralytics 8.3 mAP50-95",
     make_rules("ultralytics-8.3", {}),
-    "Ultralytics 8.3.0",
+    "Ultralytics 8.3.0 to 8.4.36",
     "also a line on to recall 1",
 )
 _OPEN_IMAGES = _Convention(
@@ -88,6 +94,8 @@ _CONVENTIONS = (
     _Convention("COCO AP75", _COCO, "pycocotools", "101 recalls, IoU 0.75", 5),
     _ULTRALYTICS,
     _ULTRALYTICS._replace(name="Ultralytics 8.4 mAP50", differs="the same at IoU 0.5", iou_index=0),
+    _ULTRALYTICS_8437,
+    _ULTRALYTICS_8437._replace(name="Ultralytics 8.4.37 mAP50", differs="the same at IoU 0.5", iou_index=0),
     _ULTRALYTICS_83,
     _ULTRALYTICS_83._replace(name="Ultralytics 8.3 mAP50", differs="the same at IoU 0.5", iou_index=0),
 )

@@ -1,6 +1,6 @@
-"""The rules by which Ultralytics validates a YOLO: those of its version 8.4.190, and those of 8.3.0.
+"""The rules by which Ultralytics validates a YOLO: one set for each range of its versions.
 
-Both interpolate the envelope linearly at 101 recalls, and take the trapezoid rule's area under that.
+All interpolate the envelope linearly at 101 recalls, and take the trapezoid rule's area under that.
 Precision never falls at a true positive, so the envelope is level from each recall reached to the next,
 and the interpolation at a recall is the best precision beyond it.
 """
@@ -8,8 +8,8 @@ and the interpolation at a recall is the best precision beyond it.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Iterable
+from functools import partial
+from typing import Iterable
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _JUST_BEYOND_GRID = np.nextafter(COCO_RECALL_GRID, np.inf)
 
 @dataclass(frozen=True)
 class UltralyticsRules(Rules):
-    """8.4.190: a detection takes the best free object, and precision is 0 from the last recall on."""
+    """From 8.4.176: a detection takes the best free object, and precision is 0 from the last recall on."""
 
     iou_thresholds: tuple[float, ...] = COCO_IOU_THRESHOLDS
     use_difficult: bool = False
@@ -67,14 +67,22 @@ class UltralyticsRules(Rules):
 
 
 @dataclass(frozen=True)
-class Ultralytics83Rules(UltralyticsRules):
-    """8.3.0: a detection has no second choice, and a straight line joins the curve's end to (1, 0)."""
+class Ultralytics8437Rules(UltralyticsRules):
+    """8.4.37 to 8.4.175: a detection has no second choice."""
 
-    protocol = "ultralytics-8.3"
-    _version = "8.3"
+    protocol = "ultralytics-8.4.37"
+    _version = "8.4.37"
 
     def match(self, match_input: MatchInput) -> Task[list[Matches]]:
         return voc.match(match_input)
+
+
+@dataclass(frozen=True)
+class Ultralytics83Rules(Ultralytics8437Rules):
+    """8.3.0 to 8.4.36: a straight line also joins the curve's end to (1, 0)."""
+
+    protocol = "ultralytics-8.3"
+    _version = "8.3"
 
     def _heights(self, curves: Curves) -> np.ndarray:
         num_tps = curves.final_tps()  # (L,)
@@ -84,16 +92,19 @@ class Ultralytics83Rules(UltralyticsRules):
         return super()._heights(curves) + np.where(recall <= COCO_RECALL_GRID, line, 0)
 
 
-def ultralytics_rules(
-    iou_thresholds: Iterable[float] | float | None = None, use_difficult: bool = False
+def _rules_of(
+    version: type[UltralyticsRules],
+    iou_thresholds: Iterable[float] | float | None = None,
+    use_difficult: bool = False,
 ) -> UltralyticsRules:
     """Check a user's options, which are one of COCO's and one of VOC's, and return their rules."""
-    return UltralyticsRules(
+    return version(
         iou_thresholds=coco_rules(iou_thresholds).iou_thresholds,
         use_difficult=voc_rules(use_difficult=use_difficult).use_difficult,
     )
 
 
-@wraps(ultralytics_rules, assigned=())  # It takes the same options.
-def ultralytics83_rules(*args: Any, **options: Any) -> Ultralytics83Rules:
-    return Ultralytics83Rules(**vars(ultralytics_rules(*args, **options)))
+VERSIONS = {
+    version.protocol: partial(_rules_of, version)
+    for version in (UltralyticsRules, Ultralytics8437Rules, Ultralytics83Rules)
+}

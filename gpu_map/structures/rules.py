@@ -44,7 +44,7 @@ class Statistic(NamedTuple):
 class Rules(ABC):
     """A protocol with its options, for one kind of detection. ``str`` puts them in words.
 
-    Each of the protocol's options is an attribute. ``protocol`` and ``iou_type`` are as `evaluate` takes them.
+    Each option of the protocol is an attribute. ``protocol`` and ``iou_type`` are as in `evaluate`.
 
     Examples
     --------

@@ -78,3 +78,10 @@ def test_detectionmetric_gives_what_each_own_class_gives(general, own, scene, na
         metric.update(*scene[:2], **dict(zip(names, scene[2:])), **lists)
     assert_identical(*(metric.result() for metric in both))
     assert np.isfinite(both[0].get()[1])
+
+
+@pytest.mark.parametrize("kind", [gpu_map.MApMetric, gpu_map.VOC07MApMetric, gpu_map.COCOMApMetric])
+def test_class_names_may_come_first(kind):
+    metric = kind(["cat", "dog"])
+    assert metric.get()[0] == ["cat", "dog", "mAP"]
+    assert metric.get_config() == kind(class_names=["cat", "dog"]).get_config()

@@ -43,16 +43,16 @@ def ap_by_class(labels, preds, judge, integrate):
     return aps
 
 
-def ultralytics_ap(labels, preds, threshold, is_83):
+def ultralytics_ap(labels, preds, threshold, protocol):
     def judge(image, gts, dets):
         free = list(range(len(gts)))
         for det in dets:
-            best = best_of(det, gts, range(len(gts)) if is_83 else free, threshold)
+            best = best_of(det, gts, free if protocol == "ultralytics" else range(len(gts)), threshold)
             yield best in free
             free = [row for row in free if row != best]
 
     def integrate(points):
-        drop = [] if is_83 else [(points[-1][0], 0)]
+        drop = [] if protocol == "ultralytics-8.3" else [(points[-1][0], 0)]
         recalls, precisions = zip((0, 1), *points, *drop, (1, 0))
         envelope = [max(precisions[start:]) for start in range(len(precisions))]
         heights = np.interp(np.linspace(0, 1, 101), recalls, envelope)

@@ -15,7 +15,7 @@ from .test_open_images import scene_with_groups
 
 LABELS, PREDS, IMAGE_LABELS = scene_with_groups(2, classes=3)
 IMAGE_LABELS = [[class_id for class_id in ids if class_id < 3] for ids in IMAGE_LABELS]
-PROTOCOLS = ["ultralytics", "ultralytics-8.3", "openimages"]
+PROTOCOLS = ["ultralytics", "ultralytics-8.4.37", "ultralytics-8.3", "openimages"]
 
 
 def update(metric, protocol, images, ctx, preds=PREDS):

@@ -6,7 +6,7 @@ import gpu_map
 from ..scenes import feed, random_scene
 from .plain_loops import defined, ultralytics_ap
 
-PROTOCOLS = ["ultralytics", "ultralytics-8.3"]
+PROTOCOLS = ["ultralytics", "ultralytics-8.4.37", "ultralytics-8.3"]
 
 
 def without_difficult(labels):
@@ -24,7 +24,7 @@ def test_it_agrees_with_plain_loops(protocol, seed, ctx):
     else:
         result = gpu_map.evaluate(labels, preds, protocol, **options)
     counted = labels if options["use_difficult"] else without_difficult(labels)
-    aps = [ultralytics_ap(counted, preds, iou, "8.3" in protocol) for iou in result.rules.iou_thresholds]
+    aps = [ultralytics_ap(counted, preds, iou, protocol) for iou in result.rules.iou_thresholds]
     expected = {key: np.mean([ap[key] for ap in aps]) for key in aps[0]}
     assert defined(result.ap) == pytest.approx(expected, abs=1e-12)
 
@@ -33,6 +33,12 @@ def test_it_agrees_with_plain_loops(protocol, seed, ctx):
 def test_a_perfect_detector_gets_0_995(protocol):
     result = gpu_map.evaluate([[[0, 0, 0, 50, 50]]], [[[0, 0.9, 0, 0, 50, 50]]], protocol)
     assert result.stats == pytest.approx({"AP": 0.995, "AP50": 0.995, "AP75": 0.995})
+
+
+def test_only_the_newest_version_gives_a_second_choice():
+    labels = [[[0, 0, 0, 100, 100], [0, 20, 0, 120, 100]]]
+    preds = [[[0, 0.9, 0, 0, 100, 100], [0, 0.8, 5, 0, 105, 100]]]
+    assert [gpu_map.evaluate(labels, preds, name).curve(0).recall[-1] for name in PROTOCOLS] == [1, 0.5, 0.5]
 
 
 def test_among_equal_overlaps_the_first_object_is_taken():
@@ -47,6 +53,7 @@ def test_among_equal_overlaps_the_first_object_is_taken():
     ("protocol", "all_scores", "confident"),
     [
         ("ultralytics", (0.413649, 0.729804), (0.394597, 0.681291)),
+        ("ultralytics-8.4.37", (0.413631, 0.729673), (0.394594, 0.681274)),
         ("ultralytics-8.3", (0.424494, 0.736814), (0.473986, 0.763704)),
     ],
 )
@@ -60,7 +67,7 @@ def test_voc2007_as_ultralytics_scores_it(voc2007, protocol, all_scores, confide
 def test_explain_traces_each_version_and_says_why_they_differ():
     labels, preds = random_scene(3)
     result = gpu_map.evaluate(labels, preds, "voc", diagnostics=True)
-    new, old = (gpu_map.evaluate(labels, preds, name).select(min_score=0.25) for name in PROTOCOLS)
+    new, _, old = (gpu_map.evaluate(labels, preds, name).select(min_score=0.25) for name in PROTOCOLS)
     assert result.select(min_score=0.25).mean_ap != result.mean_ap
     explanation = result.explain(f"{old.mean_ap:.8f}")
     assert "Ultralytics 8.3 mAP50-95, with scores from 0.25" in explanation.matches
