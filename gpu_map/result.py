@@ -72,7 +72,7 @@ class Result(ShownAsTable):
     >>> import gpu_map
     >>> labels = [[[0, 10, 10, 90, 90]], [[0, 20, 20, 80, 80]]]
     >>> preds = [[[0, 0.9, 10, 10, 90, 90]], [[0, 0.8, 100, 100, 150, 150], [0, 0.6, 20, 20, 80, 80]]]
-    >>> result = gpu_map.evaluate(labels, preds, "voc", class_names=["cat"], diagnostics=True)
+    >>> result = gpu_map.evaluate(labels, preds, "voc", classes=["cat"], diagnostics=True)
     >>> round(result.mean_ap, 4)
     0.8333
     """

@@ -93,7 +93,7 @@ def registered(monkeypatch):
 @pytest.mark.parametrize(
     ("protocol", "options", "expected", "words"),
     [
-        ("f-score", {"beta": 2, "iou_thresholds": [0.5, 0.7]}, (10 / 16 + 5 / 16) / 2, "F2 score"),
+        ("f-score", {"beta": 2, "iou_threshold": [0.5, 0.7]}, (10 / 16 + 5 / 16) / 2, "F2 score"),
         # IoU 0.6 is Dice 0.75, whose square is 0.56.
         ("voc", {"iou_type": "patch", "iou_threshold": 0.7, "pixel_offset": 0}, (1 + 2 / 3) / 3, "Dice"),
         ("voc", {"iou_type": "patch", "power": 2, "iou_threshold": 0.7, "pixel_offset": 0}, 1 / 9, "Dice"),

@@ -77,6 +77,7 @@ class DetectionMetric(RowMetric):
             What the rules need besides: ``label_masks`` and ``pred_masks``, ``label_points`` and
             ``pred_points``, LVIS's ``negative`` and ``not_exhaustive``, or Open Images' ``image_labels``:
             for each image, the ids of the classes that are verified in it, as present or absent.
+            ``masks_in_boxes`` and ``image_sizes`` are as for `COCOMaskMetric`.
         """
         gts, dets = zip(*self._shards(labels, preds))
         add_batches(self._evaluator, gts, dets, image_ids, inputs)

@@ -11,6 +11,7 @@ from ..device.evaluator import Evaluator
 from ..device.ops.mxnet_runtime import NDArray
 from ..device.ops.transfer import to_host
 from ..records import ClassLists
+from .mask_arguments import with_mask_options
 
 
 def add_batches(
@@ -18,6 +19,7 @@ def add_batches(
 ) -> None:
     """Each array may be a list by device. ``inputs`` must be just those that the rules need."""
     rules, kind = evaluator.rules, evaluator.rules.kind
+    inputs = with_mask_options(preds, inputs, rules.iou_type)
     needed = (*kind.geometry_arguments, *rules.class_list_names)
     lacks_optional_lists = rules.refusal_without_class_lists and set(inputs) == set(kind.geometry_arguments)
     if set(inputs) != set(needed) and not lacks_optional_lists:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 from ..device.ops.mxnet_runtime import metrics
 from .base import BaseMetric
 from .inputs import add_batches
-from .mask_arguments import mask_inputs
 from .options import CommonOptions, public_metric, rules_of
 
 if TYPE_CHECKING:
@@ -109,7 +108,6 @@ class LVISMetric(BaseMetric):
         if (iou_type == "segm") != (pred_masks is not None):
             raise ValueError(f"masks must be given for iou_type 'segm' and only then; it is {iou_type!r}")
         if iou_type == "segm":
-            inputs.update(mask_inputs(preds, label_masks, pred_masks, masks_in_boxes, image_sizes))
-        elif masks_in_boxes or image_sizes is not None:
-            raise ValueError(f"masks_in_boxes and image_sizes are for iou_type 'segm'; it is {iou_type!r}")
+            inputs.update(label_masks=label_masks, pred_masks=pred_masks)
+        inputs.update(masks_in_boxes=masks_in_boxes, image_sizes=image_sizes)
         add_batches(self._evaluator, labels, preds, image_ids, inputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import accumulate
-from typing import Any
+from typing import Any, Mapping
 
 import numpy as np
 
@@ -14,7 +14,18 @@ from ..device.ops.transfer import to_host
 from ..structures.placements import checked_image_sizes
 
 
-def mask_inputs(
+def with_mask_options(preds: Any, inputs: Mapping[str, Any], iou_type: str) -> dict[str, Any]:
+    """The keywords of `update`, with ``masks_in_boxes`` and ``image_sizes`` worked into the masks."""
+    inputs = dict(inputs)
+    masks_in_boxes, image_sizes = inputs.pop("masks_in_boxes", False), inputs.pop("image_sizes", None)
+    if iou_type != "segm" and (masks_in_boxes or image_sizes is not None):
+        raise ValueError(f"masks_in_boxes and image_sizes are for iou_type 'segm'; it is {iou_type!r}")
+    if {"label_masks", "pred_masks"} <= inputs.keys():
+        inputs.update(_masks(preds, inputs["label_masks"], inputs["pred_masks"], masks_in_boxes, image_sizes))
+    return inputs
+
+
+def _masks(
     preds: Any, label_masks: Any, pred_masks: Any, masks_in_boxes: bool, image_sizes: Any
 ) -> dict[str, Any]:
     has_segmentations = _is_list(label_masks) and any(

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 from ..device.ops.mxnet_runtime import metrics
 from .base import BaseMetric
 from .inputs import add_batches
-from .mask_arguments import mask_inputs
 from .options import CommonOptions, public_metric, rules_of
 
 if TYPE_CHECKING:
@@ -86,5 +85,10 @@ class COCOMaskMetric(BaseMetric):
             Each image's width and height, where its masks are polygons, RLE or in boxes. By default, the
             size of the other side's whole masks.
         """
-        masks = mask_inputs(preds, label_masks, pred_masks, masks_in_boxes, image_sizes)
-        add_batches(self._evaluator, labels, preds, image_ids, masks)
+        inputs = {
+            "label_masks": label_masks,
+            "pred_masks": pred_masks,
+            "masks_in_boxes": masks_in_boxes,
+            "image_sizes": image_sizes,
+        }
+        add_batches(self._evaluator, labels, preds, image_ids, inputs)

@@ -15,16 +15,6 @@ from ..extras import require
 from ..readers.pictures import ORIENTATION
 from .text import printable
 
-# By the tag's value, Pillow's name for what turns the stored pixels upright.
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
 _SLACK = 2  # pixels by which a labelled box may pass the edge
 
 
@@ -47,11 +37,10 @@ class Orientations:
         if not isinstance(image, pillow.Image):
             return image
         image.load()  # Pillow turns a TIFF as it loads, and drops the tag.
-        turn = _TURNS.get(image.getexif().get(ORIENTATION))
-        if turn is None:
+        if image.getexif().get(ORIENTATION) not in range(2, 9):  # 1 is upright
             return image
         self.tagged.add(image_id)
-        upright = image.transpose(getattr(pillow, turn))
+        upright = require("PIL.ImageOps", "plot", "Drawing on an image").exif_transpose(image)
         fits_upright = _fit(gt_boxes, upright.size)
         if fits_upright != _fit(gt_boxes, image.size):
             return upright if fits_upright else image

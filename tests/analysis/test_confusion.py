@@ -39,7 +39,7 @@ def test_equal_claims_go_to_the_lower_class_and_nan_scores_are_not_kept():
 
 @pytest.mark.parametrize(
     ("protocol", "setting"),
-    [("voc", {}), ("ssd", {}), ("coco", {}), ("coco", {"iou": 0.75, "area": "medium"})],
+    [("voc", {}), ("ssd", {}), ("coco", {}), ("coco", {"iou_threshold": 0.75, "area": "medium"})],
 )
 def test_margins_agree_with_the_curves(protocol, setting):
     result = evaluated(*cluttered(6, images=60, flagged=0.15), protocol, diagnostics=True)

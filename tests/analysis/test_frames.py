@@ -53,7 +53,7 @@ def test_a_row_for_each_object(result):
 
 def test_the_outcomes_are_those_of_the_setting():
     result = evaluated(*cluttered(0, flagged=0.1), "coco")
-    at = {"iou": 0.75, "area": "large"}
+    at = {"iou_threshold": 0.75, "area": "large"}
     dets, gts, point = (
         result.detections(**at),
         result.objects(**at),

@@ -112,7 +112,7 @@ def test_questions_follow_iou_and_area():
         len(result.false_positives(0, iou_threshold=0.75, area=area)) for area in ("medium", "large")
     ] == [1, 0]
     assert np.array_equal(result.confusion(0, iou_threshold=0.75, area="medium").matrix, [[0, 0], [1, 0]])
-    with pytest.raises(ValueError, match="iou 0.3 was not evaluated"):
+    with pytest.raises(ValueError, match="iou_threshold 0.3 was not evaluated"):
         result.errors(iou_threshold=0.3)
 
 

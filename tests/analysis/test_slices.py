@@ -127,9 +127,9 @@ def test_a_class_keeps_its_id_in_a_slice():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"images": [3, 99]}, "99 is not"),
-        ({"images": ["3"]}, "'3' is not; its first is 0"),
-        ({"images": [True, False]}, "True is not"),
+        ({"image_ids": [3, 99]}, "99 is not"),
+        ({"image_ids": ["3"]}, "'3' is not; its first is 0"),
+        ({"image_ids": [True, False]}, "True is not"),
         ({"min_score": np.nan}, "min_score must be finite"),
         ({"max_dets": 101}, "kept only 100"),
         ({"classes": "z"}, "no class 'z'"),

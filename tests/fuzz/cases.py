@@ -42,9 +42,7 @@ def random_case(rng):
     width, flag_rate = pick(rng, [5, 6, 6, 7, 8]), pick(rng, [0, 0.15, 0.15, 0.9])
     scores, diverged = pick(rng, SCORES), 0 if on_dataset or dtype.kind != "f" else pick(rng, [0, 0, 0.1])
     options, stretched = _options(rng, front, step), 0 if on_dataset else pick(rng, [0, 0.2, 0.9])
-    least_iou = min(
-        options.get("iou_thresholds", [options.get("ovp_thresh", options.get("iou_thresh", 0.5))])
-    )
+    least_iou = min(options.get("iou_threshold", [options.get("ovp_thresh", options.get("iou_thresh", 0.5))]))
 
     labels, preds = [], []
     for _ in range(rng.integers(1, images + 1)):
@@ -142,7 +140,7 @@ def _options(rng, front, step):
         options.update(ovp_thresh=pick(rng, THRESHOLDS), use_difficult=pick(rng, [False, False, True]))
         options.update(convention=pick(rng, ["ssd", "voc"]), pixel_offset=pick(rng, [None, 0, 1]))
     elif rng.random() < 0.7:
-        options["iou_thresholds"] = list(
+        options["iou_threshold"] = list(
             dict.fromkeys(pick(rng, THRESHOLDS) for _ in range(rng.integers(1, 5)))
         )
         options["max_dets"] = pick(rng, [[1], [2, 5], [100], [3, 300]])

@@ -66,6 +66,15 @@ def test_the_pixels_are_those_of_gluoncv(shape, memory_mb, ctx):
     assert expected.sum() > 50_000 and (decoded(metric) != expected).sum() <= 1  # Rounding may decide a tie.
 
 
+def test_the_metric_by_name_takes_segmentations_and_small_masks_too(ctx):
+    metric = gpu_map.DetectionMetric("coco", iou_type="segm", area_ranges=RANGES)
+    labels, preds, _, masks = (on(ctx, array) for array in SMALL)
+    metric.update(
+        labels, preds, label_masks=SEGMENTATIONS, pred_masks=masks, masks_in_boxes=True, image_sizes=SIZE
+    )
+    assert_agrees(metric.result(), by_pycocotools(GTS, RESULTS, "segm", ranges=RANGES))
+
+
 @pytest.mark.parametrize("labels_as", ["arrays", "RLE"])
 @pytest.mark.parametrize("preds_as", ["whole", "small"])
 def test_each_form_of_each_side_gives_pycocotools_arrays(labels_as, preds_as, ctx):

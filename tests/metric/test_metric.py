@@ -294,7 +294,7 @@ def test_a_bad_call_changes_nothing(error, message, arguments, ctx):
         (MApMetric, "pred_idx", 0.5),
         (MApMetric, "ctx", "gpu"),
         (MApMetric, "memory_mb", 0),
-        *((COCOMApMetric, "iou_thresholds", value) for value in ([], [0.5, 0.5], [50])),
+        *((COCOMApMetric, "iou_threshold", value) for value in ([], [0.5, 0.5], [50])),
         *((COCOMApMetric, "max_dets", value) for value in ([0], [1.5])),
         *((COCOMApMetric, "area_ranges", value) for value in ([(0, 1)], {"x": (2, 1)}, {"x": 3})),
     ],

@@ -96,7 +96,7 @@ def test_every_parameter_of_evaluate_has_a_use():
     parameters = dict.fromkeys(inspect.signature(gpu_map.evaluate).parameters)
     rule_options, reading = split_options(parameters)
     others = parameters.keys() - rule_options.keys() - set(reading._fields)
-    own = {"truth", "detections", "protocol", "ctx", "diagnostics", "memory_mb", "classes", "rule_options"}
+    own = {"truth", "detections", "protocol", "ctx", "diagnostics", "memory_mb", "rule_options"}
     assert others == own
 
 
@@ -106,11 +106,9 @@ def test_iou_threshold_serves_every_protocol(protocol):
     assert maps == pytest.approx([1, 0])
 
 
-def test_classes_is_class_names():
+def test_classes_names_the_ids_of_arrays():
     arrays = [[[1, 0, 0, 90, 90]]], [[[1, 0.9, 0, 0, 90, 90]]]
     assert gpu_map.evaluate(*arrays, classes=["cat", "dog"]).ap["dog"] == 1
-    with pytest.raises(ValueError, match="give classes or class_names, not both"):
-        gpu_map.evaluate(*arrays, classes=["cat", "dog"], class_names=["cat", "dog"])
 
 
 def test_a_function_for_images_gets_the_id():

@@ -21,7 +21,7 @@ def result_at(step, last=10):
     shift = np.where(luck < shares, 0, 60)
     labels = np.stack([ids, left, 0 * left, left + 80, 0 * left + 80], axis=2)
     preds = np.stack([ids, np.where(shift, scores / 2, scores), left, shift, left + 80, shift + 80], axis=2)
-    return gpu_map.evaluate(list(labels), list(preds), "voc", class_names=NAMES, diagnostics=True)
+    return gpu_map.evaluate(list(labels), list(preds), "voc", classes=NAMES, diagnostics=True)
 
 
 def history_of(folder, steps=range(1, 11), keep=None, stride=1):

@@ -98,7 +98,7 @@ def test_a_zoom_ends_with_its_curves(show):
 def test_objects_that_are_taken_for_another_class_explain_the_ap_lost(show):
     labels = [[[0, 0, 0, 50, 50], [1, 100, 100, 150, 150]]] * 10
     preds = [[[int(n < 3), 0.9, 0, 0, 50, 50], [1, 0.8, 100, 100, 150, 150]] for n in range(10)]
-    page = show(gpu_map.evaluate(labels, preds, "voc", class_names=["cat", "dog"], diagnostics=True))
+    page = show(gpu_map.evaluate(labels, preds, "voc", classes=["cat", "dog"], diagnostics=True))
     page.click("#to-mistakes >> text=cat")
     assert page.inner_text("#mistakes h2") == "Mistakes: cat"
     assert page.evaluate("document.activeElement.id") == "mistakes"

@@ -78,7 +78,7 @@ def test_voc_with_odd_scores_and_boxes(seed, ctx):
 COCO_OPTIONS = [
     {},
     {},
-    {"iou_thresholds": [0.9, 0.1, 1 / 3, 1.0], "max_dets": [2, 5]},
+    {"iou_threshold": [0.9, 0.1, 1 / 3, 1.0], "max_dets": [2, 5]},
     {"max_dets": [300], "area_ranges": {"all": (100, 9216), "exact": (1024, 1024), "big": (2304, np.inf)}},
 ]
 

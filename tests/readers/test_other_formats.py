@@ -90,9 +90,9 @@ def test_arrays_without_padding():
         nd.array([[0, 1, 5, 5, 30, 30]]),
     ]
     assert gpu_map.evaluate(truth, found).ap == {0: 0.5, 3: 0}
-    assert gpu_map.evaluate(truth, found, class_names=list("abcd"), use_difficult=True).ap[
-        "a"
-    ] == pytest.approx(5 / 6)
+    assert gpu_map.evaluate(truth, found, classes=list("abcd"), use_difficult=True).ap["a"] == pytest.approx(
+        5 / 6
+    )
     for arguments, message in [
         ((truth, found[:2]), "holds 2 arrays, but there are 3 images"),
         ((found, truth), r"detections\[0\]: must have rows of .*swapped"),

@@ -181,19 +181,19 @@ def test_an_image_set_keeps_the_classes_of_the_whole_folder(tmp_path):
 
 def test_given_classes_set_the_order_and_admit_one_without_objects(tmp_path):
     files = {**VOC_FILES, "results/comp4_det_test_hot_dog.txt": "000004 0.5 1 1 2 2"}
-    dataset = read(tmp_path, files, class_names=("hot_dog", "dog", "cat"))
+    dataset = read(tmp_path, files, classes=("hot_dog", "dog", "cat"))
     assert dataset.gts.classes.tolist() == [1, 2, 1, 1, 2]
     assert dataset.dets.classes.tolist() == [2, 1, 1, 1, 1, 0]
     with pytest.raises(ValueError, match="000001.xml: line 9: 'cat' is not among the classes given"):
-        read(tmp_path, class_names=("dog",))
+        read(tmp_path, classes=("dog",))
 
 
 def test_names_that_differ_in_case_are_joined_unless_both_are_listed(tmp_path):
     files = changed(XML, ">dog<", ">Dog<")
     assert_same_dataset(read(tmp_path, files), read(tmp_path / "clean"))
     with pytest.warns(UserWarning, match=r"no detections of \['Dog'\]"):
-        assert read(tmp_path, files, class_names=("Dog", "cat", "dog")).gts.classes[0] == 0
-    assert_same_dataset(read(tmp_path, files, class_names=("cat", "dog")), read(tmp_path / "clean"))
+        assert read(tmp_path, files, classes=("Dog", "cat", "dog")).gts.classes[0] == 0
+    assert_same_dataset(read(tmp_path, files, classes=("cat", "dog")), read(tmp_path / "clean"))
 
 
 def test_an_id_may_hold_spaces_but_is_never_guessed(tmp_path):
