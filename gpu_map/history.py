@@ -288,7 +288,7 @@ class History(ShownAsTable):
             The number of bootstrap samples behind the regressions.
         """
         check_replaceable(checked_file_path(path), kind=explorer.PAGE)
-        explorer.write(checked_file_path(path), self._whole_page(images, size, draws).markup())
+        explorer.write(path, self._whole_page(images, size, draws).markup())
 
     def to_dataframe(self) -> Any:
         """A row for each step, which is the index, with the summary and each class's ``AP/<class>``.

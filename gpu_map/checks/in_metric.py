@@ -121,7 +121,8 @@ class MetricChecks:
                 self._check_rows(card, evidence, row_widths)
                 card = without_sizes_if_normalised(card, evidence, self.given)
         report.give_warnings(self.warned)
-        return replace(card, findings=report.findings)
+        # A copy would work out again what the checks have just asked of the card.
+        return replace(card, findings=report.findings) if report.findings else card
 
     def _check_images(self, card: Scorecard, evidence: Evidence, is_validation_set: bool) -> None:
         if not evidence.checksums:

@@ -15,7 +15,7 @@ from ..structures.rules import PROTOCOLS
 from . import commands
 from .stderr import PROGRAM
 
-# Options of the rules that get no flag: --iou sets the first, and LVIS's JSON holds the second.
+# Options of the rules that get no flag, since LVIS's JSON holds them.
 _WITHOUT_FLAGS = ("frequencies",)
 
 

@@ -11,7 +11,14 @@ from ..exceptions import InputError
 from ..findings import REFUSAL, WARNING, repair
 from ..readers.annotations import Annotations
 from ..readers.formats.coco_entries import Entries
-from ..readers.odd_rows import is_to_be_found, own_corners, report_rows, report_unmatchable, share_of
+from ..readers.odd_rows import (
+    is_to_be_found,
+    own_corners,
+    report_rows,
+    report_unmatchable,
+    share_of,
+    tolerated_share,
+)
 
 # How far a sound point may lie outside, as a share of the width or the height.
 _BOX_MARGIN = 0.5
@@ -79,7 +86,7 @@ def check_positions(side: Annotations, image_sizes: np.ndarray) -> None:
     is_astray = _lie_outside(points, boxes, _BOX_MARGIN) | _lie_outside(points, image_corners, _IMAGE_MARGIN)
     is_odd = _most(is_astray, is_placed)
     share = share_of(is_odd, is_placed.any(axis=1))
-    if share <= (0.1 if is_ground_truth else 0.5):  # A network's doubtful detections often disagree.
+    if share <= tolerated_share(side):
         return
     is_certain = (
         share > 0.5 if is_ground_truth else _follow_their_boxes(points, is_placed, boxes, image_sizes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..findings import REFUSAL, REPAIR, WARNING
 from ..readers.annotations import Annotations
-from ..readers.odd_rows import own_corners, report_rows, report_unmatchable, share_of
+from ..readers.odd_rows import own_corners, report_rows, report_unmatchable, share_of, tolerated_share
 from ..structures import rle
 
 # Boxes are widened by so many pixels, since tools round a small mask's box in different ways.
@@ -50,7 +50,7 @@ def _check_fit(side: Annotations, masks: list[rle.RLE], corners: np.ndarray, has
     is_tested = has_pixels & ~np.isnan(boxes[:, 0])
     is_odd = is_tested & (_overlaps(corners + _MARGINS, boxes, is_ground_truth) < _LEAST_OVERLAP)
     share = share_of(is_odd, is_tested)
-    if share <= (0.1 if is_ground_truth else 0.5):  # A network's doubtful detections often disagree.
+    if share <= tolerated_share(side):
         return
     by_rows = rle.corners_and_pixels([{**mask, "size": mask["size"][::-1]} for mask in masks])[0][
         :, [1, 0, 3, 2]

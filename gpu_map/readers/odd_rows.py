@@ -35,6 +35,11 @@ def share_of(is_odd: np.ndarray, is_tested: np.ndarray) -> float:
     return np.count_nonzero(is_odd & is_tested) / max(np.count_nonzero(is_tested), 1)
 
 
+def tolerated_share(side: Annotations) -> float:
+    """Of rows that disagree with their boxes in a sound file. A network's doubtful detections often do."""
+    return 0.1 if side.scores is None else 0.5
+
+
 def is_to_be_found(gts: Annotations) -> np.ndarray:
     """(G,) whether each object is no crowd, and not difficult."""
     flags = gts.crowd_or_difficult

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, ContextManager, NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
 from ..records import Records
 from ..scoring.scorecard import ClassKey, Scorecard
@@ -117,6 +116,8 @@ def steps_in(folder: Path, suffix: str = "") -> list[int]:
 
 def locked(folder: Path) -> ContextManager[Any]:
     """Writers take turns. The system frees the lock of one that is killed, and readers need none."""
+    from filelock import FileLock  # It is slow to import, and only writers need it.
+
     return FileLock(folder / ".lock")
 
 

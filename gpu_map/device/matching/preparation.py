@@ -23,8 +23,8 @@ from ..tables import (
     MatchInput,
     RankedDetections,
     Rows,
+    gather_rows,
     image_and_class,
-    take_rows,
 )
 from .area_ranges import AreaRangeCodes
 from .lvis_filter import ClassListKeys
@@ -136,7 +136,7 @@ def _ranked_within_limit(
     if rules.det_limit is None or preds.most <= rules.det_limit:
         return ranked, preds.count
     kept, count = yield from _within_limit(ranked, rules.det_limit)
-    return (yield from take_rows(ranked, trim(kept, count))), count
+    return (yield from gather_rows(ranked, trim(kept, count))), count
 
 
 @graph
